@@ -1,0 +1,1 @@
+"""Measures pyfuzz beside libFuzzer and AFL++. Run `python -m benchmarks --help`."""
