@@ -1,0 +1,35 @@
+"""Cached builds of a target, for the peers and the judge."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from benchmarks.cache import CACHE, cached_directory, digest
+from benchmarks.clang import clang_version
+from benchmarks.recipes import Target
+from benchmarks.tools import announce, run
+
+
+def build_binary(
+    target: Target,
+    label: str,
+    compiler: Path,
+    flags: Sequence[str],
+    env: Mapping[str, str] | None = None,
+) -> Path:
+    """The binary of `target`, compiled unless an earlier run used the same ingredients."""
+    command = [str(compiler), "-w", *flags, *target.arguments]
+
+    def compile_into(directory: Path) -> None:
+        announce(f"Building {target.name} for {label}")
+        run([*command, "-o", directory / target.name], env=env)
+
+    # The library's directory is named for its contents, so the command covers those.
+    key = digest(
+        *command,
+        repr(env),
+        clang_version(compiler),
+        str(compiler.stat().st_mtime_ns),
+        target.harness.read_text(),
+    )
+    directory = CACHE / "binaries" / f"{target.name}-{label}-{key}"
+    return cached_directory(directory, compile_into) / target.name

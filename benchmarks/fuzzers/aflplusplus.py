@@ -1,0 +1,73 @@
+"""AFL++ at its fastest: LTO instrumentation, persistent mode, and CmpLog."""
+
+import re
+from pathlib import Path
+
+from benchmarks.binaries import build_binary
+from benchmarks.clang import clang_version
+from benchmarks.fuzzers.interface import Campaign, Settings
+from benchmarks.pinning import run_pinned
+from benchmarks.recipes import Target
+from benchmarks.tools import require, run
+
+_ENVIRONMENT = {
+    "AFL_NO_AFFINITY": "1",  # Or it would move to a core of its own choice.
+    "AFL_NO_UI": "1",
+    # These two checks ask for changes to the system's settings.
+    "AFL_SKIP_CPUFREQ": "1",
+    "AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES": "1",
+}
+
+
+class AflPlusPlus:
+    name = "afl++"
+
+    def version(self) -> str:
+        usage = run([require("afl-fuzz", "afl++"), "-h"], statuses=(0, 1))
+        release = re.search(r"afl-fuzz\+\+([\w.]+)", usage)
+        compiler = clang_version(require("afl-clang-lto", "afl++"))
+        return f"AFL++ {release[1] if release else '(unknown version)'} with clang {compiler}"
+
+    def build(self, target: Target, settings: Settings) -> None:
+        self._main_binary(target, settings.sanitize)
+        self._cmplog_binary(target)
+
+    def fuzz(self, target: Target, settings: Settings, directory: Path) -> Campaign:
+        output = directory / "out"
+        command: list[str | Path] = [
+            require("afl-fuzz", "afl++"),
+            *("-i", target.seeds),
+            *("-o", output),
+            *("-V", str(settings.seconds)),
+            *("-G", str(settings.max_length)),
+            *("-s", str(settings.seed)),
+            *("-c", self._cmplog_binary(target)),
+            *("--", self._main_binary(target, settings.sanitize)),
+        ]
+        run_pinned(command, settings.core, directory, env=_ENVIRONMENT)
+        stats = _read_stats(output / "default" / "fuzzer_stats")
+        executions = int(stats["execs_done"])
+        # `run_time` is cut to whole seconds; the rate is not.
+        seconds = executions / float(stats["execs_per_sec"])
+        return Campaign(executions, seconds, output / "default" / "queue")
+
+    def _main_binary(self, target: Target, sanitize: bool) -> Path:
+        if sanitize:
+            sanitizers = {"AFL_USE_ASAN": "1", "AFL_USE_UBSAN": "1"}
+            return _compile(target, f"{self.name}-sanitized", sanitizers)
+        return _compile(target, self.name, {})
+
+    def _cmplog_binary(self, target: Target) -> Path:
+        """Only logs operands, so it needs no sanitizers."""
+        return _compile(target, f"{self.name}-cmplog", {"AFL_LLVM_CMPLOG": "1"})
+
+
+def _compile(target: Target, label: str, env: dict[str, str]) -> Path:
+    # The wrapper answers -fsanitize=fuzzer by linking its persistent driver.
+    compiler = require("afl-clang-lto", "afl++")
+    return build_binary(target, label, compiler, ["-O2", "-fsanitize=fuzzer"], env)
+
+
+def _read_stats(path: Path) -> dict[str, str]:
+    pairs = (line.partition(":") for line in path.read_text().splitlines())
+    return {key.strip(): value.strip() for key, _, value in pairs}

@@ -1,0 +1,40 @@
+"""What the benchmark asks of a fuzzer."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from benchmarks.recipes import Target
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The conditions that all fuzzers share."""
+
+    seconds: int
+    core: int
+    seed: int
+    sanitize: bool
+    max_length: int = 4096
+
+
+@dataclass(frozen=True)
+class Campaign:
+    """What one fuzzer did on one target."""
+
+    executions: int
+    seconds: float
+    corpus: Path
+
+
+class Fuzzer(Protocol):
+    name: str
+
+    def version(self) -> str:
+        """Also checks that the fuzzer is installed."""
+
+    def build(self, target: Target, settings: Settings) -> None:
+        """Fill the caches, so that `fuzz` compiles nothing."""
+
+    def fuzz(self, target: Target, settings: Settings, directory: Path) -> Campaign:
+        """Run on `settings.core`, leaving the corpus and a log in `directory`."""

@@ -1,0 +1,50 @@
+"""libFuzzer, with its default options."""
+
+import re
+import shutil
+from pathlib import Path
+
+from benchmarks.binaries import build_binary
+from benchmarks.clang import clang_version, find_clang
+from benchmarks.fuzzers.interface import Campaign, Settings
+from benchmarks.pinning import run_pinned
+from benchmarks.recipes import Target
+from benchmarks.tools import BenchmarkError
+
+# Success, a sanitizer's report, a timeout, out of memory, a crash. libFuzzer stops at a finding.
+_STATUSES = (0, 1, 70, 71, 77)
+
+
+class LibFuzzer:
+    name = "libfuzzer"
+
+    def version(self) -> str:
+        clang = find_clang()
+        clang.require_runtime("fuzzer")
+        return f"libFuzzer of clang {clang_version(clang.path)}"
+
+    def build(self, target: Target, settings: Settings) -> None:
+        self._binary(target, settings.sanitize)
+
+    def fuzz(self, target: Target, settings: Settings, directory: Path) -> Campaign:
+        corpus = directory / "corpus"
+        shutil.copytree(target.seeds, corpus, copy_function=shutil.copyfile)
+        command: list[str | Path] = [
+            self._binary(target, settings.sanitize),
+            # It stops once the whole seconds elapsed exceed the limit, which is a second late.
+            f"-max_total_time={settings.seconds - 1}",
+            f"-max_len={settings.max_length}",
+            f"-seed={settings.seed}",
+            "-print_final_stats=1",
+            corpus,
+        ]
+        transcript = run_pinned(command, settings.core, directory, statuses=_STATUSES)
+        executions = re.search(r"stat::number_of_executed_units: *(\d+)", transcript.stderr)
+        if executions is None:
+            raise BenchmarkError(f"libFuzzer printed no statistics. Its logs are in {directory}")
+        return Campaign(int(executions[1]), transcript.seconds, corpus)
+
+    def _binary(self, target: Target, sanitize: bool) -> Path:
+        label = f"{self.name}-sanitized" if sanitize else self.name
+        sanitizers = "fuzzer,address,undefined" if sanitize else "fuzzer"
+        return build_binary(target, label, find_clang().path, ["-O2", f"-fsanitize={sanitizers}"])

@@ -1,0 +1,65 @@
+"""pyfuzz, driven by its command line as a user would."""
+
+import json
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmarks.fuzzers.interface import Campaign, Settings
+from benchmarks.pinning import run_pinned
+from benchmarks.recipes import Target
+from benchmarks.tools import BenchmarkError, announce, run
+
+RUN_STATUSES = (0, 1)  # 1 means findings, which is no failure.
+
+
+def executable() -> Path:
+    path = Path(sys.executable).with_name("pyfuzz")
+    if not path.exists():
+        raise BenchmarkError(f"{path} is missing. Run: {sys.executable} -m pip install -e .")
+    return path
+
+
+def run_command(arguments: Sequence[str], output: Path, *, sanitize: bool) -> list[str]:
+    """`pyfuzz run` with one worker, and with its default sanitizers or none."""
+    sanitizers = [] if sanitize else ["--sanitize", "none"]
+    return [str(executable()), "run", *arguments, "-o", str(output), *sanitizers, "-j", "1"]
+
+
+def warm_up(arguments: Sequence[str], *, sanitize: bool) -> None:
+    """Run one input, which leaves the builds and the compiled mutators in pyfuzz's caches."""
+    with tempfile.TemporaryDirectory() as scratch:
+        command = run_command(arguments, Path(scratch) / "out", sanitize=sanitize)
+        run([*command, "--runs", "1", "--json"], statuses=RUN_STATUSES)
+
+
+def seeded_arguments(target: Target) -> list[str]:
+    return [*target.arguments, "-i", str(target.seeds)]
+
+
+class Pyfuzz:
+    name = "pyfuzz"
+
+    def version(self) -> str:
+        return run([executable(), "--version"]).strip()
+
+    def build(self, target: Target, settings: Settings) -> None:
+        announce(f"Warming up {target.name} for {self.name}")
+        warm_up(seeded_arguments(target), sanitize=settings.sanitize)
+
+    def fuzz(self, target: Target, settings: Settings, directory: Path) -> Campaign:
+        command = [
+            *run_command(seeded_arguments(target), directory / "out", sanitize=settings.sanitize),
+            *("--time", str(settings.seconds)),
+            *("--max-len", str(settings.max_length)),
+            *("--seed", str(settings.seed)),
+            "--json",
+        ]
+        transcript = run_pinned(command, settings.core, directory, statuses=RUN_STATUSES)
+        try:
+            summary = json.loads(transcript.stdout)
+        except json.JSONDecodeError:
+            # An uncaught exception also ends Python with status 1.
+            raise BenchmarkError(f"pyfuzz printed no summary:\n{transcript.stderr}") from None
+        return Campaign(summary["execs"], summary["seconds"], directory / summary["corpus_dir"])

@@ -1,0 +1,79 @@
+"""Timing a command from outside."""
+
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from benchmarks.tools import BenchmarkError, Command, failure, run
+
+MEMORY_SAMPLE_SECONDS = 0.05
+_FILE_POLL_SECONDS = 0.002
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_resident_bytes: int
+
+
+def seconds_to_exit(command: Command) -> float:
+    start = time.monotonic()
+    run(command)
+    return time.monotonic() - start
+
+
+def seconds_to_first_file(command: Command, directory: Path, statuses: Collection[int]) -> float:
+    """How long `command` takes to put a file into `directory`. It then runs to its end."""
+    sightings: list[float] = []
+
+    def look() -> None:
+        if not sightings and any(directory.glob("[!.]*")):
+            sightings.append(time.monotonic())
+
+    start = time.monotonic()
+    _watch(command, lambda _pid: look(), _FILE_POLL_SECONDS, statuses)
+    look()  # The file may have come after the last poll.
+    if not sightings:
+        raise BenchmarkError(f"{command[0]} ended without writing to {directory}")
+    return sightings[0] - start
+
+
+def cost_of(command: Command) -> Cost:
+    """Wall time, and the highest sampled sum of resident memory over the process tree."""
+    samples = [0]
+    start = time.monotonic()
+    _watch(command, lambda pid: samples.append(_resident_bytes(pid)), MEMORY_SAMPLE_SECONDS)
+    return Cost(time.monotonic() - start, max(samples))
+
+
+def _watch(
+    command: Command,
+    observe: Callable[[int], None],
+    interval: float,
+    statuses: Collection[int] = (0,),
+) -> None:
+    """Call `observe` with the command's process ID until the command ends."""
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as process:
+            while process.poll() is None:
+                observe(process.pid)
+                time.sleep(interval)
+        if process.returncode not in statuses:
+            log.seek(0)
+            raise failure(command, process.returncode, log.read())
+
+
+def _resident_bytes(pid: int) -> int:
+    total = 0
+    with suppress(psutil.NoSuchProcess):
+        root = psutil.Process(pid)
+        for process in (root, *root.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                total += process.memory_info().rss
+    return total

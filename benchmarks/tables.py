@@ -1,0 +1,122 @@
+"""Results as tables."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+
+from rich import box
+from rich.table import Column, Table
+
+from benchmarks.comparison import Ratio
+from benchmarks.fuzzers.interface import Settings
+from benchmarks.speed import Trial
+from benchmarks.startup import REPEATS, ColdBuild, Wait
+from benchmarks.stopwatch import MEMORY_SAMPLE_SECONDS
+
+# A run shorter than this share of its time was stopped by a finding.
+_FULL_RUN_SHARE = 0.9
+
+
+def trials_table(trials: Sequence[Trial], settings: Settings) -> Table:
+    sanitizers = "with" if settings.sanitize else "no"
+    table = _table(
+        f"One {settings.seconds} s run each on core {settings.core}, {sanitizers} sanitizers, "
+        f"inputs up to {settings.max_length:,} bytes",
+        labels=("target", "fuzzer"),
+        figures=("executions/s", "corpus", "mean length", "branches"),
+    )
+    for _, group in groupby(trials, key=lambda trial: trial.target):
+        for trial in group:
+            table.add_row(
+                trial.target,
+                trial.fuzzer,
+                f"{trial.executions_per_second:,.0f}",
+                f"{trial.corpus_count:,}",
+                f"{trial.corpus_mean_length:,.1f}",
+                f"{trial.coverage.branches_covered:,}",
+            )
+        table.add_section()
+    table.caption = "\n".join(
+        [
+            "Mean length: bytes per file of the final corpus, not per execution.",
+            "Branches: covered by the final corpus, replayed on an llvm-cov build.",
+            *(warning for trial in trials for warning in _warnings(trial, settings)),
+        ]
+    )
+    return table
+
+
+def ratios_table(ratios: Sequence[Ratio], mean: float | None) -> Table:
+    table = _table(
+        "pyfuzz's executions/s over the faster peer's",
+        labels=("target", "faster peer"),
+        figures=("ratio",),
+    )
+    for ratio in ratios:
+        table.add_row(ratio.target, ratio.faster_peer, f"{ratio.value:.2f}")
+    if mean is not None:
+        table.add_section()
+        table.add_row("geometric mean of the libraries", "", f"{mean:.2f}", style="bold")
+    return table
+
+
+def waits_table(waits: Sequence[Wait]) -> Table:
+    table = _table(
+        f"From the command to the first execution, median of {REPEATS}",
+        labels=("case",),
+        figures=("no sanitizers", "default sanitizers"),
+    )
+    for wait in waits:
+        seconds = (wait.unsanitized_seconds, wait.sanitized_seconds)
+        table.add_row(wait.case, *(f"{value:.2f} s" for value in seconds))
+    table.caption = (
+        "No sanitizers: until `pyfuzz run --runs 1` exits.\n"
+        "Default sanitizers: until the first file is in the queue."
+    )
+    return table
+
+
+def cold_build_table(build: ColdBuild) -> Table:
+    table = _table(
+        "Building SQLite with a cold cache, once",
+        labels=("command",),
+        figures=("time", "ratio", "peak memory"),
+    )
+    costs = {"pyfuzz build": build.pyfuzz, "clang -O2 -g -flto -fuse-ld=lld": build.plain}
+    for command, cost in costs.items():
+        table.add_row(
+            command,
+            f"{cost.seconds:.1f} s",
+            f"{cost.seconds / build.plain.seconds:.2f}",
+            f"{cost.peak_resident_bytes / 1e6:,.0f} MB",
+        )
+    interval = f"{MEMORY_SAMPLE_SECONDS * 1000:.0f} ms"
+    table.caption = f"Memory: resident, summed over the process tree every {interval}."
+    return table
+
+
+def versions_table(versions: Mapping[str, str]) -> Table:
+    table = _table("Versions", labels=("name", "version"))
+    for name, version in versions.items():
+        table.add_row(name, version)
+    return table
+
+
+def _warnings(trial: Trial, settings: Settings) -> list[str]:
+    warnings = []
+    if trial.seconds < _FULL_RUN_SHARE * settings.seconds:
+        warnings.append(f"stopped after {trial.seconds:.1f} s")
+    if trial.coverage.inputs_failed:
+        warnings.append(f"inputs that crashed or hung in replay: {trial.coverage.inputs_failed}")
+    return [f"{trial.fuzzer} on {trial.target}: {warning}." for warning in warnings]
+
+
+def _table(title: str, *, labels: Sequence[str], figures: Sequence[str] = ()) -> Table:
+    return Table(
+        *labels,
+        *(Column(figure, justify="right") for figure in figures),
+        title=title,
+        title_justify="left",
+        caption_justify="left",
+        box=box.HORIZONTALS,
+        min_width=76,
+    )
