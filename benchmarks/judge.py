@@ -15,7 +15,8 @@ from benchmarks.tools import run
 REPLAY_MAIN = Path(__file__).resolve().with_name("replay.c")
 
 # Relocated counters live in the mapped profile file (`%c` below), which forked children share.
-# So the counts of an input that crashes or is killed are kept.
+# So the counts of an input that crashes or is killed are kept. llvm-cov infers some counts, and
+# may credit such an input with a few branches past its end: hence `Coverage.inputs_failed`.
 _COVERAGE_FLAGS = (
     "-fprofile-instr-generate",
     "-fcoverage-mapping",
