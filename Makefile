@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test bench setup
+
+demo: setup  ## Fuzz an example until it finds the bug. Exit status 1 means that it did.
+	rm -rf pyfuzz-out/demo
+	$(BIN)/pyfuzz run examples/demo.c --stop-on-finding --time 60; test $$? -eq 1
+
+test: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -q -n auto $(ARGS)
+
+bench: setup
+	$(BIN)/python -m benchmarks $(ARGS)
+
+setup: .venv/installed
+	@$(BIN)/python -m pyfuzz.compiler.setup
+	@$(BIN)/pyfuzz doctor > /dev/null
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import ensurepip' 2> /dev/null || { \
+	  echo "Installing python3-venv with apt"; \
+	  sudo=$$(test "$$(id -u)" = 0 || echo sudo); \
+	  $$sudo apt-get update && $$sudo apt-get install --yes python3-venv; }
+	@echo "Creating a virtual environment in .venv"
+	$(PYTHON) -m venv .venv
+
+# The editable install links each file, so it is redone when a folder gains or loses one.
+FOLDERS := $(shell find fuzzer passes runtime corpus -type d -not -name __pycache__)
+.venv/installed: pyproject.toml $(FOLDERS) | $(BIN)/pip
+	@echo "Installing pyfuzz and its Python packages into .venv"
+	$(BIN)/pip install --quiet --editable '.[dev]' --config-settings editable_mode=strict
+	@touch $@

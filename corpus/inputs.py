@@ -1,0 +1,93 @@
+"""Finding and reading the files that `-i` names."""
+
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from pyfuzz.errors import PyfuzzError
+
+MAX_INPUT_BYTES = 256 << 20
+
+Warn = Callable[[str], None]
+
+
+class Input(NamedTuple):
+    path: Path
+    data: bytes
+
+
+def find_inputs(roots: Iterable[Path], warn: Warn) -> list[Path]:
+    """The files at or below `roots`, in a fixed order. A campaign gives its queues alone."""
+    found: list[Path] = []
+    visited: set[tuple[int, int]] = set()
+    for root in roots:
+        if not os.path.lexists(root):
+            raise PyfuzzError(f"{root} does not exist. -i takes files and directories of inputs.")
+        found += _walk(root, visited, warn) if os.path.isdir(root) else [root]  # noqa: PTH112
+    return found
+
+
+def read_inputs(paths: Iterable[Path], warn: Warn) -> Iterator[Input]:
+    """Each file that can be read whole. The others are skipped by name, with the cause."""
+    for path in paths:
+        try:
+            yield Input(path, read_input(path))
+        except PyfuzzError as error:
+            warn(f"Skipped {error}")
+
+
+def read_input(path: Path) -> bytes:
+    try:
+        with open(path, "rb", buffering=0, opener=_open_without_waiting) as file:
+            status = os.fstat(file.fileno())
+            if not stat.S_ISREG(status.st_mode):
+                raise PyfuzzError(f"{path}: it is not a regular file.")
+            if status.st_size > MAX_INPUT_BYTES:
+                raise PyfuzzError(f"{path}: it is over the limit of {MAX_INPUT_BYTES >> 20} MiB.")
+            return file.readall()
+    except OSError as error:
+        dangling = isinstance(error, FileNotFoundError) and path.is_symlink()
+        cause = "it links to nothing" if dangling else error.strerror
+        raise PyfuzzError(f"{path}: {cause}.") from error
+
+
+def _open_without_waiting(path: str, flags: int) -> int:
+    """Opening a named pipe would otherwise wait for a writer."""
+    return os.open(path, flags | os.O_NONBLOCK)
+
+
+def in_chunks(inputs: Iterable[Input], count: int = 1024) -> Iterator[list[Input]]:
+    """Lists of bounded length and size, so that a corpus need not fit in memory."""
+    chunk: list[Input] = []
+    size = 0
+    for each in inputs:
+        chunk.append(each)
+        size += len(each.data)
+        if len(chunk) == count or size > MAX_INPUT_BYTES // 16:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
+def _walk(directory: Path, visited: set[tuple[int, int]], warn: Warn) -> Iterator[Path]:
+    try:
+        status = directory.stat()
+        entries = sorted(os.scandir(directory), key=lambda entry: entry.name)
+    except OSError as error:
+        warn(f"Skipped {directory}: {error.strerror}.")
+        return
+    if (status.st_dev, status.st_ino) in visited:  # Links can form a loop.
+        return
+    visited.add((status.st_dev, status.st_ino))
+    if instances := [*directory.glob("fuzzer_stats"), *sorted(directory.glob("*/fuzzer_stats"))]:
+        for stats in instances:
+            yield from _walk(stats.with_name("queue"), visited, warn)
+        return
+    for entry in entries:
+        if not os.path.isdir(entry):  # noqa: PTH112 - It is false, not an error, for a link loop.
+            yield directory / entry.name
+        elif entry.name not in (".git", ".state"):  # The latter is AFL's book-keeping.
+            yield from _walk(directory / entry.name, visited, warn)

@@ -1,0 +1,65 @@
+"""Numbered input files, named as AFL++ names them."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from pyfuzz.errors import PyfuzzError
+
+_NUMBERED = re.compile(r"id:(\d+)")
+_MAX_VALUE_LENGTH = 100
+
+
+def write_atomically(path: Path, data: bytes, draft: Path | None = None) -> None:
+    """Readers, and whatever survives a `kill -9`, see the whole file or none of it."""
+    draft = draft or path.with_name(f".{path.name}.draft")
+    try:
+        draft.write_bytes(data)
+        draft.replace(path)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise
+
+
+def read_json(path: Path, newest_version: int) -> dict[str, Any]:
+    """One of pyfuzz's own records, which all carry a format version."""
+    try:
+        record: dict[str, Any] = json.loads(path.read_bytes())
+        is_newer = record["version"] > newest_version
+    except (ValueError, LookupError, TypeError) as error:
+        raise PyfuzzError(
+            f"{path} is damaged ({error}). Remove it, and pyfuzz run will write it again."
+        ) from error
+    if is_newer:
+        raise PyfuzzError(f"{path} was written by a newer pyfuzz. Upgrade to open it.")
+    return record
+
+
+def inert(text: str) -> str:
+    """Text from users, made harmless in file names and in files that a shell evaluates."""
+    return re.sub(r"[^A-Za-z0-9_.+@=/ -]", "_", text)
+
+
+class Store:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        directory.mkdir(parents=True, exist_ok=True)
+        self._draft = directory.with_name(f".{directory.name}.draft")
+        self.next_id = max(self.files(), default=-1) + 1
+
+    def files(self) -> dict[int, Path]:
+        matches = (_NUMBERED.match(name) for name in sorted(os.listdir(self.directory)))  # noqa: PTH208
+        return {int(match[1]): self.directory / match.string for match in matches if match}
+
+    def add(self, data: bytes, **fields: object) -> Path:
+        labels = (f"{key}:{_label(value)}" for key, value in fields.items())
+        path = self.directory / ",".join([f"id:{self.next_id:06}", *labels])
+        write_atomically(path, data, self._draft)
+        self.next_id += 1
+        return path
+
+
+def _label(value: object) -> str:
+    return re.sub("[ /]", "_", inert(str(value)))[:_MAX_VALUE_LENGTH]

@@ -1,0 +1,3 @@
+"""A coverage-guided fuzzer for C and C++."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,3 @@
+from pyfuzz.cli.main import main
+
+main()

@@ -1,0 +1,80 @@
+"""A directory of built things, named by a digest of all that went into them."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+from pyfuzz.errors import PyfuzzError
+
+MAX_BYTES = 5 << 30
+GRACE_SECONDS = 24 * 3600
+"""Entries used this recently may belong to a running command, and are never evicted."""
+
+
+def digest(*parts: object) -> str:
+    summary = hashlib.sha256()
+    for part in parts:
+        data = part if isinstance(part, bytes) else ascii(part).encode()
+        summary.update(b"%d:" % len(data))
+        summary.update(data)
+    return summary.hexdigest()[:32]
+
+
+def files_digest(paths: Iterable[Path]) -> str:
+    return digest(*(path.read_bytes() for path in sorted(paths)))
+
+
+def cache_directory() -> Path:
+    chosen = os.environ.get("PYFUZZ_CACHE")
+    directory = Path(chosen).absolute() if chosen else platformdirs.user_cache_path("pyfuzz")
+    try:
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise PyfuzzError(
+            f"Cannot create the cache {directory}: {error.strerror}. "
+            "Set PYFUZZ_CACHE to a directory that you can write."
+        ) from error
+    return directory
+
+
+def cached(key: str, produce: Callable[[Path], object]) -> Path:
+    """The entry's directory, which `produce` fills if it is absent. It appears whole or not."""
+    entries = cache_directory() / "entries"
+    entry = entries / key
+    with suppress(FileNotFoundError):
+        os.utime(entry)
+        return entry
+    entries.mkdir(exist_ok=True)
+    draft = Path(tempfile.mkdtemp(prefix="draft-", dir=entries))
+    try:
+        produce(draft)
+        try:
+            draft.rename(entry)
+        except OSError:
+            if not entry.exists():  # Otherwise another process has made the same entry.
+                raise
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return entry
+
+
+def evict() -> None:
+    """Once a day, remove the entries used longest ago until the rest fit."""
+    stamp, now = cache_directory() / "evicted", time.time()
+    if stamp.exists() and now - stamp.stat().st_mtime < GRACE_SECONDS:
+        return
+    stamp.touch()
+    total = 0
+    with suppress(FileNotFoundError):  # Another process is finishing a draft.
+        uses = [(entry.stat().st_mtime, entry) for entry in cache_directory().glob("entries/*")]
+        for used, entry in sorted(uses, reverse=True):
+            total += sum(path.lstat().st_size for path in entry.rglob("*"))
+            if total > MAX_BYTES and now - used > GRACE_SECONDS:
+                shutil.rmtree(entry.rename(entry.with_name(f"evicted-{entry.name}")))

@@ -1,0 +1,1 @@
+"""A fuzzing run from start to end, and its directory."""

@@ -1,0 +1,193 @@
+"""One run of a campaign: the search, its triage and its files, put together."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from pyfuzz.campaign.directory import CampaignDirectory
+from pyfuzz.campaign.findings import Triage
+from pyfuzz.campaign.options import CampaignOptions
+from pyfuzz.campaign.stats import Stats, append_plot, read_stats, write_stats
+from pyfuzz.campaign.watcher import Watcher
+from pyfuzz.corpus.inputs import Input, in_chunks, read_inputs
+from pyfuzz.corpus.store import Store
+from pyfuzz.executor.executor import Executor
+from pyfuzz.executor.outcome import Outcome, Status
+from pyfuzz.search.engine import Search, SearchOptions
+from pyfuzz.target import Target
+from pyfuzz.triage.fault import TIMEOUT
+
+_SHOW_SECONDS = 0.25
+_SAVE_SECONDS = 1.0
+_PLOT_ROWS_PER_DOUBLING = 100
+_FALLBACK_SEEDS = [b"", b"0", b"A" * 16, bytes(16), b"\n"]
+"""The first is for a start with no seeds, and the others for when that one fails."""
+_SAME_PATH_EXECUTIONS = 200_000
+
+
+class Campaign:
+    def __init__(
+        self,
+        target: Target,
+        executor: Executor,
+        directory: CampaignDirectory,
+        options: CampaignOptions,
+        tokens: Sequence[bytes],
+        watcher: Watcher,
+    ) -> None:
+        self._target, self._executor, self._directory = target, executor, directory
+        self._options, self._watcher = options, watcher
+        self._queue = Store(directory.queue)
+        self._queue_ids: list[int] = []
+        self._before = read_stats(directory.instance)
+        self._started: float | None = None
+        self._ended: float | None = None
+        self._last_find = self._before.last_find
+        self._next_show = self._next_save = 0.0
+        self._plotted = self._before
+        self._warned_of_one_path = False
+        seed = secrets.randbits(32) if options.seed is None else options.seed
+        search_options = SearchOptions(seed, options.runs, options.max_length, tokens)
+        self.search = Search(executor, search_options, self)
+        self.triage = Triage(target, directory.findings, self._corpus, self._stamp)
+
+    def run(self, seeds: Sequence[Path]) -> Stats:
+        with closing(self.triage):
+            try:
+                self._load(seeds)
+                self._fuzz()
+                self.triage.finish(check_entries=not self._has_enough())
+            except BaseException:
+                self.triage.rescue()
+                raise
+            finally:
+                self._save(self.stats(), plot=True)
+        return self.stats()
+
+    def stats(self) -> Stats:
+        coverable, coverage = self._target.fast.table.coverable, self.search.coverage
+        kinds = [finding.fault.kind for finding in self.triage.findings]
+        return Stats(
+            name=self._target.spec.name,
+            mode=self._executor.mode,
+            seconds=self._before.seconds + self._elapsed(),
+            execs=self._before.execs + self._executor.executions,
+            checked=self._before.checked + self.triage.checker.executions,
+            edges_total=int(coverable.sum()),
+            edges_covered=int((coverage.covered & coverable).sum()),
+            edges_unstable=int(coverage.unstable.sum()),
+            corpus_count=len(self._queue_ids),
+            favoured=self.search.scheduler.favoured_count,
+            crashes=len(kinds) - kinds.count(TIMEOUT),
+            hangs=kinds.count(TIMEOUT),
+            last_find=self._last_find,
+        )
+
+    def on_find(self, data: bytes, parent: int, stage: str) -> None:
+        self._store(data, src=f"{self._queue_ids[parent]:06}", **self._stamp(), op=stage)
+        self._last_find = self._before.seconds + self._elapsed()
+
+    def on_failure(self, outcome: Outcome) -> None:
+        self.triage.suspects.notice(outcome, self._executor)
+
+    def on_mutants(self, count: int) -> None:
+        self.triage.add_mutants(self._executor.channel, count)
+
+    def _load(self, seeds: Sequence[Path]) -> None:
+        """The queue of earlier runs, then the seeds that are not in it yet."""
+        note = self._watcher.note
+        self._executor.interrupted = lambda: self._watcher.wants_stop
+        stored = {path: number for number, path in self._queue.files().items()}
+        paths, done, known = [*stored, *seeds], 0, set()
+        for chunk in in_chunks(read_inputs(paths, note)):
+            self._watcher.stage("Running the seeds", done, len(paths))
+            done += len(chunk)
+            fresh = []
+            for each in chunk:
+                if each.path in stored or hash(each.data) not in known:
+                    known.add(hash(each.data))
+                    fresh.append(each)
+            self._add_seeds(fresh, stored)
+        for data in _FALLBACK_SEEDS:
+            if not self._queue_ids:
+                self._add_seeds([Input(Path("none"), data)], stored)
+        if not self._queue_ids:  # Mutants of an input that fails may yet get through.
+            self.search.add_parent(_FALLBACK_SEEDS[0])
+            self._store(_FALLBACK_SEEDS[0], time=0, execs=0, orig="none")
+
+    def _add_seeds(self, seeds: list[Input], stored: dict[Path, int]) -> None:
+        outcomes = self.search.add_seeds([each.data for each in seeds])
+        for seed, outcome in zip(seeds, outcomes, strict=False):
+            if outcome.status is not Status.OK:
+                if seed.path != Path("none"):
+                    self._watcher.note(
+                        f"Left {seed.path} out of the corpus: {outcome.status.words}."
+                    )
+            elif seed.path in stored:
+                self._queue_ids.append(stored[seed.path])
+                self.triage.add_entry(seed.data)
+            else:
+                self._store(seed.data, time=0, execs=0, orig=seed.path.name)
+
+    def _fuzz(self) -> None:
+        self._watcher.stage("")
+        self._started = time.monotonic()
+        self._executor.interrupted = self._is_over
+        while not self._is_over() and self.search.runner.affordable(1):
+            started = time.perf_counter()
+            self.search.step()
+            self.triage.work(time.perf_counter() - started, self._is_over)
+        self._ended = time.monotonic()
+
+    def _is_over(self) -> bool:
+        """Also keeps the screen and the files current, since long batches ask this too."""
+        elapsed, limit = self._elapsed(), self._options.seconds
+        if elapsed >= self._next_show:
+            self._next_show = elapsed + _SHOW_SECONDS
+            self._publish(elapsed)
+        out_of_time = limit is not None and elapsed >= limit
+        return out_of_time or self._watcher.wants_stop or self._has_enough()
+
+    def _has_enough(self) -> bool:
+        return self._options.stop_on_finding and self.triage.has_confirmed_finding
+
+    def _publish(self, elapsed: float) -> None:
+        stats = self.stats()
+        self._watcher.show(stats, self.triage.findings)
+        if elapsed >= self._next_save:
+            self._next_save = elapsed + _SAVE_SECONDS
+            since_plot = stats.seconds - self._plotted.seconds
+            self._save(stats, plot=since_plot >= stats.seconds / _PLOT_ROWS_PER_DOUBLING)
+            self.triage.save_counts()
+        stuck = stats.corpus_count == 1 and not stats.crashes and not self._warned_of_one_path
+        if stuck and stats.execs > _SAME_PATH_EXECUTIONS:
+            self._warned_of_one_path = True
+            self._watcher.note(
+                "Every input so far has taken the same path. Does the target read its input, and "
+                "are the sources of the code that it calls part of the target?"
+            )
+
+    def _save(self, stats: Stats, plot: bool) -> None:
+        write_stats(self._directory.instance, stats)
+        if plot:
+            seconds = max(stats.seconds - self._plotted.seconds, _SHOW_SECONDS)
+            rate = (stats.execs - self._plotted.execs) / seconds
+            append_plot(self._directory.instance, stats, rate)
+            self._plotted = stats
+
+    def _store(self, data: bytes, **fields: object) -> None:
+        self._queue_ids.append(self._queue.next_id)
+        self._queue.add(data, **fields)
+        self.triage.add_entry(data)
+
+    def _corpus(self) -> list[bytes]:
+        return [self.search.corpus[index] for index in range(len(self.search.corpus))]
+
+    def _stamp(self) -> dict[str, int]:
+        milliseconds = int(1000 * (self._before.seconds + self._elapsed()))
+        return {"time": milliseconds, "execs": self._before.execs + self._executor.executions}
+
+    def _elapsed(self) -> float:
+        return 0.0 if self._started is None else (self._ended or time.monotonic()) - self._started

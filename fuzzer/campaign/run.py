@@ -1,0 +1,54 @@
+"""Getting a campaign started, as quickly as can be."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from pyfuzz.campaign.directory import CampaignDirectory
+from pyfuzz.campaign.health import check_target
+from pyfuzz.campaign.options import CampaignOptions
+from pyfuzz.campaign.stats import Stats
+from pyfuzz.campaign.watcher import Watcher
+from pyfuzz.corpus.dictionary import load_dictionaries
+from pyfuzz.corpus.inputs import find_inputs
+from pyfuzz.target import Target
+from pyfuzz.triage.finding import Finding
+
+
+@dataclass(frozen=True)
+class CampaignResult:
+    stats: Stats
+    findings: list[Finding]
+    directory: CampaignDirectory
+
+
+def run_campaign(
+    target: Target, directory: CampaignDirectory, options: CampaignOptions, watcher: Watcher
+) -> CampaignResult:
+    directory.check_writable()
+    seeds = find_inputs(options.seeds, watcher.note)
+    tokens = load_dictionaries(options.dictionaries, watcher.note)
+
+    with ThreadPoolExecutor(1) as thread:
+        # The compiler works in other processes while numba loads in this one.
+        build = thread.submit(check_target, target)
+        try:
+            load_kernels()
+            build.result()
+        except BaseException:
+            target.builder.commands.cancel()
+            raise
+
+    from pyfuzz.campaign.campaign import Campaign
+
+    with directory.claimed(target), target.fast_executor() as executor:
+        campaign = Campaign(target, executor, directory, options, tokens, watcher)
+        return CampaignResult(campaign.run(seeds), campaign.triage.findings, directory)
+
+
+def load_kernels() -> None:
+    """The first call on a machine compiles them."""
+    from pyfuzz.search import engine
+    from pyfuzz.triage import checker
+
+    engine.load_kernels()
+    checker.load_kernels()

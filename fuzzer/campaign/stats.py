@@ -1,0 +1,103 @@
+"""A campaign's figures, and the two files in which AFL++'s tools look for them."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyfuzz import __version__
+from pyfuzz.corpus.store import inert, write_atomically
+
+_PLOT_HEADER = (
+    "# relative_time, cycles_done, cur_item, corpus_count, pending_total, pending_favs, map_size, "
+    "saved_crashes, saved_hangs, max_depth, execs_per_sec, total_execs, edges_found\n"
+)
+
+
+@dataclass(frozen=True)
+class Stats:
+    """Totals over all of a campaign's runs."""
+
+    name: str = ""
+    mode: str = ""
+    seconds: float = 0.0
+    execs: int = 0
+    checked: int = 0
+    """Executions under the sanitizers, which `execs` leaves out."""
+    edges_total: int = 0
+    edges_covered: int = 0
+    edges_unstable: int = 0
+    corpus_count: int = 0
+    favoured: int = 0
+    crashes: int = 0
+    hangs: int = 0
+    last_find: float = 0.0
+    """In the campaign's own seconds."""
+
+    @property
+    def execs_per_sec(self) -> float:
+        return self.execs / self.seconds if self.seconds else 0.0
+
+
+_KEYS = {
+    "afl_banner": "name",
+    "target_mode": "mode",
+    "exact_run_time": "seconds",
+    "execs_done": "execs",
+    "execs_sanitized": "checked",
+    "total_edges": "edges_total",
+    "edges_found": "edges_covered",
+    "var_byte_count": "edges_unstable",
+    "corpus_count": "corpus_count",
+    "corpus_favored": "favoured",
+    "saved_crashes": "crashes",
+    "saved_hangs": "hangs",
+    "last_find_time": "last_find",
+}
+_UNUSED_KEYS = ("cycles_done", "cycles_wo_finds", "cur_item", "pending_favs", "pending_total")
+
+
+def write_stats(instance: Path, stats: Stats) -> None:
+    now = time.time()
+    start = now - stats.seconds
+    values: dict[str, object] = {
+        "start_time": int(start),
+        "last_update": int(now),
+        "run_time": int(stats.seconds),
+        "fuzzer_pid": os.getpid(),
+        "execs_per_sec": f"{stats.execs_per_sec:.2f}",
+        "last_find": int(start + stats.last_find) if stats.last_find else 0,
+        "bitmap_cvg": _percent(stats.edges_covered, stats.edges_total),
+        "stability": _percent(stats.edges_covered - stats.edges_unstable, stats.edges_covered),
+        "afl_version": f"pyfuzz-{__version__}",
+        **dict.fromkeys((*_UNUSED_KEYS, "last_crash", "last_hang"), 0),
+        **{key: getattr(stats, field) for key, field in _KEYS.items()},
+        "afl_banner": inert(stats.name),  # afl-whatsup evaluates this file in a shell.
+    }
+    text = "".join(f"{key:<18}: {value}\n" for key, value in values.items())
+    write_atomically(instance / "fuzzer_stats", text.encode())
+
+
+def read_stats(instance: Path) -> Stats:
+    """Whatever is missing or damaged counts from zero, since the inputs are the truth."""
+    try:
+        lines = (instance / "fuzzer_stats").read_text().splitlines()
+        values = {key.strip(): value for key, _, value in (n.partition(": ") for n in lines)}
+        kinds = {field: type(getattr(Stats, field)) for field in _KEYS.values()}
+        return Stats(**{field: kinds[field](values[key]) for key, field in _KEYS.items()})
+    except (FileNotFoundError, KeyError, ValueError):
+        return Stats()
+
+
+def append_plot(instance: Path, stats: Stats, rate: float) -> None:
+    row = (
+        *(int(stats.seconds), 0, 0, stats.corpus_count, 0, 0),
+        *(_percent(stats.edges_covered, stats.edges_total), stats.crashes, stats.hangs, 0),
+        *(f"{rate:.2f}", stats.execs, stats.edges_covered),
+    )
+    with (instance / "plot_data").open("a") as file:
+        file.write((_PLOT_HEADER if file.tell() == 0 else "") + ", ".join(map(str, row)) + "\n")
+
+
+def _percent(part: int, whole: int) -> str:
+    return f"{100 * part / max(whole, 1):.2f}%"

@@ -1,0 +1,90 @@
+import signal
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pyfuzz.campaign.directory import CampaignDirectory
+from pyfuzz.campaign.options import CampaignOptions
+from pyfuzz.campaign.run import CampaignResult, run_campaign
+from pyfuzz.cli.bugs import report_findings
+from pyfuzz.cli.main import CLEAN, FINDINGS, Result
+from pyfuzz.cli.screen import Screen, summary
+from pyfuzz.cli.targets import named_campaign, open_target
+from pyfuzz.cli.terminal import Terminal, styled
+from pyfuzz.report.text import short_path
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def execute(options: Namespace, terminal: Terminal) -> Result:
+    target = open_target(options, terminal)
+    source = named_campaign(options)
+    default = source.root if source else Path("pyfuzz-out", target.spec.name)
+    directory = CampaignDirectory((options.output or default).absolute())
+    inherited = (
+        [source.queue] if source and source.root.resolve() != directory.root.resolve() else []
+    )
+    campaign_options = CampaignOptions(
+        seeds=(*options.inputs, *inherited),
+        dictionaries=tuple(options.dictionaries),
+        seconds=options.time,
+        runs=options.runs,
+        seed=options.seed,
+        max_length=options.max_len,
+        stop_on_finding=options.stop_on_finding,
+    )
+    screen = Screen(terminal)
+    with _stopping_cleanly(screen):
+        result = run_campaign(target, directory, campaign_options, screen)
+
+    root = short_path(directory.root)
+    report_findings(
+        result.findings, target.program, [root], options.sarif, terminal, options.verbose
+    )
+    terminal.show(
+        "",
+        styled(summary(result.stats, result.stats.execs_per_sec), "bold"),
+        styled(f"The campaign is in {root}. The same command resumes it."),
+    )
+    return Result(campaign_json(result), FINDINGS if result.findings else CLEAN)
+
+
+def campaign_json(result: CampaignResult) -> dict[str, Any]:
+    stats = result.stats
+    return {
+        "execs": stats.execs,
+        "execs_sanitized": stats.checked,
+        "seconds": stats.seconds,
+        "execs_per_sec": stats.execs_per_sec,
+        "mode": stats.mode,
+        "edges_total": stats.edges_total,
+        "edges_covered": stats.edges_covered,
+        "edges_unstable": stats.edges_unstable,
+        "corpus_dir": str(result.directory.queue),
+        "corpus_count": stats.corpus_count,
+        "findings": [finding.as_json() for finding in result.findings],
+    }
+
+
+@contextmanager
+def _stopping_cleanly(screen: Screen) -> Iterator[None]:
+    """Once fuzzing has begun, the first signal lets the run finish its work. A second does not."""
+
+    def on_signal(*_: object) -> None:
+        if screen.wants_stop or not screen.has_begun:
+            raise KeyboardInterrupt
+        screen.wants_stop = True
+
+    wanted = [each for each in _STOP_SIGNALS if each != signal.SIGHUP or not _under_nohup()]
+    previous = {each: signal.signal(each, on_signal) for each in wanted}
+    try:
+        yield
+    finally:
+        for each, handler in previous.items():
+            signal.signal(each, handler)
+
+
+def _under_nohup() -> bool:
+    return signal.getsignal(signal.SIGHUP) == signal.SIG_IGN

@@ -1,0 +1,59 @@
+"""The entry point: run a command, and turn its result or its failure into output."""
+
+import errno
+import importlib
+import json
+import os
+import signal
+import sys
+import traceback
+from typing import Any, NamedTuple, NoReturn
+
+from pyfuzz.cli.parser import parse
+from pyfuzz.errors import PyfuzzError
+
+CLEAN, FINDINGS, ERROR = 0, 1, 2
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+class Result(NamedTuple):
+    """What `--json` prints, and the exit status."""
+
+    data: dict[str, Any]
+    status: int = CLEAN
+
+
+def main() -> NoReturn:
+    options = parse(sys.argv[1:] or ["--help"])
+    # Only whole arrays of small integers are used, so numpy's BLAS needs no threads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    from pyfuzz.cli.terminal import Terminal
+
+    terminal = Terminal(quiet_output=options.json, verbose=options.verbose)
+    try:
+        with terminal:
+            command = importlib.import_module(f"pyfuzz.cli.commands.{options.command}")
+            result: Result = command.execute(options, terminal)
+    except KeyboardInterrupt:
+        result = Result({"error": "Interrupted."}, _INTERRUPTED)
+    except PyfuzzError as error:
+        result = Result({"error": str(error)}, ERROR)
+    except OSError as error:
+        result = Result({"error": _explain(error)}, ERROR)
+    except Exception as error:  # Python's own exit status, 1, would mean findings.
+        terminal.detail(traceback.format_exc())
+        message = f"This is a fault in pyfuzz: {error!r}. Please report it, with the output of -v."
+        result = Result({"error": message}, ERROR)
+    if "error" in result.data:
+        terminal.error(result.data["error"])
+    if options.json:
+        terminal.write_out(json.dumps(result.data))
+    sys.exit(result.status)
+
+
+def _explain(error: OSError) -> str:
+    cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{cause}. What was saved is whole: free some space, and run the same command again."
+    return f"{cause}. Check the path and its permissions."

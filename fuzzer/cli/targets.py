@@ -1,0 +1,65 @@
+"""From parsed options to a target."""
+
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pyfuzz.campaign.directory import CampaignDirectory
+from pyfuzz.errors import PyfuzzError
+from pyfuzz.progress import Progress
+from pyfuzz.sanitizers import parse_choice
+from pyfuzz.spec import TargetSpec
+from pyfuzz.target import Target
+
+
+def named_campaign(options: Namespace) -> CampaignDirectory | None:
+    words = options.target
+    if len(words) == 1 and Path(words[0]).is_dir():
+        return CampaignDirectory.existing(Path(words[0]))
+    return None
+
+
+def open_target(options: Namespace, progress: Progress) -> Target:
+    """What the command line says overrides what a campaign has stored."""
+    campaign = named_campaign(options)
+    spec = campaign.spec() if campaign else TargetSpec(tuple(options.target))
+    given = vars(options)
+    run = _given(
+        arguments=options.arguments,
+        timeout_ms=given.get("timeout"),
+        memory_mb=given.get("memory"),
+        mode=given.get("mode"),
+    )
+    sanitizers = given.get("sanitize")
+    changes = _given(
+        sanitizers=None if sanitizers is None else parse_choice(sanitizers),
+        real_entropy=options.real_entropy,
+        clang=options.clang,
+    )
+    spec = replace(spec, run=replace(spec.run, **run), **changes)
+    return campaign.target(spec, progress) if campaign else Target(spec, progress)
+
+
+def repeat_target(options: Namespace) -> list[str]:
+    """The words that name the same target, run in the same way, in another command."""
+    words = list(options.target)
+    for name in ("timeout", "memory", "sanitize", "clang"):
+        if (value := getattr(options, name)) is not None:
+            words += [f"--{name}", str(value)]
+    words += ["--real-entropy"] * bool(options.real_entropy)
+    return [*words, "--", *options.arguments] if options.arguments else words
+
+
+def protect_inputs(output: Path, inputs: list[Path]) -> None:
+    for path in inputs:
+        if output.exists() and path.exists() and output.samefile(path):
+            raise PyfuzzError(f"-o would overwrite {path}. Choose another name.")
+    if output.is_dir():
+        raise PyfuzzError(f"{output} is a directory, and -o needs a file's name here.")
+    if not output.parent.is_dir():
+        raise PyfuzzError(f"There is no directory {output.parent}. Create it first.")
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,1 @@
+"""From sources, objects and archives to the builds that the executor runs."""

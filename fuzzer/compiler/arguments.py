@@ -1,0 +1,70 @@
+"""Reading a compiler's command line."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+PATH_OPTIONS = ("-I", "-iquote", "-isystem", "-idirafter", "-include", "-imacros")
+IGNORE_LIST_OPTIONS = ("-fsanitize-ignorelist=", "-fsanitize-blacklist=")
+
+_JOINED_OR_SEPARATE = (*PATH_OPTIONS, "-D", "-U", "-L", "-l", "-x", "-o", "-MF", "-MT", "-MQ")
+_SEPARATE = frozenset(
+    {"-Xclang", "-Xlinker", "-Xassembler", "-Xpreprocessor", "-mllvm", "-target", "--param"}
+    | {"-isysroot", "--sysroot", "-include-pch", "-u", "-z", "-T", "-e", "-B", "-MJ", "-rpath"}
+)
+_LINK_ONLY = frozenset(
+    {"-L", "-l", "-Xlinker", "-u", "-z", "-T", "-e", "-rpath", "-rdynamic", "-shared", "-s"}
+    | {"-static", "-static-pie", "-static-libgcc", "-static-libstdc++", "-pie", "-no-pie"}
+    | {"-nostdlib", "-nostartfiles", "-nodefaultlibs", "-r"}
+)
+_ALSO_LINK = ("-pthread", "-stdlib=", "-fopenmp", "--sysroot", "--gcc-toolchain")
+
+LANGUAGES = {
+    ".c": "c",
+    ".i": "cpp-output",
+    ".ii": "c++-cpp-output",
+    ".m": "objective-c",
+    ".mm": "objective-c++",
+    ".ll": "ir",
+    ".bc": "ir",
+    ".s": "assembler",
+    ".S": "assembler-with-cpp",
+    ".sx": "assembler-with-cpp",
+} | dict.fromkeys((".cc", ".cpp", ".cxx", ".c++", ".cp", ".C", ".CPP"), "c++")
+
+
+class Argument(NamedTuple):
+    """An option with its value, if it takes one. A file has an empty option."""
+
+    option: str
+    value: str | None = None
+
+    @property
+    def words(self) -> list[str]:
+        return [word for word in self if word]
+
+    @property
+    def for_compiler(self) -> bool:
+        is_link_only = self.option in _LINK_ONLY or self.option.startswith(("-Wl,", "-fuse-ld="))
+        return bool(self.option) and not is_link_only
+
+    @property
+    def for_linker(self) -> bool:
+        return not self.for_compiler or self.option.startswith(_ALSO_LINK)
+
+
+def parse_arguments(words: Iterable[str]) -> Iterator[Argument]:
+    remaining = iter(words)
+    for word in remaining:
+        if word == "-" or not word.startswith("-"):
+            yield Argument("", word)
+        elif word in _SEPARATE or word in _JOINED_OR_SEPARATE:
+            yield Argument(word, next(remaining, ""))
+        elif word.startswith(_JOINED_OR_SEPARATE):
+            option = next(each for each in _JOINED_OR_SEPARATE if word.startswith(each))
+            yield Argument(option, word.removeprefix(option))
+        else:
+            yield Argument(word)
+
+
+def join_arguments(arguments: Iterable[Argument]) -> list[str]:
+    return [word for argument in arguments for word in argument.words]

@@ -1,0 +1,87 @@
+"""Running the toolchain's programs."""
+
+import os
+import shlex
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from pyfuzz.errors import PyfuzzError
+from pyfuzz.progress import SILENT, Progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Command = Sequence[str | Path]
+
+
+class BuildError(PyfuzzError):
+    """A tool failed. The message holds its own words."""
+
+
+class Commands:
+    """Runs commands from any thread, until it is cancelled."""
+
+    def __init__(self, progress: Progress = SILENT) -> None:
+        self.progress = progress
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._cancelled = threading.Event()
+
+    def run(self, task: str, command: Command, cwd: Path | str | None = None) -> bytes:
+        """Return the command's output. `task` completes the sentence "Could not ..."."""
+        started = time.monotonic()
+        pipe, null = subprocess.PIPE, subprocess.DEVNULL
+        with subprocess.Popen(
+            command, cwd=cwd, stdin=null, stdout=pipe, stderr=pipe, start_new_session=True
+        ) as process:
+            self._running.add(process)
+            try:
+                if self._cancelled.is_set():
+                    raise BuildError("The build was cancelled.")
+                output, errors = process.communicate()
+            finally:
+                self._running.discard(process)
+                _kill(process)
+        seconds = time.monotonic() - started
+        self.progress.detail(f"{task} ({seconds:.2f} s): {shlex.join(map(str, command))}")
+        if process.returncode != 0:
+            words = errors.decode(errors="replace").rstrip() or f"exit status {process.returncode}"
+            raise BuildError(f"Could not {task}:\n{words}")
+        return output
+
+    def each(
+        self, stage: str, work: Callable[[Item], Result], items: Iterable[Item]
+    ) -> list[Result]:
+        """Do `work` on all cores, and return its results in order."""
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            futures = [pool.submit(work, item) for item in items]
+            try:
+                for done, future in enumerate(futures):
+                    self.progress.stage(stage, done, len(futures))
+                    future.result()
+            except BaseException:
+                for future in futures:
+                    future.cancel()
+                self._kill_running()
+                raise
+        return [future.result() for future in futures]
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+        self._kill_running()
+
+    def _kill_running(self) -> None:
+        for process in list(self._running):
+            _kill(process)
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    """End clang together with the tools that it has started."""
+    if process.returncode is None:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,43 @@
+"""The compiler flags of each build. They follow the user's own, and so win over them."""
+
+from collections.abc import Sequence
+
+FUZZING_DEFINES = ["-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION"]
+
+_COMMON = [
+    *FUZZING_DEFINES,
+    *("-w", "-fPIE", "-fno-sanitize=all", "-fasynchronous-unwind-tables"),
+    "-U_FORTIFY_SOURCE",  # Its checked copies hide accesses from ASan.
+    # Without these two, null writes and endless loops are deleted, counters and all.
+    "-fno-delete-null-pointer-checks",
+    "-fno-finite-loops",
+]
+
+BITCODE = [
+    *_COMMON,
+    *("-O2", "-gline-tables-only", "-flto=full", "-Xclang", "-disable-llvm-passes"),
+    *("-Xclang", "-disable-lifetime-markers"),  # Their clean-up code is switches nobody wrote.
+]
+
+RUNTIME = ["-O2", "-Wall", "-Wextra", "-Werror", "-fPIE", "-fno-omit-frame-pointer"]
+
+_CHOSEN_BY_PYFUZZ = {"address", "leak", "memory", "thread", "fuzzer", "fuzzer-no-link", "undefined"}
+
+
+def sanitizer_flags(sanitizers: Sequence[str]) -> list[str]:
+    return [f"-fsanitize={','.join(sanitizers)}"] if sanitizers else []
+
+
+def checking(sanitizers: Sequence[str], users_flags: Sequence[str], optimise: bool) -> list[str]:
+    """Unoptimised by choice, since an optimiser deletes many bugs before a sanitizer sees them."""
+    flags = [*_COMMON, "-O1" if optimise else "-O0", "-g", "-gno-split-dwarf", "-fno-lto"]
+    flags += ["-fno-omit-frame-pointer", *sanitizer_flags(sanitizers)]
+    if "undefined" in sanitizers:
+        # vptr needs type information in every file, and callbacks of a near type are everywhere.
+        flags += ["-fno-sanitize=vptr,function", "-fsanitize-recover=all", "-fno-sanitize-trap=all"]
+        for flag in users_flags:
+            if flag.startswith("-fsanitize="):
+                extra = set(flag.partition("=")[2].split(",")) - _CHOSEN_BY_PYFUZZ
+                flags += sanitizer_flags(sorted(extra))
+        flags.append("-fno-sanitize-recover=address,memory")
+    return flags + [flag for flag in users_flags if flag.startswith("-fno-sanitize=")]

@@ -1,0 +1,138 @@
+"""From the words that name a target to its artefact."""
+
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pyfuzz.compiler.arguments import LANGUAGES, Argument, join_arguments, parse_arguments
+from pyfuzz.compiler.commands import Commands
+from pyfuzz.compiler.flags import FUZZING_DEFINES
+from pyfuzz.compiler.program import NativeObject, Part, Program, Source
+from pyfuzz.compiler.sections import embedded_program
+from pyfuzz.compiler.snapshot import read_dependencies, take_snapshot
+from pyfuzz.compiler.toolchain import Toolchain
+from pyfuzz.errors import PyfuzzError
+
+_ELF, _BITCODE, _ARCHIVES = b"\x7fELF", b"BC\xc0\xde", (b"!<arch>\n", b"!<thin>\n")
+_ELF_TYPE_OFFSET, _RELOCATABLE = 16, 1
+_SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
+_MEMBER_LINE = re.compile(rb"^\S+ \S+ +(\d+) \w+ +\d+ \S+ \d+ (.*)$", re.MULTILINE)
+
+
+def gather(words: Sequence[str], directory: Path, toolchain: Toolchain, run: Commands) -> Program:
+    """Read the sources, objects, archives and binaries among a compiler's arguments."""
+    arguments = list(parse_arguments(words))
+    reader = _Reader(arguments, directory, toolchain, run)
+    inputs = list(_link_inputs(arguments))
+    if not any(argument.option == "" for argument, _ in inputs):
+        raise PyfuzzError(
+            "No target was given. Name its source files, or a binary built from them."
+        )
+    programs = run.each("Reading the target", lambda each: reader.read(*each), inputs)
+    return Program(
+        [part for program in programs for part in program.parts],
+        [flag for program in programs for flag in program.link_flags],
+    )
+
+
+def _link_inputs(arguments: list[Argument]) -> Iterator[tuple[Argument, bool]]:
+    """Each argument for the linker, and whether an archive in its place is linked whole."""
+    whole = False
+    for argument in arguments:
+        if switch := re.fullmatch(r"-Wl,--?(no-)?whole-archive", argument.option):
+            whole = not switch[1]
+        elif argument.for_linker:
+            yield argument, whole
+
+
+class _Reader:
+    def __init__(
+        self, arguments: list[Argument], directory: Path, toolchain: Toolchain, run: Commands
+    ) -> None:
+        self._flags = [argument for argument in arguments if argument.for_compiler]
+        self._library_path = [directory / value for option, value in arguments
+                              if option == "-L" and value]  # fmt: skip
+        self._directory = directory
+        self._toolchain = toolchain
+        self._run = run
+
+    def read(self, argument: Argument, whole_archive: bool) -> Program:
+        option, value = argument
+        if option == "-L":
+            return Program([], [f"-L{self._directory / (value or '')}"])
+        if option == "-l" and (library := self._find_library(value or "")):
+            option, value = "", str(library)
+        if option or not value:
+            return Program([], argument.words)
+        try:
+            return self._read_file(value, whole_archive)
+        except OSError as error:
+            raise PyfuzzError(
+                f"Cannot read {error.filename}: {error.strerror}. A target is source files, "
+                "objects and archives, a binary built by pyfuzz, or a campaign's directory."
+            ) from error
+
+    def _find_library(self, name: str) -> Path | None:
+        names = [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]
+        candidates = (folder / each for folder in self._library_path for each in names)
+        return next(filter(Path.exists, candidates), None)
+
+    def _read_file(self, name: str, whole_archive: bool) -> Program:
+        path = self._directory / name
+        content = path.read_bytes()
+        if language := LANGUAGES.get(path.suffix):
+            return Program([self._read_source(name, language)], [])
+        if _SHARED_LIBRARY.search(name):
+            return Program([], [str(path), f"-Wl,-rpath,{path.parent}"])
+        if content.startswith(_ARCHIVES):
+            parts = [part for member in self._members(path) for part in self._parts(*member)]
+            return Program([part._replace(lazy=not whole_archive) for part in parts], [])
+        if content.startswith(_ELF) and content[_ELF_TYPE_OFFSET] != _RELOCATABLE:
+            if program := embedded_program(content, name):
+                return program
+            raise PyfuzzError(
+                f"{name} was not built by pyfuzz, which needs a target's sources. Name those, or "
+                "build it with `pyfuzz build`."
+            )
+        if parts := self._parts(name, content):
+            return Program(parts, [])
+        raise PyfuzzError(
+            f"{name} is not a source file, an object or an archive. "
+            "Seeds go after -i, dictionaries after -x, and the target's own arguments after --."
+        )
+
+    def _parts(self, name: str, content: bytes) -> list[Part]:
+        if content.startswith(_BITCODE):
+            return [Source("input.bc", "/", "ir", [], {"input.bc": content})]
+        if not content.startswith(_ELF):
+            return []
+        program = embedded_program(content, name)
+        return program.parts if program else [NativeObject(name, content)]
+
+    def _members(self, archive: Path) -> Iterator[tuple[str, bytes]]:
+        """Extracting to files would lose members that share a name."""
+        task, tool = f"read {archive}", self._toolchain.tool("llvm-ar")
+        contents, at = self._run.run(task, [tool, "p", archive]), 0
+        for size, name in _MEMBER_LINE.findall(self._run.run(task, [tool, "tv", archive])):
+            yield f"{archive.name}({name.decode(errors='replace')})", contents[at : at + int(size)]
+            at += int(size)
+
+    def _read_source(self, name: str, language: str) -> Part:
+        flags = join_arguments(each for each in self._flags if _suits(each, language))
+        command = [str(self._toolchain.clang), *FUZZING_DEFINES, *flags, "-w", "-x", language, name]
+        task = f"compile {name}"
+        if language.startswith("assembler"):
+            with tempfile.NamedTemporaryFile(suffix=".o") as output:
+                self._run.run(task, [*command, "-c", "-o", output.name], self._directory)
+                return NativeObject(name, Path(output.name).read_bytes())
+        rule = b""
+        if language != "ir" and not language.endswith("cpp-output"):
+            rule = self._run.run(task, [*command, "-O2", "-M", "-MT", "unit"], self._directory)
+        headers = read_dependencies(rule)
+        return take_snapshot(name, self._directory, language, flags, headers, self._toolchain)
+
+
+def _suits(flag: Argument, language: str) -> bool:
+    """One command can name both C and C++ files, and a standard for each."""
+    return not flag.option.startswith("-std=") or ("++" in flag.option) == ("++" in language)

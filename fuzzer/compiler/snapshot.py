@@ -1,0 +1,95 @@
+"""Taking a copy of a source with its headers, and laying it out again to compile it."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from pyfuzz.cache import digest
+from pyfuzz.compiler.arguments import (
+    IGNORE_LIST_OPTIONS,
+    PATH_OPTIONS,
+    Argument,
+    parse_arguments,
+)
+from pyfuzz.compiler.program import Source
+from pyfuzz.compiler.toolchain import Toolchain
+
+_MAKE_WORD = re.compile(r"(?:\\[ #]|\S)+")
+_MAKE_ESCAPE = re.compile(r"\\([ #])|\$(\$)")
+
+
+def read_dependencies(rule: bytes) -> list[str]:
+    """The prerequisites in clang's `-M` output."""
+    prerequisites = os.fsdecode(rule).replace("\\\n", " ").partition("\n")[0].partition(": ")[2]
+    return [_MAKE_ESCAPE.sub(r"\1\2", word) for word in _MAKE_WORD.findall(prerequisites)]
+
+
+def take_snapshot(
+    name: str,
+    directory: Path,
+    language: str,
+    flags: list[str],
+    headers: Iterable[str],
+    toolchain: Toolchain,
+) -> Source:
+    ignore_lists = [
+        each.partition("=")[2] for each in flags if each.startswith(IGNORE_LIST_OPTIONS)
+    ]
+    files, system = {name: (directory / name).read_bytes()}, []
+    for path in (*headers, *ignore_lists):
+        if path.startswith("/") and toolchain.is_system_file(os.path.normpath(path)):
+            status = Path(path).stat()
+            system.append((path, status.st_size, status.st_mtime_ns))
+        else:
+            files[path] = (directory / path).read_bytes()
+    return Source(name, str(directory), language, flags, files, digest(system))
+
+
+def lay_out(source: Source, root: Path) -> tuple[Path, list[str]]:
+    """Write the files below `root` as if it were `/`.
+
+    Returns the directory to compile in, and the arguments that name the source and its flags.
+    """
+    directory = root / _contained(source.directory)
+    directory.mkdir(parents=True, exist_ok=True)
+    written: dict[bytes, Path] = {}
+    for name, content in source.files.items():
+        spelled = str(Path(source.directory, name))
+        # `a/../b` needs `a` to exist.
+        for parent in Path(spelled).parents:
+            (root / _contained(str(parent))).mkdir(parents=True, exist_ok=True)
+        path = root / _contained(spelled)
+        if path.exists():
+            continue
+        if content in written and b"pragma once" in content:
+            path.hardlink_to(written[content])  # One header under two names is included once.
+        else:
+            written[content] = path
+            path.write_bytes(content)
+
+    words, fallbacks = [], [str(Path(source.directory, source.name).parent)]
+    for argument in parse_arguments(source.flags):
+        words += _relocate(argument, source, root).words
+        if argument.option in ("-I", "-iquote", "-isystem"):
+            fallbacks.append(str(Path(source.directory, argument.value or "")))
+    # Another build's macros may select a header that the snapshot did not need.
+    words += [word for fallback in fallbacks for word in ("-idirafter", fallback)]
+    name = f"{root}{source.name}" if source.name.startswith("/") else source.name
+    return directory, [*words, f"-ffile-prefix-map={root}/=/", "-x", source.language, name]
+
+
+def _contained(path: str) -> str:
+    """An absolute path as a relative one that cannot climb out."""
+    return os.path.normpath("/" + path).lstrip("/")
+
+
+def _relocate(argument: Argument, source: Source, root: Path) -> Argument:
+    option, value = argument
+    if option.startswith(IGNORE_LIST_OPTIONS):
+        return Argument(option.replace("=/", f"={root}/", 1))
+    if option in PATH_OPTIONS and value:
+        path = _contained(str(Path(source.directory, value)))
+        if value.startswith("/") and (root / path).exists():
+            return Argument(option, f"{root}/{path}")
+    return argument

@@ -1,0 +1,111 @@
+"""Finding a matching clang, lld, LLVM tools and compiler-rt."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyfuzz.errors import PyfuzzError
+
+VERSIONS = range(22, 13, -1)
+"""Newest first. llvmlite's LLVM reads the bitcode of these, and may abort on any newer."""
+
+CONDA_PREFIX = Path(sys.prefix) / "toolchain"
+CONDA_PACKAGES = ["clang<23", "clangxx", "lld", "llvm-tools", "compiler-rt"]
+
+_TOOLS = ("ld.lld", "llvm-ar", "llvm-cxxfilt", "llvm-objcopy", "llvm-symbolizer")
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    clang: Path
+    resources: Path
+
+    @property
+    def version(self) -> int:
+        return int(self.resources.name.split(".")[0])
+
+    @property
+    def prefix(self) -> Path:
+        return self.resources.parents[2]
+
+    @property
+    def identity(self) -> str:
+        """Changes whenever the compiler does."""
+        status = self.clang.stat()
+        return f"{self.clang.resolve()} {status.st_size} {status.st_mtime_ns}"
+
+    def tool(self, name: str) -> Path:
+        return self.prefix / "bin" / name
+
+    def missing_parts(self) -> list[str]:
+        missing = [name for name in _TOOLS if not self.tool(name).exists()]
+        if not any(self.resources.glob("lib/*/libclang_rt.asan*.a")):
+            missing.append("compiler-rt")
+        return missing
+
+    def is_system_file(self, path: str) -> bool:
+        own = (f"{self.prefix}/{part}" for part in ("include/", "lib/", "x86_64-"))
+        return path.startswith(("/usr/include/", "/usr/lib/", *own))
+
+
+def apt_packages(version: int | None = None) -> list[str]:
+    suffix = f"-{version}" if version else ""
+    return [f"clang{suffix}", f"lld{suffix}", f"llvm{suffix}", f"libclang-rt{suffix}-dev"]
+
+
+def find_toolchain(choice: str | None = None) -> Toolchain:
+    """The chosen set, or else the newest complete one. A choice is a version or a command."""
+    if sys.platform != "linux" or platform.machine() != "x86_64":
+        raise PyfuzzError(
+            f"pyfuzz runs on Linux on x86-64, and this is {platform.system()} on "
+            f"{platform.machine()}. Use an x86-64 Linux container or virtual machine."
+        )
+    choice = choice or os.environ.get("PYFUZZ_CLANG")
+    if choice:
+        command = f"clang-{choice}" if choice.isdigit() else choice
+        if choice.isdigit() and int(choice) not in VERSIONS:
+            raise PyfuzzError(_unsupported(command, int(choice)))
+        commands = [command]
+    else:
+        commands = [f"{CONDA_PREFIX}/bin/clang", *(f"clang-{n}" for n in VERSIONS), "clang"]
+
+    problems = []
+    for toolchain in _installed(commands):
+        if toolchain.version not in VERSIONS:
+            problems.append(_unsupported(str(toolchain.clang), toolchain.version))
+        elif missing := toolchain.missing_parts():
+            lacks = f"{toolchain.clang} lacks a matching {', '.join(missing)}."
+            problems.append(f"{lacks} {install_advice(toolchain.version)}")
+        else:
+            return toolchain
+    version = int(choice) if choice and choice.isdigit() else None
+    absent = f"Found no working {commands[0] if choice else 'clang'}. {install_advice(version)}"
+    raise PyfuzzError(problems[0] if problems else absent)
+
+
+def _installed(commands: list[str]) -> Iterator[Toolchain]:
+    for path in filter(None, map(shutil.which, commands)):
+        answer = subprocess.run([path, "-print-resource-dir"], capture_output=True, check=False)
+        resources = Path(os.fsdecode(answer.stdout.strip()))
+        if answer.returncode == 0 and resources.name[:1].isdigit():
+            yield Toolchain(Path(path).absolute(), resources.resolve())
+
+
+def _unsupported(command: str, version: int) -> str:
+    return (
+        f"{command} is version {version}, and pyfuzz reads the bitcode of clang {VERSIONS[-1]} to "
+        f"{VERSIONS[0]}. Choose one of those with --clang or PYFUZZ_CLANG. {install_advice(None)}"
+    )
+
+
+def install_advice(version: int | None) -> str:
+    conda = " ".join(f"'{name}'" if "<" in name else name for name in CONDA_PACKAGES)
+    return (
+        f"To install a whole set:\n  sudo apt-get install {' '.join(apt_packages(version))}\n"
+        f"or, without root:\n  micromamba create -p {CONDA_PREFIX} -c conda-forge {conda}"
+    )

@@ -1,0 +1,1 @@
+"""Running inputs in a built target. Every command does that through `Executor`."""

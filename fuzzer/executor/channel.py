@@ -1,0 +1,118 @@
+"""The shared memory of runtime/channel.h, as numpy arrays."""
+
+import mmap
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyfuzz.corpus.inputs import MAX_INPUT_BYTES
+from pyfuzz.executor.native import ffi, lib
+from pyfuzz.executor.outcome import Outcome, Status
+
+MAX_BATCH: int = lib.MAX_BATCH - 1
+"""A worker that is killed while it reports can take one report more."""
+
+_MIN_HITS_CAPACITY = 1 << 18
+_LOAD_BYTES = 4 << 20
+
+
+class Channel:
+    def __init__(self, counter_count: int, counter_bytes: int) -> None:
+        self._hits_capacity = _MIN_HITS_CAPACITY + 2 * counter_count
+        map_bytes = counter_count * counter_bytes + 1
+        sizes = {
+            "counters_offset": map_bytes,
+            "startup_offset": map_bytes,
+            "seen_offset": map_bytes,
+            "hits_offset": (self._hits_capacity + 1) * ffi.sizeof("struct hit"),
+            "data_offset": MAX_INPUT_BYTES,
+        }
+        self._offsets, end = {}, _whole_pages(ffi.sizeof("struct channel"))
+        for name, size in sizes.items():
+            self._offsets[name] = end
+            end += _whole_pages(size)
+
+        # Pages take no memory until they are touched, and the file goes with its last user.
+        self.descriptor = os.memfd_create("pyfuzz")
+        os.ftruncate(self.descriptor, end)
+        self._memory = mmap.mmap(self.descriptor, end)
+        self.header: Any = ffi.cast("struct channel *", ffi.from_buffer(self._memory))
+
+        counter = np.dtype(f"u{counter_bytes}")
+        self.counters = self._region("counters_offset", counter, counter_count)
+        self.startup = self._region("startup_offset", counter, counter_count)
+        self.seen: NDArray[np.uint8] = self._region("seen_offset", np.uint8, counter_count)
+        self.data: NDArray[np.uint8] = self._region("data_offset", np.uint8, MAX_INPUT_BYTES)
+        self._hits = self._region("hits_offset", np.uint32, 2 * self._hits_capacity).reshape(-1, 2)
+        self.offsets: NDArray[np.uint32] = _view(self.header.offsets, np.uint32)
+        self.sizes: NDArray[np.uint32] = _view(self.header.sizes, np.uint32)
+        self.paths: NDArray[np.uint64] = _view(self.header.paths, np.uint64)
+        self.work: NDArray[np.uint32] = _view(self.header.work, np.uint32)
+        self.novelty: NDArray[np.uint32] = _view(self.header.novelty, np.uint32)
+        self.unfreed: NDArray[np.int32] = _view(self.header.unfreed, np.int32)
+
+    def configure(self, **settings: object) -> None:
+        layout = {"hits_capacity": self._hits_capacity, "data_capacity": MAX_INPUT_BYTES}
+        for name, value in (self._offsets | layout | settings).items():
+            setattr(self.header, name, value)
+
+    def load(self, inputs: Sequence[bytes]) -> int:
+        """Put as many of the inputs into the batch as suit one, and return that number."""
+        ends = np.cumsum([len(each) for each in inputs[:MAX_BATCH]])
+        count = max(1, int(np.searchsorted(ends, _LOAD_BYTES)))
+        self.offsets[0], self.offsets[1:count] = 0, ends[: count - 1]
+        self.sizes[:count] = ends[:count] - self.offsets[:count]
+        self.data[: ends[count - 1]] = np.frombuffer(b"".join(inputs[:count]), np.uint8)
+        return count
+
+    def input(self, index: int) -> bytes:
+        start = self._offsets["data_offset"] + self.header.offsets[index]
+        return self._memory[start : start + self.header.sizes[index]]
+
+    def text(self, start: int, end: int) -> str:
+        return os.fsdecode(ffi.buffer(self.header.text)[start:end])
+
+    def take_outcomes(self) -> list[Outcome]:
+        header = self.header
+        outcomes = [self._outcome(header.reports[n]) for n in range(header.report_count)]
+        header.report_count = header.hits_end = header.text_start = header.text_end = 0
+        return outcomes
+
+    def skip_input(self) -> None:
+        """Report the input in progress as having run without a trace."""
+        header = self.header
+        self.counters[:] = 0
+        self.novelty[header.cursor] = header.verdict = 0
+        header.reports[header.report_count] = ffi.new("struct report *", [header.cursor])[0]
+        header.report_count += 1
+        header.cursor += 1
+        header.executed += 1
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+    def _outcome(self, report: Any) -> Outcome:
+        edges, counts = self._hits[report.hits_start : report.hits_end].T.copy()
+        return Outcome(
+            index=report.index,
+            status=Status(report.status),
+            signal=report.signal,
+            edges=edges,
+            counts=counts,
+            report=self.text(report.text_start, report.text_end),
+            earlier_inputs=report.earlier_inputs,
+        )
+
+    def _region(self, name: str, dtype: Any, count: int) -> NDArray[Any]:
+        return np.frombuffer(self._memory, dtype, count, self._offsets[name])
+
+
+def _view(array: Any, dtype: Any) -> NDArray[Any]:
+    return np.frombuffer(ffi.buffer(array), dtype)
+
+
+def _whole_pages(size: int) -> int:
+    return -(-size // mmap.PAGESIZE) * mmap.PAGESIZE

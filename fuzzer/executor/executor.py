@@ -1,0 +1,155 @@
+"""Handing batches to a target and collecting what it reports."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import psutil
+
+from pyfuzz.errors import PyfuzzError
+from pyfuzz.executor.channel import MAX_BATCH, Channel
+from pyfuzz.executor.native import ffi, futex_wait, futex_wake, lib
+from pyfuzz.executor.options import RunOptions
+from pyfuzz.executor.outcome import Outcome, Reporting
+from pyfuzz.executor.server import MODE_NUMBERS, Executable, Server, resolve_mode
+from pyfuzz.executor.watchdog import TICK_SECONDS, Watchdog
+
+_BLOAT_CHECK_SECONDS = 0.05
+
+
+class Executor:
+    """One target process and its shared memory. Close it, or use it in a `with` block."""
+
+    def __init__(
+        self, executable: Executable, options: RunOptions, *, keep_output: bool = False
+    ) -> None:
+        self.executable = executable
+        self.options = options
+        self.mode = resolve_mode(options, executable.is_harness)
+        self.timeout_seconds: float = options.timeout_ms / 1000
+        self.check_leaks = False
+        self.stack_samples = 0
+        """How many stacks to take of an input that hangs."""
+        self.interrupted: Callable[[], bool] = lambda: False
+        """Asked during long batches. If it holds, the batch ends after the input in progress."""
+        self.channel = Channel(executable.counter_count, executable.counter_bytes)
+        self._header = self.channel.header
+        self._turn = ffi.addressof(self._header, "turn")
+        self._tick = ffi.new("struct timespec *")
+        self._keep_output = keep_output
+        self._next_bloat_check = 0.0
+        self._start_server()
+
+    def __enter__(self) -> "Executor":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.server.stop()
+        self.channel.close()
+
+    @property
+    def executions(self) -> int:
+        return int(self._header.executed)
+
+    @property
+    def completed(self) -> int:
+        """How many inputs of the last batch were run."""
+        return int(self._header.cursor)
+
+    def run_batch(
+        self, count: int, reporting: Reporting, *, stop_on_failure: bool = False
+    ) -> list[Outcome]:
+        """Run the inputs that stand in the channel. A hang ends the batch early."""
+        header = self._header
+        header.cursor, header.count = 0, count
+        header.reporting, header.stop_on_failure = reporting, stop_on_failure
+        header.mode, header.check_leaks = MODE_NUMBERS[self.mode], self.check_leaks
+        header.verdict = 0
+        outcomes = []
+        while header.cursor < header.count:
+            self._hand_over()
+            if header.report_count:
+                outcomes += self.channel.take_outcomes()
+        return outcomes
+
+    def run_all(self, inputs: Sequence[bytes], reporting: Reporting) -> Iterator[Outcome]:
+        """Run any number of inputs, in as many batches as it takes."""
+        start = 0
+        while start < len(inputs) and not self.interrupted():
+            count = self.channel.load(inputs[start : start + MAX_BATCH])
+            outcomes, first = self.run_batch(count, reporting), start
+            start += self.completed
+            for outcome in outcomes:
+                yield replace(outcome, index=first + outcome.index) if first else outcome
+
+    def run(self, data: bytes) -> Outcome:
+        return self.run_batch(self.channel.load([data]), Reporting.ALL)[-1]
+
+    def run_after(self, earlier: Sequence[bytes], data: bytes) -> Outcome:
+        """Run an input in a process that has run exactly these others. For fork mode."""
+        if not earlier:
+            return self.run(data)
+        usual = self.mode, self.check_leaks
+        self.mode, self.check_leaks = "persistent", False
+        try:
+            for _ in self.run_all(earlier, Reporting.FAILURES):
+                self.server.take_output()
+            return self.run(data)
+        finally:
+            self.restart_worker()
+            self.mode, self.check_leaks = usual
+
+    def restart_worker(self) -> None:
+        """Let the next input run in a fresh process."""
+        if worker := self._watchdog.worker():
+            with suppress(psutil.Error):
+                worker.kill()
+            while self._header.worker and self.server.exit_status is None:
+                time.sleep(TICK_SECONDS / 100)
+
+    def recycle_if_bloated(self) -> None:
+        if (now := time.monotonic()) > self._next_bloat_check:
+            self._next_bloat_check = now + _BLOAT_CHECK_SECONDS
+            if self._watchdog.is_bloated():
+                self.restart_worker()
+
+    def _start_server(self) -> None:
+        self._header.phase, self._header.worker = lib.PHASE_IDLE, 0
+        self.server = Server(self.executable, self.options, self.channel, self._keep_output)
+        self._watchdog = Watchdog(self._header, self.server.pid, self.options.memory_mb << 20)
+
+    def _hand_over(self) -> None:
+        header = self._header
+        self._tick.tv_nsec = int(1e9 * min(TICK_SECONDS, self.timeout_seconds / 2))
+        header.turn = lib.TARGET_TURN
+        futex_wake(self._turn)
+        while True:
+            futex_wait(self._turn, lib.TARGET_TURN, self._tick)
+            if header.turn != lib.TARGET_TURN:
+                return
+            if self.server.exit_status is not None:
+                self._replace_server()
+            self._watchdog.tick(self.timeout_seconds, self.stack_samples)
+            self.server.cap_output()
+            if self.interrupted():
+                header.count = min(header.count, header.cursor + 1)
+
+    def _replace_server(self) -> None:
+        """The target has killed its parent, and died with it. That input ends with no coverage."""
+        header, status = self._header, self.server.exit_status
+        assert status is not None
+        if header.phase != lib.PHASE_RUNNING and (status > 0 or not header.executed):
+            words = self.server.take_output().decode(errors="replace")
+            words += self.channel.text(header.text_start, header.text_end)
+            raise PyfuzzError(
+                f"The target could not start (exit status {status}). `pyfuzz doctor` checks "
+                f"whether targets can run here.\n{words}".rstrip()
+            )
+        self.server.stop()
+        if header.phase != lib.PHASE_IDLE:
+            self.channel.skip_input()
+        self._start_server()

@@ -1,0 +1,81 @@
+"""Enforcing the time and memory limits from outside the worker."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+from pyfuzz.executor.native import lib
+from pyfuzz.executor.outcome import Status
+
+TICK_SECONDS = 0.01
+START_SECONDS = 60.0
+"""For constructors and LLVMFuzzerInitialize."""
+_SAMPLE_SECONDS = 0.003
+_MAX_SLEEP_PER_TICK = 2 * TICK_SECONDS
+
+
+class Watchdog:
+    def __init__(self, header: Any, server_pid: int, memory_bytes: int) -> None:
+        self._header = header
+        self._server_pid = server_pid
+        self._memory_bytes = memory_bytes
+        self._watched: tuple[int, int] | None = None
+        self._spent = self._cpu = self._looked = 0.0
+
+    def worker(self) -> psutil.Process | None:
+        """The target can scribble on the channel, so the ID found there is checked."""
+        with suppress(psutil.Error, ValueError):
+            worker = psutil.Process(self._header.worker)
+            if worker.ppid() == self._server_pid:
+                return worker
+        return None
+
+    def tick(self, timeout_seconds: float, stack_samples: int) -> None:
+        header = self._header
+        position = header.executed, header.phase
+        worker = self.worker()
+        if worker is None or header.phase == lib.PHASE_IDLE:
+            return
+        limit = timeout_seconds if header.phase == lib.PHASE_RUNNING else START_SECONDS
+        with suppress(psutil.Error, OSError):
+            if worker.memory_info().rss > self._memory_bytes:
+                self._end(worker, Status.OUT_OF_MEMORY, min(stack_samples, 1))
+            elif self._charge(worker, position) > limit and header.executed == position[0]:
+                self._end(worker, Status.TIMEOUT, stack_samples)
+
+    def is_bloated(self) -> bool:
+        """Whether what earlier inputs leaked would soon be blamed on a later one."""
+        with suppress(psutil.Error):
+            if worker := self.worker():
+                return worker.memory_info().rss > self._memory_bytes // 2
+        return False
+
+    def _charge(self, worker: psutil.Process, position: tuple[int, int]) -> float:
+        """The input's time so far. Waiting for a core or being suspended does not count."""
+        now, cpu = time.monotonic(), time.clock_gettime(_cpu_clock(worker.pid))
+        if position != self._watched:
+            self._watched, self._spent = position, 0.0
+        elif worker.status() == psutil.STATUS_RUNNING:
+            self._spent += cpu - self._cpu
+        else:
+            self._spent += min(now - self._looked, _MAX_SLEEP_PER_TICK)
+        self._looked, self._cpu = now, cpu
+        return self._spent
+
+    def _end(self, worker: psutil.Process, status: Status, stack_samples: int) -> None:
+        header = self._header
+        header.verdict = header.verdict or status
+        for _ in range(stack_samples):
+            written, deadline = header.text_end, time.monotonic() + 100 * _SAMPLE_SECONDS
+            worker.send_signal(lib.SAMPLE_SIGNAL)
+            while header.text_end == written and time.monotonic() < deadline:
+                time.sleep(_SAMPLE_SECONDS)
+            time.sleep(_SAMPLE_SECONDS)
+        worker.kill()
+
+
+def _cpu_clock(pid: int) -> int:
+    """What clock_getcpuclockid gives. The times in /proc are only in hundredths of a second."""
+    return ~pid << 3 | 2

@@ -1,0 +1,61 @@
+"""Compiling hot loops with numba."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from pyfuzz.cache import cached, digest, files_digest
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Bytes = NDArray[np.uint8]
+Integers = NDArray[np.int64]
+
+# Kernels allocate nothing, so they need no reference counts.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """A compiled function that Python calls. Its machine code is cached."""
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_directory()
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = previous
+
+
+def inlined(function: Function) -> Function:
+    """A compiled function that only kernels call."""
+    compiler = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    return cast(Function, compiler(function))
+
+
+@cache
+def _cache_directory() -> str:
+    """numba would notice a change only in a kernel's own file, not in what it inlines."""
+    package = Path(__file__).parent
+    sources = files_digest(
+        [Path(__file__), *package.glob("search/*.py"), *package.glob("triage/*.py")]
+    )
+    return str(cached(digest("kernels", sources), lambda _: None))
+
+
+def _memmove(_context: Any, target: Any, to: Any, source: Any, start: Any, length: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def address(array: int) -> Any:
+            data = context.make_array(signature.args[array])(context, builder, values[array]).data
+            return builder.gep(data, [values[array + 1]])
+
+        cgutils.raw_memmove(builder, address(0), address(2), values[-1], 1)
+
+    return numba.void(target, numba.int64, source, numba.int64, numba.int64), generate
+
+
+move: Callable[[Bytes, int, Bytes, int, int], None] = intrinsic(_memmove)
+"""`move(target, to, source, start, length)`. Assigning one slice to another would allocate."""

@@ -1,0 +1,68 @@
+"""The edge table, and one input's map, as plain data."""
+
+import subprocess
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyfuzz.compiler.toolchain import Toolchain
+from pyfuzz.executor.outcome import Status
+from pyfuzz.passes.table import EdgeKind, EdgeTable
+from pyfuzz.target import Target
+
+AFL_MAP_SIZE = 1 << 16
+
+
+class Edge(NamedTuple):
+    id: int
+    function: str
+    file: str
+    line: int
+    kind: str
+    target_line: int
+    """Where the edge leads."""
+
+
+class EdgeMap(NamedTuple):
+    status: Status
+    counts: NDArray[np.uint32]
+    """Indexed by edge ID."""
+
+
+def demangle(symbols: Sequence[str], toolchain: Toolchain) -> list[str]:
+    mangled = [symbol for symbol in symbols if symbol.startswith("_Z")]
+    if not mangled:
+        return list(symbols)
+    tool, lines = toolchain.tool("llvm-cxxfilt"), "\n".join(mangled)
+    output = subprocess.run([tool], input=lines, capture_output=True, text=True, check=True).stdout
+    plain = dict(zip(mangled, output.splitlines(), strict=True))
+    return [plain.get(symbol, symbol) for symbol in symbols]
+
+
+def list_edges(table: EdgeTable, ids: NDArray[np.intp], toolchain: Toolchain) -> list[Edge]:
+    names, files, edges = demangle(table.symbols, toolchain), table.files.tolist(), table.edges[ids]
+    columns = (edges[name].tolist() for name in ("function", "file", "line", "kind"))
+    leads_to = table.blocks["line"][edges["target"]].tolist()
+    return [
+        Edge(number, names[function], files[file], line, EdgeKind(kind).name.lower(), target)
+        for number, target, function, file, line, kind in zip(
+            ids.tolist(), leads_to, *columns, strict=True
+        )
+    ]
+
+
+def expected_afl_collisions(edges: int) -> int:
+    """How many edges would land on another's byte, were they hashed at random as AFL does."""
+    occupied = AFL_MAP_SIZE * (1 - (1 - 1 / AFL_MAP_SIZE) ** edges)
+    return round(edges - occupied)
+
+
+def map_input(target: Target, data: bytes) -> EdgeMap:
+    """Exact hit counts in a fresh process, start-up included."""
+    with target.exact_executor("fork") as executor:
+        outcome = executor.run(data)
+        counts = executor.channel.startup.copy()
+    counts[outcome.edges] += outcome.counts
+    return EdgeMap(outcome.status, counts[: len(target.exact.table.edges)])

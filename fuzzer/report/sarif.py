@@ -1,0 +1,61 @@
+"""Findings in SARIF 2.1.0, which code-scanning pages read."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote_from_bytes
+
+from pyfuzz import __version__
+from pyfuzz.report.text import printable
+from pyfuzz.triage.finding import Finding
+from pyfuzz.triage.symbolizer import Frame
+
+Json = dict[str, Any]
+
+
+def to_sarif(findings: Sequence[Finding], root: Path) -> Json:
+    """Files below `root` are named relative to it, so that a page finds them in a repository."""
+    kinds = sorted({finding.fault.kind for finding in findings})
+    rules = [{"id": kind, "shortDescription": {"text": kind.replace("-", " ")}} for kind in kinds]
+    run = {
+        "tool": {"driver": {"name": "pyfuzz", "version": __version__, "rules": rules}},
+        "originalUriBaseIds": {"SRCROOT": {"uri": root.as_uri().rstrip("/") + "/"}},
+        "results": [_result(finding, kinds, root) for finding in findings],
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return {"$schema": schema, "version": "2.1.0", "runs": [run]}
+
+
+def _result(finding: Finding, kinds: list[str], root: Path) -> Json:
+    fault = finding.fault
+    locations = [_location(frame, root) for frame in fault.frames]
+    artifact = _artifact(finding.input.absolute(), root)
+    # Square brackets would make a link of the target's words.
+    text = printable(f"{fault.kind}: {fault.message}").translate(
+        {ord(each): "\\" + each for each in "\\[]"}
+    )
+    return {
+        "ruleId": fault.kind,
+        "ruleIndex": kinds.index(fault.kind),
+        "level": "error" if fault.is_fatal else "warning",
+        "message": {"text": text},
+        "locations": locations[:1] or [{"physicalLocation": {"artifactLocation": artifact}}],
+        "stacks": [{"frames": [{"location": location} for location in locations]}],
+        "attachments": [{"artifactLocation": artifact, "description": {"text": "The input"}}],
+        "occurrenceCount": max(finding.count, 1),
+    }
+
+
+def _location(frame: Frame, root: Path) -> Json:
+    physical = {"artifactLocation": _artifact(Path(frame.file), root)}
+    region = {"region": {"startLine": frame.line}} if frame.line else {}
+    return {
+        "physicalLocation": physical | region,
+        "logicalLocations": [{"fullyQualifiedName": printable(frame.function), "kind": "function"}],
+    }
+
+
+def _artifact(path: Path, root: Path) -> Json:
+    if path.is_relative_to(root):
+        return {"uri": quote_from_bytes(bytes(path.relative_to(root))), "uriBaseId": "SRCROOT"}
+    return {"uri": path.as_uri()}

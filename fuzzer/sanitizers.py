@@ -1,0 +1,92 @@
+"""Which sanitizers check a target, and how their runtimes are set up."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from pyfuzz.errors import PyfuzzError
+
+DEFAULT = ("address", "undefined", "leak")
+_KNOWN = (*DEFAULT, "thread")
+_VARIABLES = ("ASAN_OPTIONS", "UBSAN_OPTIONS", "LSAN_OPTIONS", "TSAN_OPTIONS")
+
+# Reports are read by pyfuzz, and its runtime handles signals and asks for leak checks.
+_REQUIRED = {
+    "stack_trace_format": "#%n %m+%o",
+    "print_summary": 1,
+    "color": "never",
+    "log_path": "stderr",
+    "strip_path_prefix": "",
+    "abort_on_error": 0,
+    "leak_check_at_exit": 0,
+    "allow_user_segv_handler": 1,
+    "disable_coredump": 0,
+} | {f"handle_{name}": 0 for name in ("segv", "sigbus", "sigill", "sigfpe", "sigtrap", "abort")}
+
+
+def parse_choice(text: str) -> tuple[str, ...]:
+    """The value of `--sanitize`."""
+    names = {name.strip() for name in text.split(",")}
+    if names == {"none"}:
+        return ()
+    if "memory" in names:
+        raise PyfuzzError(
+            "The memory sanitizer is not offered: it reports false errors unless every library, "
+            "the C++ library too, is built with it. Replay the corpus under Valgrind instead."
+        )
+    if unknown := names - set(_KNOWN):
+        raise PyfuzzError(
+            f"--sanitize does not know {min(unknown)!r}. Give `none`, or a comma-separated list "
+            f"of: {', '.join(_KNOWN)}."
+        )
+    if "thread" in names and names & {"address", "leak"}:
+        raise PyfuzzError(
+            "The thread sanitizer cannot share a build with `address` or `leak`. "
+            "Use --sanitize thread,undefined in a run of its own."
+        )
+    return tuple(name for name in _KNOWN if name in names)
+
+
+def environment(
+    sanitizers: Sequence[str], memory_mb: int, symbolizer: Path, *, thorough: bool
+) -> dict[str, str]:
+    """pyfuzz's options, merged key by key with the user's.
+
+    Thorough runs record whole allocation stacks, which is too slow for bulk work.
+    """
+    users = {name: _users_options(name) for name in _VARIABLES}
+    common = {
+        # Suppressions name functions. Otherwise pyfuzz symbolizes, once for each address.
+        "symbolize": int(any("suppressions" in each for each in users.values())),
+        "external_symbolizer_path": symbolizer,
+        "max_allocation_size_mb": memory_mb,
+        "detect_leaks": int("leak" in sanitizers),
+        "fast_unwind_on_malloc": int(not thorough),
+        "malloc_context_size": 30 if thorough else 2,
+    }
+    own = {
+        "ASAN_OPTIONS": {"quarantine_size_mb": 16, "detect_stack_use_after_return": 1},
+        "UBSAN_OPTIONS": {"print_stacktrace": 1, "report_error_type": 1},
+        "TSAN_OPTIONS": {"halt_on_error": 1, "atexit_sleep_ms": 0},
+    }
+    # Each runtime reads the common options again from its own variable, and the last one wins.
+    for options in users.values():
+        common |= {key: value for key, value in options.items() if key in common}
+    merged = {name: own.get(name, {}) | users[name] | common | _REQUIRED for name in _VARIABLES}
+    return {
+        name: ":".join(f'{key}="{value}"' for key, value in options.items())
+        for name, options in merged.items()
+    }
+
+
+def _users_options(variable: str) -> dict[str, str]:
+    options = {}
+    for key, value in re.findall(r"""(\w+)=("[^"]*"|'[^']*'|[^:,\s]*)""", os.getenv(variable, "")):
+        options[key] = shlex.split(value)[0] if value.startswith(("'", '"')) else value
+    if path := options.get("suppressions"):
+        if not Path(path).is_file():
+            raise PyfuzzError(f"{variable} names the suppression file {path}, which is not there.")
+        options["suppressions"] = str(Path(path).absolute())  # The target runs elsewhere.
+    return options

@@ -1,0 +1,1 @@
+"""From failing inputs to distinct, confirmed, minimal findings."""

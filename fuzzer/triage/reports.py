@@ -1,0 +1,155 @@
+"""Reading the stacks and sanitizer reports that the runtime recorded for an input."""
+
+import re
+import signal
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyfuzz.executor.outcome import Outcome, Status
+from pyfuzz.triage.fault import LEAK, OUT_OF_MEMORY, STACK_OVERFLOW, TIMEOUT, Fault, Witness
+from pyfuzz.triage.symbolizer import Frame, Symbolizer
+
+_FRAME = re.compile(r"^#(\d+) (.*)\+(0x[0-9a-f]+)$", re.MULTILINE)
+_STACK = re.compile(r"(?:^#\d+ .*\n)+", re.MULTILINE)
+_HEADING = re.compile(
+    r"^(?:==pyfuzz== (?P<event>\S+) at (?P<address>\w+)"
+    r"|.*: runtime error: (?P<undefined>.*)"
+    r"|(?P<leak>(?:Direct|Indirect) leak of .*) allocated from:"
+    r"|(?:==\d+==ERROR|WARNING): (?!Leak\w+: detected)\w+Sanitizer: (?P<error>.*))$",
+    re.MULTILINE,
+)
+_SUMMARY = re.compile(r"^SUMMARY: \w+Sanitizer: (.*?)(?: \(.*| /.*| \S+:\d.*| )?$", re.MULTILINE)
+_ACCESS = re.compile(r"^(?:READ|WRITE) of size \d+", re.MULTILINE)
+_NEIGHBOUR = re.compile(r"is located (\d+ bytes .*?(?:region|variable '.*?'))|\) ('.*?') .*<== Mem")
+_NOISE = re.compile(r"^(?:Shadow bytes around|==\d+==ABORTING).*", re.MULTILINE | re.DOTALL)
+
+_SIGNAL_KINDS = {signal.SIGSEGV: "segv", signal.SIGBUS: "segv", signal.SIGFPE: "fpe"}
+_TOO_BIG = ("allocation-size-too-big", "calloc-overflow", "reallocarray-overflow", "rss-limit")
+_SIGNATURE_FRAMES = 6
+
+
+def signature(outcome: Outcome) -> object:
+    """Equal for outcomes that are very likely the same, and cheap, as nothing is symbolized."""
+    stacks = (_FRAME.findall(stack)[:_SIGNATURE_FRAMES] for stack in _STACK.findall(outcome.report))
+    return outcome.status, outcome.signal, *map(tuple, stacks)
+
+
+@dataclass(frozen=True)
+class ReportReader:
+    symbolizer: Symbolizer
+    binary: Path
+
+    def faults(self, outcome: Outcome, output: bytes = b"") -> list[Fault]:
+        """In order of occurrence. A fatal one comes last."""
+        sections = list(_sections(outcome.report))
+        faults = [self._undefined(each, text) for each, text in sections if each["undefined"]]
+        if outcome.failed:
+            return [*faults, self._fatal(outcome, sections, output)]
+        leaks = [(each["leak"], text) for each, text in sections if each["leak"]]
+        # An indirect leak is a symptom, unless the blocks form a cycle.
+        leaks = [leak for leak in leaks if leak[0].startswith("Direct")] or leaks[:1]
+        return faults + [self._fault(LEAK, *leak, Witness.LEAK_CHECK) for leak in leaks]
+
+    def _undefined(self, heading: re.Match[str], text: str) -> Fault:
+        kind = _kind(text, "undefined-behavior")
+        return self._fault(kind, heading["undefined"], text, Witness.UNDEFINED_BEHAVIOUR)
+
+    def _fatal(
+        self, outcome: Outcome, sections: list[tuple[re.Match[str], str]], output: bytes
+    ) -> Fault:
+        samples = [text for heading, text in sections if heading["event"] == "sample"]
+        if outcome.status is Status.TIMEOUT:
+            frames = _common_callers([self._own_frames(text) for text in samples])
+            return Fault(TIMEOUT, "it ran past the time limit", frames, Witness.SYSTEM)
+        if outcome.status is Status.OUT_OF_MEMORY:
+            text = "".join(samples or (text for _, text in sections))
+            return self._fault(OUT_OF_MEMORY, "it went past the memory limit", text, Witness.SYSTEM)
+        for heading, text in sections:
+            if heading["error"]:
+                return self._sanitizer_error(heading, text)
+            if heading["event"] == STACK_OVERFLOW:
+                frames = _from_recursion(self._own_frames(text))
+                return Fault(STACK_OVERFLOW, "it used up the stack", frames, Witness.SYSTEM)
+            if heading["event"] == "signal":
+                return self._signalled(outcome.signal, heading["address"], text, output)
+        if not outcome.signal and sections and sections[-1][0]["undefined"]:
+            fault = self._undefined(*sections[-1])  # Some checks cannot let the program go on.
+            return Fault(fault.kind, fault.message, fault.frames, Witness.SANITIZER, fault.details)
+        return self._signalled(outcome.signal, "an unknown address", "", output)
+
+    def _sanitizer_error(self, heading: re.Match[str], text: str) -> Fault:
+        kind = _kind(text, heading["error"].split()[0])
+        message = re.sub(r" on (?:address )?0x.*| in thread .*| \(pid=.*", "", heading["error"])
+        if access := _ACCESS.search(text):
+            message = access.group().lower()
+            if near := _NEIGHBOUR.search(text):
+                message += f", {near[1]}" if near[1] else f", outside {near[2]}"
+        kind = OUT_OF_MEMORY if kind.startswith(_TOO_BIG) else kind
+        return self._fault(kind, message, text, Witness.SANITIZER)
+
+    def _signalled(self, number: int, address: str, text: str, output: bytes) -> Fault:
+        kind = _SIGNAL_KINDS.get(number, "abort")  # type: ignore[call-overload]
+        message = (signal.strsignal(number) or "").lower() if number else "a sanitizer ended it"
+        if kind == "segv":
+            message += f" at {address}"
+        elif number == signal.SIGABRT:
+            # What `assert`, `terminate` and malloc print before they abort.
+            last = output.decode(errors="replace")[-1000:]
+            words = re.search(r"Assertion .*|terminate called .*(\n +what.*)?|.*free.*\n\Z", last)
+            message = " ".join(words.group().split()) if words else message
+        return Fault(kind, message, self._own_frames(text), Witness.SYSTEM)
+
+    def _fault(self, kind: str, message: str, text: str, witness: Witness) -> Fault:
+        details = _FRAME.sub(self._describe_frame, _NOISE.sub("", text)).strip()
+        return Fault(kind, message, self._own_frames(text), witness, details)
+
+    def _frames(self, line: re.Match[str]) -> list[Frame]:
+        return self.symbolizer.frames(line[2] or str(self.binary), line[3])
+
+    def _own_frames(self, text: str) -> tuple[Frame, ...]:
+        """Those of the first stack in the text."""
+        stack = _STACK.search(text)
+        lines = _FRAME.finditer(stack.group() if stack else "")
+        # Looking into a system library's debug information is slow, and finds no frame to keep.
+        lines = (line for line in lines if not line[2].startswith(("/lib", "/usr/lib")))
+        return tuple(filter(self.symbolizer.is_own, (f for n in lines for f in self._frames(n))))
+
+    def _describe_frame(self, line: re.Match[str]) -> str:
+        frames = [] if line[2].startswith(("/lib", "/usr/lib")) else self._frames(line)
+        described = (
+            f"    #{line[1]} {frame.function}" + (f" {frame.file}:{frame.line}" * bool(frame.file))
+            for frame in frames
+        )
+        return "\n".join(described) or f"    #{line[1]} {line[2]}+{line[3]}"
+
+
+def _sections(report: str) -> Iterator[tuple[re.Match[str], str]]:
+    headings = list(_HEADING.finditer(report))
+    ends = [heading.start() for heading in headings[1:]]
+    for heading, end in zip(headings, [*ends, len(report)], strict=False):
+        yield heading, report[heading.start() : end]
+
+
+def _kind(text: str, default: str) -> str:
+    summary = _SUMMARY.search(text)
+    return summary[1].replace(" ", "-") if summary else default
+
+
+def _common_callers(stacks: list[tuple[Frame, ...]]) -> tuple[Frame, ...]:
+    """The part of the stack that all samples share: the loop, and how it was reached."""
+    common: list[Frame] = []
+    for frames in zip(*(reversed(stack) for stack in stacks if stack), strict=False):
+        if len({frame.function for frame in frames}) > 1:
+            break
+        common.append(min(frames, key=lambda frame: frame.line or float("inf")))
+        if len(set(frames)) > 1:
+            break
+    return tuple(reversed(common))
+
+
+def _from_recursion(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
+    """Start at the recursive call, not at whatever happened to need the last of the stack."""
+    repeats = Counter(frames)
+    return frames[next((n for n, frame in enumerate(frames) if repeats[frame] > 2), 0) :]

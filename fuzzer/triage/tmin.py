@@ -1,0 +1,56 @@
+"""Minimizing one input: a failing one keeps its bug, any other its edges."""
+
+from contextlib import closing
+from typing import NamedTuple
+
+from pyfuzz.corpus.shrink import shrink
+from pyfuzz.errors import PyfuzzError
+from pyfuzz.executor.outcome import Reporting, Status
+from pyfuzz.target import Target
+from pyfuzz.triage.casebook import distinct
+from pyfuzz.triage.examiner import Case, Examiner
+from pyfuzz.triage.fault import Fault
+
+
+class Minimized(NamedTuple):
+    data: bytes
+    fault: Fault | None
+
+
+def minimize_input(target: Target, data: bytes) -> Minimized:
+    with closing(Examiner(target)) as examiner:
+        faults = distinct(examiner.examine(Case(data)).faults)
+        target.progress.stage("Minimizing")
+        if not faults:
+            return Minimized(_keep_edges(target, data), None)
+        fault, case = examiner.minimize(faults[0], Case(data), give_up=lambda: False)
+        return Minimized(case.data, fault)
+
+
+def _keep_edges(target: Target, data: bytes) -> bytes:
+    """Tries the quick way first, which a harness that keeps state between inputs can defeat."""
+    with target.fast_executor("fork") as reference:
+        edges = reference.run(data).edges.tolist()
+        for mode in (None, "fork"):
+            smaller = _shrink_on_path(target, data, mode)
+            if reference.run(smaller).edges.tolist() == edges:
+                return smaller
+    raise PyfuzzError(
+        "The target takes different edges each time that it runs this input, so there is nothing "
+        "to keep. Look for threads, or for state outside the process."
+    )
+
+
+def _shrink_on_path(target: Target, data: bytes, mode: str | None) -> bytes:
+    def judge(candidates: list[bytes]) -> int | None:
+        failures = executor.run_batch(channel.load(candidates), Reporting.FAILURES)
+        same = channel.paths[: executor.completed] == path
+        same[[each.index for each in failures if each.status is not Status.OK]] = False
+        return int(same.argmax()) if same.any() else None
+
+    with target.fast_executor(mode) as executor:
+        channel = executor.channel
+        executor.run(data)  # A harness may set itself up in its first call.
+        executor.run(data)
+        path = channel.paths[0]
+        return shrink(data, judge)

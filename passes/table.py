@@ -1,0 +1,81 @@
+"""The edge table: what each ID stands for, and the control-flow graph around it."""
+
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+Records = NDArray[np.void]
+Mask = NDArray[np.bool_]
+
+
+class EdgeKind(IntEnum):
+    BRANCH = 0
+    SWITCH = 1
+    SELECT = 2
+    JUMP = 3
+    """A computed or `asm` goto."""
+    UNWIND = 4
+    ENTRY = 5
+    CALL = 6
+    """One caller-to-callee pair of an indirect call."""
+
+
+def _record(*names: str) -> np.dtype[np.void]:
+    return np.dtype([(name, np.int32) for name in names])
+
+
+FUNCTION = _record("file", "line", "entry")
+BLOCK = _record("function", "file", "line", "instructions", "memory_accesses")
+EDGE = _record("kind", "function", "source", "target", "decision", "file", "line", "column")
+"""`source` and `target` are blocks; `source` is -1 for an entry. `decision` is the first ID of
+the edges that are alternatives to one another."""
+LINK = _record("source", "target")
+LINE = _record("block", "file", "line")
+
+
+@dataclass(frozen=True, eq=False)
+class EdgeTable:
+    files: NDArray[np.str_]
+    names: NDArray[np.bytes_]
+    """The functions' symbols, joined by NUL bytes, since C++ names differ vastly in length."""
+    functions: Records
+    blocks: Records
+    edges: Records
+    """Indexed by ID."""
+    flows: Records
+    """The links between a function's blocks that need no decision."""
+    calls: Records
+    """From a block to the entry block of each function that it calls directly."""
+    lines: Records
+    """The exact build's line probes. Their IDs follow the edges'."""
+    coverable: Mask
+    """False for the edges that the optimiser has proved dead."""
+    unpaired_sites: NDArray[np.int64]
+
+    @cached_property
+    def symbols(self) -> list[str]:
+        return self.names.tobytes().decode(errors="replace").split("\0")[: len(self.functions)]
+
+    def reached_blocks(self, taken: Mask) -> Mask:
+        """The blocks that run when these edges are taken, supposing that every call returns."""
+        reached = np.zeros(len(self.blocks), np.bool_)
+        reached[self.edges["target"][taken]] = True
+        links = np.concatenate([self.flows, self.calls])
+        sources, targets = links["source"], links["target"]
+        while (followed := reached[sources]).any():
+            reached[targets[followed]] = True
+            sources, targets = sources[~followed], targets[~followed]
+        return reached
+
+    def save(self, path: Path) -> None:
+        with path.open("wb") as file:
+            np.savez(file, **{field.name: getattr(self, field.name) for field in fields(self)})
+
+    @classmethod
+    def load(cls, path: Path) -> "EdgeTable":
+        with np.load(path) as arrays:
+            return cls(**arrays)

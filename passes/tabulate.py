@@ -1,0 +1,129 @@
+"""Describe a numbered module in an edge table, before any pass has changed it."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from pyfuzz.passes.edges import Decision, Numbering
+from pyfuzz.passes.ir import Block, Function, Instruction, Module
+from pyfuzz.passes.positions import Position, Positions
+from pyfuzz.passes.syntax import symbol
+from pyfuzz.passes.table import BLOCK, EDGE, FUNCTION, LINE, LINK, EdgeKind, EdgeTable
+
+_MEMORY_OPCODES = frozenset({"load", "store", "atomicrmw", "cmpxchg"})
+Row = tuple[int, ...]
+
+
+def tabulate(
+    module: Module, numbering: Numbering, lines: Iterable[tuple[Block, Position]] = ()
+) -> EdgeTable:
+    return _Tabulator(module).table(numbering, lines)
+
+
+def mark_coverable(table: EdgeTable, surviving: list[int]) -> EdgeTable:
+    """Note which edges are left, given the counters that survived optimisation."""
+    edges = table.edges
+    coverable = np.zeros(len(edges), np.bool_)
+    coverable[surviving] = True
+    # A callee's pairs share its entry's symbol, and each also needs its caller to be alive.
+    pairs = edges["kind"] == EdgeKind.CALL
+    caller_lives = table.reached_blocks(coverable)[edges["source"][pairs]]
+    coverable[pairs] = coverable[edges["decision"][pairs]] & caller_lives
+    return replace(table, coverable=coverable)
+
+
+class _Tabulator:
+    def __init__(self, module: Module) -> None:
+        self._positions = Positions(module)
+        self._aliases = module.aliases()
+        self._files: dict[str, int] = {"": 0}
+        self._functions = {each: n for n, each in enumerate(module.own_functions())}
+        blocks = (block for function in self._functions for block in function.blocks)
+        self._blocks = {block: n for n, block in enumerate(blocks)}
+        self._labels = {
+            function: {block.label: self._blocks[block] for block in function.blocks}
+            for function in self._functions
+        }
+
+    def table(self, numbering: Numbering, lines: Iterable[tuple[Block, Position]]) -> EdgeTable:
+        functions = [
+            (*self._place(self._positions.of(each.debug_id))[:2], self._blocks[each.blocks[0]])
+            for each in self._functions
+        ]
+        blocks = [self._block(each, block) for each in self._functions for block in each.blocks]
+        edges = [row for decision in numbering.decisions for row in self._outcomes(decision)]
+        edges += self._entries(numbering)
+        probes = [(self._blocks[block], *self._place(where)[:2]) for block, where in lines]
+        names = "\0".join(symbol(function.name) for function in self._functions)
+        return EdgeTable(
+            files=np.array(list(self._files)),
+            names=np.array(os.fsencode(names)),
+            functions=np.array(functions, FUNCTION),
+            blocks=np.array(blocks, BLOCK),
+            edges=np.array(edges, EDGE),
+            flows=np.array(self._flows(numbering), LINK),
+            calls=np.array(self._calls(), LINK),
+            lines=np.array(probes, LINE),
+            coverable=np.ones(len(edges), np.bool_),
+            unpaired_sites=np.array(numbering.unpaired_sites),
+        )
+
+    def _place(self, position: Position) -> Row:
+        return self._files.setdefault(position.file, len(self._files)), *position[1:]
+
+    def _first_known(self, function: Function, instructions: Iterable[Instruction]) -> Row:
+        for instruction in instructions:
+            if (position := self._positions.of(instruction.debug_id)).line:
+                return self._place(position)
+        return self._place(self._positions.of(function.debug_id))
+
+    def _block(self, function: Function, block: Block) -> Row:
+        file, line, _ = self._first_known(function, block.instructions)
+        accesses = sum(each.opcode in _MEMORY_OPCODES for each in block.instructions)
+        return self._functions[function], file, line, len(block.instructions), accesses
+
+    def _outcomes(self, decision: Decision) -> list[Row]:
+        function, block = decision.function, decision.block
+        candidates = [decision.instruction]
+        if decision.kind is EdgeKind.BRANCH:
+            # A branch carries its statement's position, and its condition the operand's own.
+            candidates = block.instructions[-2:]
+        place = self._first_known(function, candidates)
+        head = decision.kind, self._functions[function], self._blocks[block]
+        labels = self._labels[function]
+        return [(*head, labels[label], decision.first_id, *place) for label in decision.targets]
+
+    def _entries(self, numbering: Numbering) -> list[Row]:
+        rows: list[Row] = []
+        for entry in numbering.entries:
+            tail = self._blocks[entry.function.blocks[0]], entry.first_id
+            place = self._first_known(entry.function, ())
+            rows.append((EdgeKind.ENTRY, self._functions[entry.function], -1, *tail, *place))
+            for site in entry.sites:
+                head = EdgeKind.CALL, self._functions[site.function], self._blocks[site.block]
+                rows.append((*head, *tail, *self._first_known(site.function, [site.instruction])))
+        return rows
+
+    def _flows(self, numbering: Numbering) -> list[Row]:
+        decided = {
+            each.instruction for each in numbering.decisions if each.kind is not EdgeKind.UNWIND
+        }
+        return [
+            (self._blocks[block], labels[label])
+            for function, labels in self._labels.items()
+            for block in function.blocks
+            if block.terminator not in decided
+            for label in block.terminator.successors[:1]
+        ]
+
+    def _calls(self) -> list[Row]:
+        entries = {each.name: self._blocks[each.blocks[0]] for each in self._functions}
+        entries |= {name: entries[to] for name, to in self._aliases.items() if to in entries}
+        return [
+            (number, entries[callee])
+            for block, number in self._blocks.items()
+            for instruction in block.instructions
+            if (callee := instruction.callee) in entries
+        ]

@@ -1,0 +1,55 @@
+/* Taking inputs from the batch and reporting on them. Both the server and the worker do this. */
+#include "runtime.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static bool has_room_for_report(const struct channel *channel) {
+  return channel->hits_capacity - channel->hits_end >= pyfuzz_counter_count() &&
+         TEXT_CAPACITY - channel->text_end >= MAX_TEXT_PER_INPUT;
+}
+
+/* Waits for the target's turn, and tells whether there is an input to run in it. */
+bool pyfuzz_await_input(void) {
+  struct channel *channel = pyfuzz_channel;
+  while (UNLIKELY(__atomic_load_n(&channel->turn, __ATOMIC_ACQUIRE) != TARGET_TURN))
+    syscall(SYS_futex, &channel->turn, FUTEX_WAIT, ENGINE_TURN, NULL);
+  return channel->cursor < channel->count && has_room_for_report(channel);
+}
+
+void pyfuzz_hand_back(void) {
+  __atomic_store_n(&pyfuzz_channel->turn, ENGINE_TURN, __ATOMIC_RELEASE);
+  syscall(SYS_futex, &pyfuzz_channel->turn, FUTEX_WAKE, 1);
+}
+
+void pyfuzz_finish_input(enum status status) {
+  struct channel *channel = pyfuzz_channel;
+  uint32_t index = channel->cursor, hits_start = channel->hits_end;
+  if (UNLIKELY(channel->verdict)) status = channel->verdict;
+  bool failed = status > STATUS_REJECTED;
+  bool noteworthy = failed || channel->text_end != channel->text_start;
+  bool wanted = noteworthy || channel->reporting == REPORT_ALL;
+
+  if (UNLIKELY(pyfuzz_collect_coverage(index, status == STATUS_OK, wanted))) {
+    channel->reports[channel->report_count++] = (struct report){
+        .index = index,
+        .status = status,
+        .signal = channel->signal,
+        .earlier_inputs = channel->earlier_inputs,
+        .hits_start = hits_start,
+        .hits_end = channel->hits_end,
+        .text_start = channel->text_start,
+        .text_end = channel->text_end,
+    };
+    channel->text_start = channel->text_end;
+    channel->verdict = channel->signal = 0;
+    /* Further hangs would each cost the whole time limit, so the engine decides on those. */
+    if ((failed && status != STATUS_CRASH) || (noteworthy && channel->stop_on_failure))
+      channel->count = index + 1;
+  }
+  channel->cursor = index + 1;
+  channel->earlier_inputs++;
+  channel->executed++;
+  channel->phase = PHASE_IDLE;
+}

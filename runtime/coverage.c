@@ -1,0 +1,85 @@
+/* Testing and clearing the counters after each input. */
+#include "runtime.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+/* The counters pass defines these. A build without counters has none of them. */
+extern uint8_t __pyfuzz_counters[] WEAK;
+extern const uint32_t __pyfuzz_counter_count WEAK, __pyfuzz_counter_bytes WEAK;
+
+static uint32_t counter_count, counter_bytes, chunk_count;
+static scan_function *scan;
+static uint8_t *stash;
+static uint32_t *stashed_numbers;
+
+uint32_t pyfuzz_counter_count(void) { return counter_count; }
+
+/* The counters keep their link-time address, so they are valid from the first instruction. */
+void pyfuzz_share_counters(int descriptor) {
+  if (!__pyfuzz_counters) return;
+  counter_count = __pyfuzz_counter_count;
+  counter_bytes = __pyfuzz_counter_bytes;
+  size_t size = round_up((size_t)counter_count * counter_bytes + 1, PAGE_BYTES);
+  chunk_count = round_up((size_t)counter_count * counter_bytes, CHUNK_BYTES) / CHUNK_BYTES;
+  scan = pyfuzz_widest_scan();
+  stash = pyfuzz_map_guarded(size, MAP_PRIVATE, -1);
+  stashed_numbers = pyfuzz_map_guarded(size, MAP_PRIVATE, -1);
+
+  /* ifunc resolvers have already counted. */
+  memcpy(shared_at(pyfuzz_channel->startup_offset), __pyfuzz_counters, size);
+  if (mmap(__pyfuzz_counters, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor,
+           pyfuzz_channel->counters_offset) == MAP_FAILED)
+    pyfuzz_die("cannot share the counters");
+}
+
+static uint32_t count_at(const uint8_t *counters, uint32_t index) {
+  return counter_bytes == 1 ? counters[index] : ((const uint32_t *)counters)[index];
+}
+
+/* An input's map is then the same whether or not it is a worker's first. */
+void pyfuzz_set_startup_counters_aside(void) {
+  uint64_t *counters = (uint64_t *)__pyfuzz_counters;
+  uint64_t *startup = shared_at(pyfuzz_channel->startup_offset);
+  for (size_t word = 0; word < chunk_count * (CHUNK_BYTES / sizeof *counters); word++) {
+    if (!counters[word]) continue;
+    startup[word] |= counters[word];
+    counters[word] = 0;
+  }
+}
+
+static uint8_t bucket(uint8_t count) {
+  static const uint8_t low[] = {LOW_NIBBLE_BUCKETS}, high[] = {HIGH_NIBBLE_BUCKETS};
+  return count >> 4 ? high[count >> 4] : low[count];
+}
+
+static void list_hits(uint32_t chunks, uint8_t *seen) {
+  struct hit *hits = shared_at(pyfuzz_channel->hits_offset);
+  uint32_t end = pyfuzz_channel->hits_end, per_chunk = CHUNK_BYTES / counter_bytes;
+  for (uint32_t chunk = 0; chunk < chunks; chunk++) {
+    uint32_t first = stashed_numbers[chunk] * per_chunk;
+    for (uint32_t id = first; id < first + per_chunk && id < counter_count; id++) {
+      uint32_t count = count_at(stash + chunk * CHUNK_BYTES, id - first);
+      hits[end] = (struct hit){id, count};
+      end += count != 0;
+    }
+  }
+  for (uint32_t hit = pyfuzz_channel->hits_end; seen && hit < end; hit++)
+    seen[hits[hit].id] |= bucket(hits[hit].count);
+  pyfuzz_channel->hits_end = end;
+}
+
+/* Lists the input's hits if they are wanted or novel, and tells whether it did. */
+bool pyfuzz_collect_coverage(uint32_t index, bool completed, bool wanted) {
+  if (UNLIKELY(!counter_count)) return wanted;
+  struct channel *channel = pyfuzz_channel;
+  uint8_t *seen = shared_at(channel->seen_offset);
+  struct summary summary = scan(__pyfuzz_counters, seen, chunk_count, stash, stashed_numbers);
+  channel->paths[index] = summary.path;
+  channel->work[index] = summary.work;
+  channel->novelty[index] = completed ? summary.novelty : 0;
+
+  bool novel = summary.novelty && completed && channel->reporting == REPORT_NOVEL;
+  if (UNLIKELY(novel || wanted)) list_hits(summary.chunks, novel ? seen : NULL);
+  return novel || wanted;
+}

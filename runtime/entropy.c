@@ -1,0 +1,187 @@
+/* Random bytes and the time, as streams that start over for each input, so that findings replay.
+ * The linker sends the target's calls here; the entropy pass does the same for instructions. */
+#include "runtime.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/time.h>
+#include <time.h>
+#include <unistd.h>
+
+#define SECOND 1000000000ll
+#define MICROSECOND 1000ll
+#define START_OF_2025 (1735689600 * SECOND)
+#define TICK (SECOND / 1000) /* Each look at a clock moves it on, so that waiting loops end. */
+#define DEVICE_BYTES (1 << 16)
+
+static struct streams {
+  uint64_t random;
+  int64_t elapsed;
+  struct drand48_data drand48;
+  struct random_data rand;
+  int32_t rand_table[32];
+} current, after_startup;
+
+static struct streams *streams(void) {
+  static uint64_t serving = UINT64_MAX;
+  if (!current.rand.state) {
+    initstate_r(1, (char *)current.rand_table, sizeof current.rand_table, &current.rand);
+    after_startup = current;
+  }
+  const struct channel *channel = pyfuzz_channel;
+  if (channel && channel->phase == PHASE_RUNNING && serving != channel->executed) {
+    if (serving == UINT64_MAX) after_startup = current;
+    serving = channel->executed;
+    current = after_startup;
+  }
+  return &current;
+}
+
+/* SplitMix64. */
+uint64_t __pyfuzz_random(void) {
+  uint64_t value = streams()->random += 0x9E3779B97F4A7C15u;
+  value = (value ^ value >> 30) * 0xBF58476D1CE4E5B9u;
+  value = (value ^ value >> 27) * 0x94D049BB133111EBu;
+  return value ^ value >> 31;
+}
+
+int64_t __pyfuzz_nanoseconds(void) { return streams()->elapsed += TICK; }
+
+static int64_t wall_nanoseconds(void) { return START_OF_2025 + __pyfuzz_nanoseconds(); }
+
+void __wrap_arc4random_buf(void *buffer, size_t size) {
+  for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+    uint64_t value = __pyfuzz_random();
+    memcpy((char *)buffer + at, &value, size - at < sizeof value ? size - at : sizeof value);
+  }
+}
+
+ssize_t __wrap_getrandom(void *buffer, size_t size, unsigned flags) {
+  (void)flags;
+  __wrap_arc4random_buf(buffer, size);
+  return size;
+}
+
+int __wrap_getentropy(void *buffer, size_t size) {
+  __wrap_arc4random_buf(buffer, size);
+  return 0;
+}
+
+uint32_t __wrap_arc4random(void) { return __pyfuzz_random(); }
+uint32_t __wrap_arc4random_uniform(uint32_t bound) { return bound ? __pyfuzz_random() % bound : 0; }
+
+/* These give libc's own sequences, so a program that seeds them sees what it always does. */
+long __wrap_random(void) {
+  int32_t value;
+  random_r(&streams()->rand, &value);
+  return value;
+}
+
+long __wrap_lrand48(void) {
+  long value;
+  lrand48_r(&streams()->drand48, &value);
+  return value;
+}
+
+long __wrap_mrand48(void) {
+  long value;
+  mrand48_r(&streams()->drand48, &value);
+  return value;
+}
+
+double __wrap_drand48(void) {
+  double value;
+  drand48_r(&streams()->drand48, &value);
+  return value;
+}
+
+int __wrap_rand(void) { return __wrap_random(); }
+void __wrap_srandom(unsigned seed) { srandom_r(seed, &streams()->rand); }
+void __wrap_srand(unsigned seed) { __wrap_srandom(seed); }
+void __wrap_srand48(long seed) { srand48_r(seed, &streams()->drand48); }
+
+int __real_open(const char *path, int flags, ...);
+FILE *__real_fopen(const char *path, const char *mode);
+
+static bool is_random_device(const char *path) {
+  return path && (!strcmp(path, "/dev/urandom") || !strcmp(path, "/dev/random"));
+}
+
+/* A file that stands in for the device. It is finite, but far longer than a seed or a key. */
+static int open_random_device(void) {
+  int file = memfd_create("random", 0);
+  char block[PAGE_BYTES];
+  for (off_t at = 0; file >= 0 && at < DEVICE_BYTES; at += sizeof block) {
+    __wrap_arc4random_buf(block, sizeof block);
+    if (pwrite(file, block, sizeof block, at) < 0) break;
+  }
+  return file;
+}
+
+int __wrap_open(const char *path, int flags, ...) {
+  va_list rest;
+  va_start(rest, flags);
+  mode_t mode = flags & (O_CREAT | __O_TMPFILE) ? va_arg(rest, mode_t) : 0;
+  va_end(rest);
+  return is_random_device(path) ? open_random_device() : __real_open(path, flags, mode);
+}
+
+FILE *__wrap_fopen(const char *path, const char *mode) {
+  return is_random_device(path) ? fdopen(open_random_device(), mode) : __real_fopen(path, mode);
+}
+
+int __wrap_open64(const char *path, int flags, ...) __attribute__((alias("__wrap_open")));
+FILE *__wrap_fopen64(const char *path, const char *mode) __attribute__((alias("__wrap_fopen")));
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *result) {
+  bool is_wall = clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE || clock == CLOCK_TAI;
+  int64_t now = is_wall ? wall_nanoseconds() : __pyfuzz_nanoseconds();
+  *result = (struct timespec){now / SECOND, now % SECOND};
+  return 0;
+}
+
+int __wrap_timespec_get(struct timespec *result, int base) {
+  __wrap_clock_gettime(CLOCK_REALTIME, result);
+  return base;
+}
+
+int __wrap_gettimeofday(struct timeval *result, struct timezone *zone) {
+  int64_t now = wall_nanoseconds();
+  if (result) *result = (struct timeval){now / SECOND, now % SECOND / MICROSECOND};
+  if (zone) *zone = (struct timezone){0};
+  return 0;
+}
+
+time_t __wrap_time(time_t *result) {
+  time_t now = wall_nanoseconds() / SECOND;
+  if (result) *result = now;
+  return now;
+}
+
+clock_t __wrap_clock(void) { return __pyfuzz_nanoseconds() / (SECOND / CLOCKS_PER_SEC); }
+
+int __real_nanosleep(const struct timespec *duration, struct timespec *left);
+
+int __wrap_nanosleep(const struct timespec *duration, struct timespec *left) {
+  streams()->elapsed += duration->tv_sec * SECOND + duration->tv_nsec;
+  return __real_nanosleep(duration, left);
+}
+
+int __wrap_usleep(useconds_t microseconds) {
+  int64_t duration = microseconds * MICROSECOND;
+  return __wrap_nanosleep(&(struct timespec){duration / SECOND, duration % SECOND}, NULL);
+}
+
+unsigned __wrap_sleep(unsigned seconds) {
+  struct timespec left;
+  return __wrap_nanosleep(&(struct timespec){seconds, 0}, &left) ? left.tv_sec : 0;
+}
+
+/* libstdc++'s random_device, system_clock and steady_clock. */
+uint32_t __wrap__ZNSt13random_device9_M_getvalEv(void) { return __pyfuzz_random(); }
+int64_t __wrap__ZNSt6chrono3_V212system_clock3nowEv(void) { return wall_nanoseconds(); }
+int64_t __wrap__ZNSt6chrono3_V212steady_clock3nowEv(void) { return __pyfuzz_nanoseconds(); }

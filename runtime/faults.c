@@ -1,0 +1,183 @@
+/* Recording the stack of a crash or a hang, whatever the target does with signals. */
+#include "runtime.h"
+
+#include <link.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <unwind.h>
+
+enum {
+  MAX_FRAMES = 64,
+  SIGNAL_STACK_BYTES = 1 << 18,
+  STACK_PROBE_REACH = 1 << 16,
+  MAX_FRAME_BYTES = 1 << 26,
+  MAX_UNMENDED_FAULTS = 100,
+};
+
+static const int caught[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SAMPLE_SIGNAL};
+static struct sigaction target_actions[NSIG];
+extern void *__libc_stack_end;
+
+int __real_sigaction(int signal, const struct sigaction *action, struct sigaction *old);
+int __real_sigprocmask(int how, const sigset_t *set, sigset_t *old);
+int __real_pthread_sigmask(int how, const sigset_t *set, sigset_t *old);
+
+void pyfuzz_append_text(const char *text) {
+  struct channel *channel = pyfuzz_channel;
+  for (; *text && channel->text_end - channel->text_start < MAX_TEXT_PER_INPUT; text++)
+    channel->text[channel->text_end++] = *text;
+}
+
+struct walk {
+  uintptr_t address;
+  int depth;
+};
+
+static int print_if_in_module(struct dl_phdr_info *module, size_t size, void *state) {
+  (void)size;
+  struct walk *walk = state;
+  uintptr_t offset = walk->address - module->dlpi_addr;
+  for (int index = 0; index < module->dlpi_phnum; index++) {
+    const ElfW(Phdr) *segment = &module->dlpi_phdr[index];
+    if (segment->p_type != PT_LOAD || offset - segment->p_vaddr >= segment->p_memsz) continue;
+    char line[MAX_PATH];
+    snprintf(line, sizeof line, "#%d %s+0x%zx\n", walk->depth++, module->dlpi_name, offset);
+    pyfuzz_append_text(line);
+    return 1;
+  }
+  return 0;
+}
+
+static _Unwind_Reason_Code print_frame(struct _Unwind_Context *frame, void *state) {
+  struct walk *walk = state;
+  int interrupted;
+  uintptr_t address = _Unwind_GetIPInfo(frame, &interrupted);
+  if (!interrupted && !walk->address) return _URC_NO_REASON; /* Still inside the handler. */
+  /* A return address belongs to the line after the call. */
+  walk->address = interrupted ? address : address - 1;
+  dl_iterate_phdr(print_if_in_module, walk);
+  return walk->depth < MAX_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+static void print_event(const char *event, const void *address) {
+  char line[128];
+  snprintf(line, sizeof line, "==pyfuzz== %s at 0x%zx\n", event, (size_t)address);
+  pyfuzz_append_text(line);
+  _Unwind_Backtrace(print_frame, &(struct walk){0});
+}
+
+static bool is_stack_overflow(uintptr_t address, uintptr_t stack_pointer) {
+  return address + STACK_PROBE_REACH - stack_pointer < MAX_FRAME_BYTES &&
+         address < (uintptr_t)__libc_stack_end;
+}
+
+static void record_fault(int signal, const siginfo_t *info, void *context) {
+  static volatile bool unwinding;
+  if (unwinding) _exit(1); /* The stack is smashed. What has been recorded must do. */
+  unwinding = true;
+  pyfuzz_channel->verdict = STATUS_CRASH;
+  pyfuzz_channel->signal = signal;
+  uintptr_t address = info->si_code > 0 ? (uintptr_t)info->si_addr : 0;
+  bool is_segv = signal == SIGSEGV && info->si_code > 0;
+  if (is_segv && address == pyfuzz_program_counter(context)) pyfuzz_undo_call(context);
+  bool overflow = is_segv && is_stack_overflow(address, pyfuzz_stack_pointer(context));
+  print_event(overflow ? "stack-overflow" : "signal", (void *)address);
+  unwinding = false;
+}
+
+/* A collector's handler mends the fault and returns. Any other way on leaves the crash standing. */
+static bool target_mends(int signal, siginfo_t *info, void *context) {
+  static void *last_address;
+  static int repeats;
+  const struct sigaction *action = &target_actions[signal];
+  repeats = info->si_addr == last_address ? repeats + 1 : 0;
+  last_address = info->si_addr;
+  if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN || signal == SIGABRT ||
+      info->si_code <= 0 || repeats > MAX_UNMENDED_FAULTS)
+    return false;
+  action->sa_sigaction(signal, info, context);
+  return true;
+}
+
+static void on_signal(int signal, siginfo_t *info, void *context) {
+  struct channel *channel = pyfuzz_channel;
+  if (!pyfuzz_is_worker) {
+    __real_sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    raise(signal);
+  } else if (signal == SAMPLE_SIGNAL) {
+    print_event("sample", NULL);
+  } else {
+    uint32_t text_end = channel->text_end, verdict = channel->verdict;
+    uintptr_t faulted_at = pyfuzz_program_counter(context);
+    record_fault(signal, info, context);
+    if (faulted_at != pyfuzz_program_counter(context) || !target_mends(signal, info, context))
+      _exit(1);
+    channel->text_end = text_end;
+    channel->verdict = verdict;
+    channel->signal = 0;
+  }
+}
+
+static _Unwind_Reason_Code stop_unwinding(struct _Unwind_Context *frame, void *state) {
+  (void)frame, (void)state;
+  return _URC_END_OF_STACK;
+}
+
+void pyfuzz_catch_faults(void) {
+  _Unwind_Backtrace(stop_unwinding, NULL); /* Sets the unwinder up once for all workers. */
+  stack_t stack = {.ss_sp = pyfuzz_map_guarded(SIGNAL_STACK_BYTES, MAP_PRIVATE, -1),
+                   .ss_size = SIGNAL_STACK_BYTES};
+  sigaltstack(&stack, NULL);
+  struct sigaction action = {.sa_sigaction = on_signal,
+                             .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART};
+  sigaddset(&action.sa_mask, SAMPLE_SIGNAL);
+  for (size_t index = 0; index < sizeof caught / sizeof *caught; index++)
+    __real_sigaction(caught[index], &action, NULL);
+}
+
+static bool is_caught(int signal) {
+  for (size_t index = 0; index < sizeof caught / sizeof *caught; index++)
+    if (caught[index] == signal) return pyfuzz_is_worker;
+  return false;
+}
+
+int __wrap_sigaction(int signal, const struct sigaction *action, struct sigaction *old) {
+  if (!is_caught(signal)) return __real_sigaction(signal, action, old);
+  struct sigaction previous = target_actions[signal];
+  if (action) target_actions[signal] = *action;
+  if (old) *old = previous;
+  return 0;
+}
+
+static sighandler_t set_handler(int signal, sighandler_t handler, int flags) {
+  struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, old;
+  return __wrap_sigaction(signal, &action, &old) ? SIG_ERR : old.sa_handler;
+}
+
+sighandler_t __wrap_signal(int signal, sighandler_t handler) {
+  return set_handler(signal, handler, SA_RESTART);
+}
+
+/* What `signal` means under a strict -std. */
+sighandler_t __wrap___sysv_signal(int signal, sighandler_t handler) {
+  return set_handler(signal, handler, SA_RESETHAND | SA_NODEFER);
+}
+
+static const sigset_t *without_caught(const sigset_t *set, sigset_t *copy) {
+  if (!set || !pyfuzz_is_worker) return set;
+  *copy = *set;
+  for (size_t index = 0; index < sizeof caught / sizeof *caught; index++)
+    sigdelset(copy, caught[index]);
+  return copy;
+}
+
+int __wrap_sigprocmask(int how, const sigset_t *set, sigset_t *old) {
+  return __real_sigprocmask(how, without_caught(set, &(sigset_t){0}), old);
+}
+
+int __wrap_pthread_sigmask(int how, const sigset_t *set, sigset_t *old) {
+  return __real_pthread_sigmask(how, without_caught(set, &(sigset_t){0}), old);
+}

@@ -1,0 +1,47 @@
+/* Where the sanitizers' runtimes meet ours. Builds without them have none of the weak symbols. */
+#include "runtime.h"
+
+void __sanitizer_set_death_callback(void (*callback)(void)) WEAK;
+int __sanitizer_install_malloc_and_free_hooks(void (*on_malloc)(const volatile void *, size_t),
+                                              void (*on_free)(const volatile void *)) WEAK;
+int __lsan_do_recoverable_leak_check(void) WEAK;
+
+static int32_t unfreed;
+
+/* Reports go to the channel, where the target's own output cannot bury or forge them. */
+void __sanitizer_on_print(const char *text) {
+  if (pyfuzz_is_worker) pyfuzz_append_text(text);
+}
+
+static void on_death(void) {
+  if (pyfuzz_is_worker && !pyfuzz_channel->verdict) pyfuzz_channel->verdict = STATUS_CRASH;
+}
+
+static void on_malloc(const volatile void *block, size_t size) {
+  (void)block, (void)size;
+  __atomic_fetch_add(&unfreed, 1, __ATOMIC_RELAXED);
+}
+
+static void on_free(const volatile void *block) {
+  (void)block;
+  __atomic_fetch_sub(&unfreed, 1, __ATOMIC_RELAXED);
+}
+
+void pyfuzz_hook_sanitizers(void) {
+  if (__sanitizer_set_death_callback) __sanitizer_set_death_callback(on_death);
+  if (__lsan_do_recoverable_leak_check)
+    __sanitizer_install_malloc_and_free_hooks(on_malloc, on_free);
+}
+
+/* Counting blocks is nearly free, and tells the engine which inputs are worth a real check. */
+void pyfuzz_account_for_leaks(void) {
+  if (!__lsan_do_recoverable_leak_check || !pyfuzz_is_worker) return;
+  struct channel *channel = pyfuzz_channel;
+  channel->unfreed[channel->cursor] = unfreed;
+  if (channel->check_leaks) __lsan_do_recoverable_leak_check();
+  unfreed = 0;
+}
+
+/* For main(): after the target's own destructors, which run in the reverse of this order. */
+__attribute__((section(".fini_array.00000"), used)) static void (*at_exit)(void) =
+    pyfuzz_account_for_leaks;

@@ -1,0 +1,152 @@
+/* The fork server.
+ *
+ * The engine starts the target with PYFUZZ_CHANNEL naming a descriptor of shared memory, laid out
+ * as in channel.h. The process becomes the server before any of the target's constructors runs,
+ * so that threads which they start exist in the process that needs them.
+ *
+ *  1. The engine writes a batch of inputs, sets `turn` to TARGET_TURN, and waits on that futex.
+ *  2. The server forks a worker, which runs the constructors and then takes inputs at `cursor`:
+ *     one in fork mode, or as many as it survives, batch after batch.
+ *  3. Whoever sees an input end finishes it: the worker if it lives, or else the server. That
+ *     tests and clears the counters, adds a report if the input matters, and advances `cursor`.
+ *  4. When the batch is done, or there is no room for another report, `turn` goes back.
+ *
+ * The engine watches `executed` and the worker's memory. To end an input it sets `verdict` and
+ * kills the worker. All state is in the shared memory, so a target cannot cut the line by closing
+ * descriptors, and either process can take over at any point.
+ *
+ * On SIGTERM, which the engine's death also sends, the server ends its descendants, removes the
+ * scratch directory, and exits. */
+#include "runtime.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+struct channel *pyfuzz_channel;
+bool pyfuzz_is_worker;
+
+enum { GUARD_BYTES = 1 << 20, ORPHANED_SIGNAL = SIGHUP };
+
+_Noreturn void pyfuzz_die(const char *what) {
+  char message[MAX_PATH];
+  snprintf(message, sizeof message, "%s: %m\n", what);
+  if (pyfuzz_channel) pyfuzz_append_text(message);
+  else fputs(message, stderr);
+  _exit(2);
+}
+
+/* Guards keep an overflow of a neighbouring mapping out, and catch reads past this one. */
+void *pyfuzz_map_guarded(size_t size, int flags, int descriptor) {
+  int reserve = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  char *area = mmap(NULL, size + 2 * GUARD_BYTES, PROT_NONE, reserve, -1, 0);
+  if (area == MAP_FAILED) pyfuzz_die("cannot reserve memory");
+  flags |= MAP_FIXED | MAP_NORESERVE | (descriptor < 0 ? MAP_ANONYMOUS : 0);
+  area = mmap(area + GUARD_BYTES, size, PROT_READ | PROT_WRITE, flags, descriptor, 0);
+  if (area == MAP_FAILED) pyfuzz_die("cannot map memory");
+  return area;
+}
+
+static void attach(int descriptor) {
+  struct stat file;
+  if (fstat(descriptor, &file)) pyfuzz_die("PYFUZZ_CHANNEL is not an open descriptor");
+  pyfuzz_channel = pyfuzz_map_guarded(file.st_size, MAP_SHARED, descriptor);
+  pyfuzz_share_counters(descriptor);
+  close(descriptor);
+}
+
+static void set_soft_limit(int resource, rlim_t value) {
+  struct rlimit limit;
+  getrlimit(resource, &limit);
+  limit.rlim_cur = value < limit.rlim_max ? value : limit.rlim_max;
+  setrlimit(resource, &limit);
+}
+
+static void shut_down(int signal) {
+  /* The kernel also reports the end of the engine's thread that started the server. */
+  if (signal == ORPHANED_SIGNAL && getppid() == pyfuzz_channel->engine) return;
+  pyfuzz_end_descendants();
+  pyfuzz_remove_scratch();
+  _exit(0);
+}
+
+static void handle_shutdown_with(void (*handler)(int)) {
+  struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
+  sigaction(SIGTERM, &action, NULL);
+  sigaction(ORPHANED_SIGNAL, &action, NULL);
+}
+
+static void disown_child(void) { pyfuzz_is_worker = false; }
+
+static void become_worker(void) {
+  handle_shutdown_with(SIG_DFL);
+  setpgid(0, 0);
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  pyfuzz_is_worker = true;
+  pyfuzz_channel->worker = getpid();
+}
+
+static void await_worker(pid_t worker) {
+  struct channel *channel = pyfuzz_channel;
+  int status;
+  for (pid_t ended; (ended = wait(&status)) != worker;)
+    if (ended < 0 && errno != EINTR) pyfuzz_die("cannot wait for the worker");
+  channel->worker = 0;
+  pyfuzz_end_descendants();
+
+  if (channel->phase == PHASE_IDLE) return;
+  if (WIFSIGNALED(status) && !channel->verdict) {
+    channel->verdict = STATUS_CRASH;
+    channel->signal = WTERMSIG(status);
+  }
+  if (channel->phase == PHASE_STARTING) channel->verdict = STATUS_NO_START;
+  pyfuzz_finish_input(STATUS_OK);
+}
+
+/* Returns only in a worker. */
+static void serve(void) {
+  struct channel *channel = pyfuzz_channel;
+  for (;;) {
+    while (!pyfuzz_await_input()) pyfuzz_hand_back();
+    pyfuzz_empty_scratch();
+    pyfuzz_write_input_file();
+    channel->earlier_inputs = 0;
+    channel->phase = PHASE_STARTING;
+    pid_t worker = fork();
+    if (worker < 0) pyfuzz_die("cannot fork");
+    if (worker == 0) return become_worker();
+    await_worker(worker);
+  }
+}
+
+static void start(void) {
+  const char *descriptor = getenv("PYFUZZ_CHANNEL");
+  if (!descriptor) return;
+  attach(atoi(descriptor));
+  unsetenv("PYFUZZ_CHANNEL");
+
+  handle_shutdown_with(shut_down);
+  prctl(PR_SET_PDEATHSIG, ORPHANED_SIGNAL);
+  shut_down(ORPHANED_SIGNAL);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  pyfuzz_enter_scratch();
+  dup2(STDOUT_FILENO, STDERR_FILENO); /* Until now, it took the loader's complaints. */
+  /* A limit of 1, unlike 0, also stops core dumps that the system pipes to a handler. */
+  set_soft_limit(RLIMIT_CORE, 1);
+  set_soft_limit(RLIMIT_STACK, pyfuzz_channel->stack_limit);
+  pthread_atfork(NULL, NULL, disown_child);
+  pyfuzz_catch_faults();
+  pyfuzz_hook_sanitizers();
+  serve();
+}
+
+/* The lowest priority, and the runtime is first on the link line. */
+__attribute__((section(".init_array.00000"), used)) static void (*start_entry)(void) = start;

@@ -1,0 +1,63 @@
+/* All that the runtime knows about the processor. */
+#include "runtime.h"
+
+#include <immintrin.h>
+#include <ucontext.h>
+
+/* A byte shuffle looks up within each 16 bytes. */
+#define FOUR_TIMES(list) list, list, list, list
+_Alignas(CHUNK_BYTES) static const uint8_t low_buckets[] = {FOUR_TIMES(LOW_NIBBLE_BUCKETS)};
+_Alignas(CHUNK_BYTES) static const uint8_t high_buckets[] = {FOUR_TIMES(HIGH_NIBBLE_BUCKETS)};
+
+static inline uint64_t mix(uint64_t taken, uint64_t number) {
+  __uint128_t product = (__uint128_t)taken * ((2 * number + 1) * 0x9E3779B97F4A7C15u);
+  return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+#define SCAN scan_avx512
+#define TARGET "avx512bw,popcnt"
+#define VECTOR __m512i
+#define LOOKUP _mm512_shuffle_epi8
+#define MAX _mm512_max_epu8
+#define SUM _mm512_sad_epu8
+#define NONZERO(v) _mm512_test_epi8_mask(v, v)
+#include "scan.h"
+
+#define SCAN scan_avx2
+#define TARGET "avx2,popcnt"
+#define VECTOR __m256i
+#define LOOKUP _mm256_shuffle_epi8
+#define MAX _mm256_max_epu8
+#define SUM _mm256_sad_epu8
+#define NONZERO(v) (uint32_t) ~_mm256_movemask_epi8(_mm256_cmpeq_epi8(v, (VECTOR){0}))
+#include "scan.h"
+
+#define SCAN scan_ssse3
+#define TARGET "ssse3"
+#define VECTOR __m128i
+#define LOOKUP _mm_shuffle_epi8
+#define MAX _mm_max_epu8
+#define SUM _mm_sad_epu8
+#define NONZERO(v) (uint16_t) ~_mm_movemask_epi8(_mm_cmpeq_epi8(v, (VECTOR){0}))
+#include "scan.h"
+
+scan_function *pyfuzz_widest_scan(void) {
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("avx512bw")) return scan_avx512;
+  return __builtin_cpu_supports("avx2") ? scan_avx2 : scan_ssse3;
+}
+
+uintptr_t pyfuzz_stack_pointer(const void *context) {
+  return ((const ucontext_t *)context)->uc_mcontext.gregs[REG_RSP];
+}
+
+uintptr_t pyfuzz_program_counter(const void *context) {
+  return ((const ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+}
+
+/* After a call to a wild address, steps back into the caller, from where a stack can be read. */
+void pyfuzz_undo_call(void *context) {
+  greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+  registers[REG_RIP] = *(greg_t *)registers[REG_RSP] - 1;
+  registers[REG_RSP] += sizeof(greg_t);
+}
