@@ -23,6 +23,11 @@ _CALL_OPCODES = frozenset({"call", "invoke", "callbr"})
 _PINNED_OPCODES = frozenset({"phi", "landingpad"})
 
 
+def _debug_id(text: str) -> int | None:
+    match = _DEBUG.search(text, text.rfind('"') + 1)  # Attachments follow all strings.
+    return int(match[1]) if match else None
+
+
 class Operand(NamedTuple):
     type: str
     value: str
@@ -69,8 +74,7 @@ class Instruction:
     @property
     def debug_id(self) -> int | None:
         """The metadata node that holds this instruction's source position."""
-        match = _DEBUG.match(self.text, max(self.text.rfind("!dbg !"), 0))
-        return int(match[1]) if match else None
+        return _debug_id(self.text)
 
     @property
     def operands(self) -> list[str]:
@@ -171,8 +175,7 @@ class Function:
 
     @property
     def debug_id(self) -> int | None:
-        match = _DEBUG.search(self.header)
-        return int(match[1]) if match else None
+        return _debug_id(self.header)
 
     def instructions(self) -> Iterator[Instruction]:
         for block in self.blocks:

@@ -57,7 +57,7 @@ struct channel {
   /* Set once by the engine. Offsets count from the start of this structure. */
   uint32_t mode;
   int32_t engine;
-  uint32_t input_on_stdin;
+  uint32_t input_on_stdin, output_is_kept;
   uint32_t hits_capacity;
   uint64_t memory_limit, stack_limit;
   uint64_t counters_offset; /* The bitmap: the counters of the input in progress. */

@@ -91,9 +91,11 @@ static void record_fault(int signal, const siginfo_t *info, void *context) {
 /* A collector's handler mends the fault and returns. Any other way on leaves the crash standing. */
 static bool target_mends(int signal, siginfo_t *info, void *context) {
   static void *last_address;
+  static uint64_t last_input;
   static int repeats;
   const struct sigaction *action = &target_actions[signal];
-  repeats = info->si_addr == last_address ? repeats + 1 : 0;
+  repeats = info->si_addr == last_address && pyfuzz_channel->executed == last_input ? repeats + 1 : 0;
+  last_input = pyfuzz_channel->executed;
   last_address = info->si_addr;
   if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN || signal == SIGABRT ||
       info->si_code <= 0 || repeats > MAX_UNMENDED_FAULTS)

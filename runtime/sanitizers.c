@@ -1,6 +1,9 @@
 /* Where the sanitizers' runtimes meet ours. Builds without them have none of the weak symbols. */
 #include "runtime.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 void __sanitizer_set_death_callback(void (*callback)(void)) WEAK;
 int __sanitizer_install_malloc_and_free_hooks(void (*on_malloc)(const volatile void *, size_t),
                                               void (*on_free)(const volatile void *)) WEAK;
@@ -14,7 +17,9 @@ void __sanitizer_on_print(const char *text) {
 }
 
 static void on_death(void) {
-  if (pyfuzz_is_worker && !pyfuzz_channel->verdict) pyfuzz_channel->verdict = STATUS_CRASH;
+  if (!pyfuzz_is_worker) return;
+  if (!pyfuzz_channel->verdict) pyfuzz_channel->verdict = STATUS_CRASH;
+  syscall(SYS_exit_group, 1); /* TSan's own way out can wait for the other threads. */
 }
 
 static void on_malloc(const volatile void *block, size_t size) {

@@ -139,6 +139,8 @@ static void start(void) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   pyfuzz_enter_scratch();
   dup2(STDOUT_FILENO, STDERR_FILENO); /* Until now, it took the loader's complaints. */
+  /* What is printed just before a crash would stay in the buffer. */
+  if (pyfuzz_channel->output_is_kept) setvbuf(stdout, NULL, _IONBF, 0);
   /* A limit of 1, unlike 0, also stops core dumps that the system pipes to a handler. */
   set_soft_limit(RLIMIT_CORE, 1);
   set_soft_limit(RLIMIT_STACK, pyfuzz_channel->stack_limit);

@@ -1,6 +1,7 @@
 """The entry point: run a command, and turn its result or its failure into output."""
 
 import errno
+import gc
 import importlib
 import json
 import os
@@ -14,6 +15,8 @@ from pyfuzz.errors import PyfuzzError
 
 CLEAN, FINDINGS, ERROR = 0, 1, 2
 _INTERRUPTED = 128 + signal.SIGINT
+_YOUNG_OBJECTS = 200_000
+"""Between garbage collections. At Python's default, they take a third of numba's import."""
 
 
 class Result(NamedTuple):
@@ -24,10 +27,17 @@ class Result(NamedTuple):
 
 
 def main() -> NoReturn:
-    options = parse(sys.argv[1:] or ["--help"])
-    # Only whole arrays of small integers are used, so numpy's BLAS needs no threads.
+    # Nothing here multiplies matrices, and starting BLAS's threads takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(_YOUNG_OBJECTS)
+    status = execute(sys.argv[1:] or ["--help"])
+    gc.freeze()  # Spares the interpreter a last walk over all of numba's objects.
+    sys.exit(status)
+
+
+def execute(words: list[str]) -> int:
+    options = parse(words)
     from pyfuzz.cli.terminal import Terminal
 
     terminal = Terminal(quiet_output=options.json, verbose=options.verbose)
@@ -49,7 +59,7 @@ def main() -> NoReturn:
         terminal.error(result.data["error"])
     if options.json:
         terminal.write_out(json.dumps(result.data))
-    sys.exit(result.status)
+    return result.status
 
 
 def _explain(error: OSError) -> str:

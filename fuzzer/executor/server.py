@@ -53,6 +53,7 @@ class Server:
         channel.configure(
             engine=os.getpid(),
             input_on_stdin=not any(INPUT_PLACEHOLDER in each for each in options.arguments),
+            output_is_kept=keep_output,
             memory_limit=options.memory_mb << 20,
             stack_limit=executable.stack_bytes,
             scratch=bytes(self.scratch),

@@ -1,0 +1,51 @@
+"""Each mutator must reach the outputs listed for it, and stay inside its buffer."""
+
+import numpy as np
+import pytest
+
+from pyfuzz.search.havoc import Batch, Material, Mutator, fill_batch, mutator_deck
+from pyfuzz.search.pool import Pool
+from pyfuzz.search.rng import seeded
+
+COUNT = 4000
+
+
+def mutants(deck, parent, limit, seed=0):
+    corpus, tokens = Pool([parent, b"uvwxyz"]), Pool([b"KEY"])
+    material = Material(corpus.strings, tokens.strings, np.array(deck, np.uint8))
+    batch = Batch(np.zeros(COUNT * limit + 9, np.uint8), *np.zeros((2, COUNT), np.uint32))
+    assert fill_batch(seeded(seed), material, np.zeros(COUNT, np.int64), limit, batch) == COUNT
+    assert not batch.data[batch.offsets[-1] + limit :].any()
+    spans = zip(batch.offsets, batch.sizes, strict=True)
+    return [batch.data[start : start + size].tobytes() for start, size in spans]
+
+
+@pytest.mark.parametrize(
+    ("mutator", "parent", "wanted"),
+    [
+        (Mutator.FLIP_BIT, b"\0\0", [b"\x80\0", b"\0\x01"]),
+        (Mutator.SET_RANDOM_BYTE, b"a", [b"\0", b"\xff", b"q"]),
+        (Mutator.SET_INTERESTING, b"ab", [b"\xff\x7f", b"\x7f\xff", b"a\x80"]),
+        (Mutator.ADD_SMALL, b"\xff\0", [b"\0\x01", b"\xfe\xff", b"\xff\x23"]),
+        (Mutator.DELETE_BLOCK, b"abcd", [b"", b"ad", b"bcd", b"abc"]),
+        (Mutator.COPY_BLOCK, b"abcd", [b"abab", b"bcdd"]),
+        (Mutator.CLONE_BLOCK, b"abc", [b"abcabc", b"aabcbc", b"cabc"]),
+        (Mutator.INSERT_BYTE, b"", [b"\0", b"\xff"]),
+        (Mutator.INSERT_RUN, b"ab", [b"aaaab", b"abbbb"]),
+        (Mutator.PUT_TOKEN, b"abcd", [b"KEYabcd", b"aKEY", b"abcdKEY"]),
+        (Mutator.BORROW_BLOCK, b"ab", [b"avwb", b"zb"]),
+        (Mutator.SPLICE, b"abcd", [b"abwxyz", b"az"]),
+        (Mutator.CHANGE_NUMBER, b"n=98;", [b"n=100;", b"n=65535;", b"n=0;"]),
+    ],
+)
+def test_a_mutator_reaches(mutator, parent, wanted):
+    assert set(wanted) <= set(mutants([mutator], parent, limit=16))
+
+
+@pytest.mark.parametrize("limit", [1, 2, 7, 64])
+@pytest.mark.parametrize("parent", [b"", b"1", b"9" * 30])
+def test_mutants_keep_to_the_limit_and_follow_the_seed(parent, limit):
+    deck = mutator_deck(has_tokens=True)
+    made = mutants(deck, parent, limit)
+    assert max(map(len, made)) == limit
+    assert made == mutants(deck, parent, limit) != mutants(deck, parent, limit, seed=1)
