@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from benchmarks import suites
 from benchmarks.fuzzers import FUZZERS
 from benchmarks.fuzzers.interface import Settings
-from benchmarks.recipes import RECIPES, prepare
+from benchmarks.recipes import HARNESSES, RECIPES, prepare
 from benchmarks.tools import BenchmarkError
 
 _DEFAULT_SUITE = "speed"
@@ -53,6 +53,9 @@ def _parser() -> argparse.ArgumentParser:
     startup = commands.add_parser("startup", help="time to the first execution, and to build")
     startup.set_defaults(action=lambda _options: suites.run_startup())
 
+    tmin = commands.add_parser("tmin", help="minimizing a crash, beside afl-tmin")
+    tmin.set_defaults(action=lambda _options: suites.run_tmin())
+
     sources = commands.add_parser("sources", help="print a target's compiler arguments")
     sources.set_defaults(action=_print_sources)
     sources.add_argument("target", choices=RECIPES)
@@ -66,7 +69,7 @@ def _add_speed_options(parser: argparse.ArgumentParser) -> None:
         "--time", type=_at_least(2), default=20, metavar="SECONDS", help="for each run"
     )
     parser.add_argument("--seed", type=_at_least(1), default=1, metavar="N", help="random seed")
-    for flag, known in (("--targets", list(RECIPES)), ("--fuzzers", list(FUZZERS))):
+    for flag, known in (("--targets", list(HARNESSES)), ("--fuzzers", list(FUZZERS))):
         parser.add_argument(
             flag,
             type=_names_from(known),

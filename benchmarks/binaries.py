@@ -29,7 +29,7 @@ def build_binary(
         repr(env),
         clang_version(compiler),
         str(compiler.stat().st_mtime_ns),
-        target.harness.read_text(),
+        *(source.read_text() for source in target.own_sources),
     )
     directory = CACHE / "binaries" / f"{target.name}-{label}-{key}"
     return cached_directory(directory, compile_into) / target.name

@@ -10,7 +10,7 @@ from benchmarks.cache import CACHE, cached_directory, digest
 from benchmarks.debian import source_tree, source_version
 from benchmarks.tools import announce, require, run
 
-_HARNESSES = Path(__file__).resolve().parent / "targets"
+_TARGETS = Path(__file__).resolve().parent / "targets"
 
 EMPTY_TARGET = "null"
 
@@ -21,20 +21,24 @@ class Recipe:
     # Takes an empty directory and the packages' trees; leaves there the C files and headers.
     gather: Callable[..., None]
     defines: tuple[str, ...] = ()
+    has_main: bool = False
+    program_arguments: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Target:
     name: str
-    harness: Path
+    own_sources: tuple[Path, ...]
     seeds: Path
     library: Path
     defines: tuple[str, ...]
+    has_main: bool
+    program_arguments: tuple[str, ...]
 
     @property
     def arguments(self) -> list[str]:
         """Sources and flags, as every compiler and pyfuzz take them."""
-        sources = [self.harness, *sorted(self.library.glob("*.c"))]
+        sources = [*self.own_sources, *sorted(self.library.glob("*.c"))]
         defines = [f"-D{define}" for define in self.defines]
         return [
             *map(str, sources),
@@ -107,7 +111,7 @@ def _gather_sqlite(library: Path, sqlite: Path) -> None:
     shutil.rmtree(build)
 
 
-RECIPES = {
+HARNESSES = {
     EMPTY_TARGET: Recipe((), _gather_nothing),
     "cjson": Recipe(("cjson",), _gather_cjson),
     "expat": Recipe(("expat",), _gather_expat),
@@ -119,6 +123,11 @@ RECIPES = {
         ("sqlite3",), _gather_sqlite, ("SQLITE_THREADSAFE=0", "SQLITE_OMIT_LOAD_EXTENSION")
     ),
 }
+CRASHERS = {
+    "crash-harness": Recipe((), _gather_nothing),
+    "overflow-main": Recipe((), _gather_nothing, has_main=True),
+}
+RECIPES = HARNESSES | CRASHERS
 
 
 def library_versions(name: str) -> dict[str, str]:
@@ -135,5 +144,13 @@ def prepare(name: str) -> Target:
 
     key = digest(inspect.getsource(recipe.gather), *library_versions(name).values())
     library = cached_directory(CACHE / "libraries" / f"{name}-{key}", gather)
-    home = _HARNESSES / name
-    return Target(name, home / "harness.c", home / "seeds", library, recipe.defines)
+    home = _TARGETS / name
+    return Target(
+        name=name,
+        own_sources=tuple(sorted([*home.glob("*.c"), *home.glob("*.cpp")])),
+        seeds=home / "seeds",
+        library=library,
+        defines=recipe.defines,
+        has_main=recipe.has_main,
+        program_arguments=recipe.program_arguments,
+    )

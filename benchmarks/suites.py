@@ -3,15 +3,17 @@
 import json
 import os
 import platform
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from rich.console import Console
+from rich.table import Table
 
-from benchmarks import judge, speed, startup, tables
+from benchmarks import judge, speed, startup, tables, tmin
 from benchmarks.cache import new_results_directory
 from benchmarks.comparison import mean_over_libraries, speed_ratios
+from benchmarks.fuzzers.aflplusplus import AflPlusPlus
 from benchmarks.fuzzers.interface import Fuzzer, Settings
 from benchmarks.fuzzers.pyfuzz import Pyfuzz
 from benchmarks.recipes import library_versions, prepare
@@ -21,10 +23,8 @@ _RESULTS_FILE = "results.json"
 
 
 def run_speed(target_names: Sequence[str], fuzzers: Sequence[Fuzzer], settings: Settings) -> None:
-    versions = {fuzzer.name: fuzzer.version() for fuzzer in fuzzers} | {"judge": judge.version()}
+    versions = _versions(fuzzers, target_names) | {"judge": judge.version()}
     targets = [prepare(name) for name in target_names]
-    for name in target_names:
-        versions |= library_versions(name)
 
     directory = new_results_directory("speed")
     trials: list[speed.Trial] = []
@@ -43,25 +43,21 @@ def run_speed(target_names: Sequence[str], fuzzers: Sequence[Fuzzer], settings: 
             geometric_mean=mean,
         )
 
-    console = Console()
-    console.print(tables.trials_table(trials, settings), "")
+    _show(tables.trials_table(trials, settings))
     if ratios:
-        console.print(tables.ratios_table(ratios, mean))
-    console.print(tables.versions_table(versions))
-    announce(f"Results: {directory / _RESULTS_FILE}")
+        _show(tables.ratios_table(ratios, mean))
+    _finish(directory, versions)
 
 
 def run_startup() -> None:
     clang, clang_version = startup.clang_of_pyfuzz()
     versions = {Pyfuzz.name: Pyfuzz().version(), "clang": clang_version}
     directory = new_results_directory("startup")
-    console = Console()
 
     waits = list(startup.measure_waits(directory))
-    console.print(tables.waits_table(waits), "")
+    _show(tables.waits_table(waits))
     cold_build = startup.measure_cold_build(clang)
-    console.print(tables.cold_build_table(cold_build), "")
-    console.print(tables.versions_table(versions))
+    _show(tables.cold_build_table(cold_build))
 
     _save(
         directory,
@@ -69,6 +65,31 @@ def run_startup() -> None:
         waits=[asdict(wait) for wait in waits],
         cold_build=asdict(cold_build),
     )
+    _finish(directory, versions)
+
+
+def run_tmin() -> None:
+    versions = _versions([Pyfuzz(), AflPlusPlus()], [])
+    directory = new_results_directory("tmin")
+    comparisons = list(tmin.compare_all(directory))
+    _save(directory, versions=versions, comparisons=[asdict(each) for each in comparisons])
+    _show(tables.tmin_table(comparisons))
+    _finish(directory, versions)
+
+
+def _versions(fuzzers: Sequence[Fuzzer], target_names: Sequence[str]) -> dict[str, str]:
+    versions = {fuzzer.name: fuzzer.version() for fuzzer in fuzzers}
+    for name in target_names:
+        versions |= library_versions(name)
+    return versions
+
+
+def _show(table: Table) -> None:
+    Console().print(table, "")
+
+
+def _finish(directory: Path, versions: Mapping[str, str]) -> None:
+    _show(tables.versions_table(versions))
     announce(f"Results: {directory / _RESULTS_FILE}")
 
 

@@ -6,6 +6,7 @@ from itertools import groupby
 from rich import box
 from rich.table import Column, Table
 
+from benchmarks import tmin
 from benchmarks.comparison import Ratio
 from benchmarks.fuzzers.interface import Settings
 from benchmarks.speed import Trial
@@ -91,6 +92,28 @@ def cold_build_table(build: ColdBuild) -> Table:
         )
     interval = f"{MEMORY_SAMPLE_SECONDS * 1000:.0f} ms"
     table.caption = f"Memory: resident, summed over the process tree every {interval}."
+    return table
+
+
+def tmin_table(comparisons: Sequence[tmin.Comparison]) -> Table:
+    table = _table(
+        f"Minimizing a crash of {tmin.INPUT_BYTES:,} bytes, median of {tmin.REPEATS}",
+        labels=("target", "tool"),
+        figures=("time", "speed-up", "bytes", "needed", "crashes"),
+    )
+    for comparison in comparisons:
+        for tool, cut in (("pyfuzz", comparison.pyfuzz), ("afl-tmin", comparison.afl_tmin)):
+            table.add_row(
+                comparison.target,
+                tool,
+                f"{cut.seconds:.2f} s",
+                f"{comparison.afl_tmin.seconds / cut.seconds:.2f}",
+                f"{cut.bytes_out:,}",
+                f"{comparison.bytes_needed}",
+                "yes" if cut.still_crashes else "NO",
+            )
+        table.add_section()
+    table.caption = "Crashes: the result, run on AFL++'s build."
     return table
 
 

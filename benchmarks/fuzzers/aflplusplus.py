@@ -55,17 +55,27 @@ class AflPlusPlus:
         if sanitize:
             sanitizers = {"AFL_USE_ASAN": "1", "AFL_USE_UBSAN": "1"}
             return _compile(target, f"{self.name}-sanitized", sanitizers)
-        return _compile(target, self.name, {})
+        return plain_binary(target)
 
     def _cmplog_binary(self, target: Target) -> Path:
         """Only logs operands, so it needs no sanitizers."""
         return _compile(target, f"{self.name}-cmplog", {"AFL_LLVM_CMPLOG": "1"})
 
 
+def plain_binary(target: Target) -> Path:
+    return _compile(target, AflPlusPlus.name, {})
+
+
+def asan_binary(target: Target) -> Path:
+    return _compile(target, f"{AflPlusPlus.name}-asan", {"AFL_USE_ASAN": "1"})
+
+
 def _compile(target: Target, label: str, env: dict[str, str]) -> Path:
+    is_cpp = any(source.suffix == ".cpp" for source in target.own_sources)
+    compiler = require("afl-clang-lto++" if is_cpp else "afl-clang-lto", "afl++")
     # The wrapper answers -fsanitize=fuzzer by linking its persistent driver.
-    compiler = require("afl-clang-lto", "afl++")
-    return build_binary(target, label, compiler, ["-O2", "-fsanitize=fuzzer"], env)
+    driver = [] if target.has_main else ["-fsanitize=fuzzer"]
+    return build_binary(target, label, compiler, ["-O2", *driver], env)
 
 
 def _read_stats(path: Path) -> dict[str, str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.fuzzers.interface import Campaign, Settings
 from benchmarks.pinning import run_pinned
 from benchmarks.recipes import Target
-from benchmarks.tools import BenchmarkError, announce, run
+from benchmarks.tools import BenchmarkError, Command, announce, run
 
 RUN_STATUSES = (0, 1)  # 1 means findings, which is no failure.
 
@@ -19,6 +19,11 @@ def executable() -> Path:
     if not path.exists():
         raise BenchmarkError(f"{path} is missing. Run: {sys.executable} -m pip install -e .")
     return path
+
+
+def command(name: str, target: Target, *options: str | Path) -> Command:
+    """The subcommand `name` on the sources of `target`."""
+    return [executable(), name, *target.arguments, *options]
 
 
 def run_command(arguments: Sequence[str], output: Path, *, sanitize: bool) -> list[str]:
