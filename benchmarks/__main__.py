@@ -1,14 +1,16 @@
 """The command line."""
 
 import argparse
-import os
 import shlex
 import sys
 from collections.abc import Callable, Collection, Sequence
 
 from benchmarks import suites
+from benchmarks.cmin import SCALING_TARGET
+from benchmarks.corpora import CAMPAIGN_FILES, CAMPAIGN_TARGETS
 from benchmarks.fuzzers import FUZZERS
 from benchmarks.fuzzers.interface import Settings
+from benchmarks.pinning import usable_cores
 from benchmarks.recipes import HARNESSES, RECIPES, prepare
 from benchmarks.tools import BenchmarkError
 
@@ -29,61 +31,90 @@ def main(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _run_speed(options: argparse.Namespace) -> None:
-    settings = Settings(options.time, options.core, options.seed, options.sanitize)
-    suites.run_speed(options.targets, [FUZZERS[name] for name in options.fuzzers], settings)
-
-
-def _print_sources(options: argparse.Namespace) -> None:
-    print(shlex.join(prepare(options.target).arguments))
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Measure pyfuzz.")
     commands = parser.add_subparsers(required=True, metavar="SUITE")
-
-    speed = commands.add_parser(
-        "speed",
-        help="executions a second and coverage, beside libFuzzer and AFL++ (the default)",
-        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
-    )
-    speed.set_defaults(action=_run_speed)
-    _add_speed_options(speed)
-
-    startup = commands.add_parser("startup", help="time to the first execution, and to build")
-    startup.set_defaults(action=lambda _options: suites.run_startup())
-
-    tmin = commands.add_parser("tmin", help="minimizing a crash, beside afl-tmin")
-    tmin.set_defaults(action=lambda _options: suites.run_tmin())
-
-    sources = commands.add_parser("sources", help="print a target's compiler arguments")
-    sources.set_defaults(action=_print_sources)
-    sources.add_argument("target", choices=RECIPES)
+    for name, define, summary in (
+        ("speed", _define_speed, "executions a second and coverage, beside the peers (default)"),
+        ("startup", _define_startup, "time to the first execution, and to build"),
+        ("tmin", _define_tmin, "minimizing a crash, beside afl-tmin"),
+        ("cmin", _define_cmin, "minimizing corpora, beside afl-cmin and libFuzzer's merge"),
+        ("sources", _define_sources, "print a target's compiler arguments"),
+    ):
+        formatter = argparse.ArgumentDefaultsHelpFormatter
+        define(commands.add_parser(name, help=summary, formatter_class=formatter))
     return parser
 
 
-def _add_speed_options(parser: argparse.ArgumentParser) -> None:
-    cores = sorted(os.sched_getaffinity(0))
-    # libFuzzer cannot stop after one second, and takes seed 0 to mean a random seed.
-    parser.add_argument(
-        "--time", type=_at_least(2), default=20, metavar="SECONDS", help="for each run"
-    )
-    parser.add_argument("--seed", type=_at_least(1), default=1, metavar="N", help="random seed")
-    for flag, known in (("--targets", list(HARNESSES)), ("--fuzzers", list(FUZZERS))):
-        parser.add_argument(
-            flag,
-            type=_names_from(known),
-            default=",".join(known),
-            metavar="A,B",
-            help="any of these",
-        )
-    parser.add_argument(
-        "--core", type=int, choices=cores, default=cores[-1], metavar="N", help="core to fuzz on"
-    )
+def _define_speed(parser: argparse.ArgumentParser) -> None:
+    def run(options: argparse.Namespace) -> None:
+        settings = Settings(options.time, options.core, options.seed, options.sanitize)
+        suites.run_speed(options.targets, [FUZZERS[name] for name in options.fuzzers], settings)
+
+    parser.set_defaults(action=run)
+    _add_pinned_run_options(parser)
+    _add_selection(parser, "--targets", HARNESSES)
+    _add_selection(parser, "--fuzzers", FUZZERS)
     parser.add_argument(
         "--sanitize",
         action="store_true",
         help="ASan and UBSan for the peers, and its default sanitizers for pyfuzz",
+    )
+
+
+def _define_startup(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(action=lambda _options: suites.run_startup())
+
+
+def _define_tmin(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(action=lambda _options: suites.run_tmin())
+
+
+def _define_cmin(parser: argparse.ArgumentParser) -> None:
+    def run(options: argparse.Namespace) -> None:
+        suites.run_cmin(options.targets, [FUZZERS[name] for name in options.fuzzers], options.files)
+
+    parser.set_defaults(action=run)
+    _add_selection(parser, "--targets", (*CAMPAIGN_TARGETS, SCALING_TARGET))
+    _add_selection(parser, "--fuzzers", FUZZERS)
+    _add_corpus_size(parser)
+
+
+def _define_sources(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(action=lambda options: print(shlex.join(prepare(options.target).arguments)))
+    parser.add_argument("target", choices=RECIPES)
+
+
+def _add_pinned_run_options(parser: argparse.ArgumentParser) -> None:
+    cores = usable_cores()
+    _add_time(parser, default=20)
+    # libFuzzer takes seed 0 to mean a random seed.
+    parser.add_argument("--seed", type=_at_least(1), default=1, metavar="N", help="random seed")
+    parser.add_argument(
+        "--core", type=int, choices=cores, default=cores[-1], metavar="N", help="core to fuzz on"
+    )
+
+
+def _add_time(parser: argparse.ArgumentParser, default: int) -> None:
+    # libFuzzer cannot stop after one second.
+    parser.add_argument(
+        "--time", type=_at_least(2), default=default, metavar="SECONDS", help="for each run"
+    )
+
+
+def _add_selection(parser: argparse.ArgumentParser, flag: str, known: Collection[str]) -> None:
+    parser.add_argument(
+        flag, type=_names_from(known), default=",".join(known), metavar="A,B", help="any of these"
+    )
+
+
+def _add_corpus_size(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--files",
+        type=_at_least(1),
+        default=CAMPAIGN_FILES,
+        metavar="N",
+        help="the least number of files in a campaign corpus",
     )
 
 

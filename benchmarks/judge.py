@@ -2,10 +2,12 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks import lcov
 from benchmarks.binaries import build_binary
 from benchmarks.cache import CACHE, cached_directory, digest
 from benchmarks.clang import clang_version, find_clang
@@ -48,23 +50,56 @@ def build(target: Target) -> Path:
     return build_binary(target, "llvm-cov", find_clang().path, flags)
 
 
-def measure(target: Target, inputs: Sequence[Path]) -> Coverage:
-    """Replay `inputs`, each in a fresh process, and count what they cover together."""
-    clang, binary = find_clang(), build(target)
+class Tally:
+    """The coverage of a growing set of inputs. Each runs once, in a fresh process."""
+
+    def __init__(self, target: Target, scratch: Path) -> None:
+        self._binary = build(target)
+        self._scratch = scratch
+        self._profile = scratch / "merged.profdata"
+        self._inputs_failed = 0
+        self._replay([])  # llvm-cov needs a profile even for no inputs.
+
+    def add(self, inputs: Sequence[Path]) -> None:
+        for start in range(0, len(inputs), _INPUTS_PER_COMMAND):
+            self._replay(inputs[start : start + _INPUTS_PER_COMMAND])
+
+    def coverage(self) -> Coverage:
+        branches = json.loads(self._export("-summary-only"))["data"][0]["totals"]["branches"]
+        return Coverage(branches["covered"], branches["count"], self._inputs_failed)
+
+    def lines(self) -> dict[lcov.Line, bool]:
+        return lcov.parse(self._export("-format=lcov"))
+
+    def _replay(self, inputs: Sequence[Path]) -> None:
+        raw = self._scratch / "batch.profraw"
+        env = {"LLVM_PROFILE_FILE": str(raw.with_stem(f"{raw.stem}%c"))}
+        self._inputs_failed += int(run([self._binary, *inputs], cwd=self._scratch, env=env))
+        earlier = [self._profile] if self._profile.exists() else []
+        run([find_clang().llvm_tool("llvm-profdata"), "merge", "-o", self._profile, raw, *earlier])
+        raw.unlink()
+
+    def _export(self, option: str) -> str:
+        llvm_cov = find_clang().llvm_tool("llvm-cov")
+        return run([llvm_cov, "export", option, f"-instr-profile={self._profile}", self._binary])
+
+
+@contextmanager
+def tally_of(target: Target, inputs: Sequence[Path]) -> Iterator[Tally]:
     with tempfile.TemporaryDirectory() as scratch:
-        raw, indexed = Path(scratch) / "raw", Path(scratch) / "merged.profdata"
-        raw.mkdir()
-        failed = 0
-        # With no inputs it still runs once, as llvm-cov needs a profile.
-        for start in range(0, max(len(inputs), 1), _INPUTS_PER_COMMAND):
-            batch = inputs[start : start + _INPUTS_PER_COMMAND]
-            env = {"LLVM_PROFILE_FILE": str(raw / f"{start}%c.profraw")}
-            failed += int(run([binary, *batch], cwd=Path(scratch), env=env))
-        run([clang.llvm_tool("llvm-profdata"), "merge", "-o", indexed, *raw.iterdir()])
-        llvm_cov = clang.llvm_tool("llvm-cov")
-        report = run([llvm_cov, "export", "-summary-only", f"-instr-profile={indexed}", binary])
-    branches = json.loads(report)["data"][0]["totals"]["branches"]
-    return Coverage(branches["covered"], branches["count"], failed)
+        tally = Tally(target, Path(scratch))
+        tally.add(inputs)
+        yield tally
+
+
+def measure(target: Target, inputs: Sequence[Path]) -> Coverage:
+    with tally_of(target, inputs) as tally:
+        return tally.coverage()
+
+
+def measure_lines(target: Target, inputs: Sequence[Path]) -> dict[lcov.Line, bool]:
+    with tally_of(target, inputs) as tally:
+        return tally.lines()
 
 
 def _replay_object() -> Path:

@@ -46,3 +46,7 @@ def run_pinned(
     if status not in statuses:
         raise failure(pinned, status, transcript.stdout + transcript.stderr)
     return transcript
+
+
+def usable_cores() -> list[int]:
+    return sorted(os.sched_getaffinity(0))

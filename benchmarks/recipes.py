@@ -48,6 +48,14 @@ class Target:
             "-lm",
         ]
 
+    @property
+    def fingerprint(self) -> str:
+        """Changes with the code or the seeds. The library's directory is named for its contents."""
+        files = (*self.own_sources, *sorted(self.seeds.iterdir()))
+        return digest(
+            self.library.name, *self.defines, *(file.read_bytes().hex() for file in files)
+        )
+
 
 def _copy(source: Path, patterns: str, destination: Path) -> None:
     destination.mkdir(exist_ok=True)

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from benchmarks import judge
 from benchmarks.fuzzers.interface import Fuzzer, Settings
+from benchmarks.inputs import inputs_in
 from benchmarks.recipes import Target
 from benchmarks.tools import announce
 
@@ -46,7 +47,7 @@ def _run_trial(target: Target, fuzzer: Fuzzer, settings: Settings, directory: Pa
     directory.mkdir(parents=True)
     started_at = time.time()
     campaign = fuzzer.fuzz(target, settings, directory)
-    inputs = _inputs_in(campaign.corpus)
+    inputs = inputs_in(campaign.corpus)
     return Trial(
         target=target.name,
         fuzzer=fuzzer.name,
@@ -59,9 +60,3 @@ def _run_trial(target: Target, fuzzer: Fuzzer, settings: Settings, directory: Pa
         corpus_mean_length=fmean(path.stat().st_size for path in inputs) if inputs else 0.0,
         coverage=judge.measure(target, inputs),
     )
-
-
-def _inputs_in(corpus: Path) -> list[Path]:
-    """Hidden entries are a fuzzer's bookkeeping."""
-    files = (path for path in corpus.iterdir() if path.is_file())
-    return sorted(path for path in files if not path.name.startswith("."))

@@ -10,7 +10,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import judge, speed, startup, tables, tmin
+from benchmarks import cmin, judge, speed, startup, tables, tmin
 from benchmarks.cache import new_results_directory
 from benchmarks.comparison import mean_over_libraries, speed_ratios
 from benchmarks.fuzzers.aflplusplus import AflPlusPlus
@@ -74,6 +74,31 @@ def run_tmin() -> None:
     comparisons = list(tmin.compare_all(directory))
     _save(directory, versions=versions, comparisons=[asdict(each) for each in comparisons])
     _show(tables.tmin_table(comparisons))
+    _finish(directory, versions)
+
+
+def run_cmin(target_names: Sequence[str], fuzzers: Sequence[Fuzzer], min_files: int) -> None:
+    versions = _versions(fuzzers, target_names) | {"judge": judge.version()}
+    chosen = {fuzzer.name for fuzzer in fuzzers}
+    minimizers = [minimizer for minimizer in cmin.MINIMIZERS if minimizer.fuzzer in chosen]
+    directory = new_results_directory("cmin")
+    reductions: list[cmin.Reduction] = []
+    scaling: list[cmin.ScalingStep] = []
+    for target in map(prepare, target_names):
+        if target.name != cmin.SCALING_TARGET:
+            reductions += cmin.compare(target, minimizers, min_files, directory)
+        elif Pyfuzz.name in chosen:
+            scaling += cmin.measure_scaling(target, directory)
+        _save(
+            directory,
+            versions=versions,
+            reductions=[asdict(reduction) for reduction in reductions],
+            scaling=[asdict(step) for step in scaling],
+        )
+    if reductions:
+        _show(tables.reductions_table(reductions))
+    if scaling:
+        _show(tables.scaling_table(scaling))
     _finish(directory, versions)
 
 

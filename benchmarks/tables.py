@@ -6,15 +6,18 @@ from itertools import groupby
 from rich import box
 from rich.table import Column, Table
 
-from benchmarks import tmin
+from benchmarks import cmin, tmin
 from benchmarks.comparison import Ratio
 from benchmarks.fuzzers.interface import Settings
 from benchmarks.speed import Trial
 from benchmarks.startup import REPEATS, ColdBuild, Wait
-from benchmarks.stopwatch import MEMORY_SAMPLE_SECONDS
+from benchmarks.stopwatch import MEMORY_SAMPLE_SECONDS, Cost
 
 # A run shorter than this share of its time was stopped by a finding.
 _FULL_RUN_SHARE = 0.9
+_MEMORY_CAPTION = (
+    f"Memory: resident, summed over the process tree every {MEMORY_SAMPLE_SECONDS * 1000:.0f} ms."
+)
 
 
 def trials_table(trials: Sequence[Trial], settings: Settings) -> Table:
@@ -88,10 +91,9 @@ def cold_build_table(build: ColdBuild) -> Table:
             command,
             f"{cost.seconds:.1f} s",
             f"{cost.seconds / build.plain.seconds:.2f}",
-            f"{cost.peak_resident_bytes / 1e6:,.0f} MB",
+            _peak_memory(cost),
         )
-    interval = f"{MEMORY_SAMPLE_SECONDS * 1000:.0f} ms"
-    table.caption = f"Memory: resident, summed over the process tree every {interval}."
+    table.caption = _MEMORY_CAPTION
     return table
 
 
@@ -117,6 +119,45 @@ def tmin_table(comparisons: Sequence[tmin.Comparison]) -> Table:
     return table
 
 
+def reductions_table(reductions: Sequence[cmin.Reduction]) -> Table:
+    table = _table(
+        "Minimizing campaign corpora, once each",
+        labels=("target", "tool"),
+        figures=("files", "kept", "time", "lines lost"),
+    )
+    for _, group in groupby(reductions, key=lambda reduction: reduction.target):
+        for reduction in group:
+            table.add_row(
+                reduction.target,
+                reduction.minimizer,
+                f"{reduction.files_in:,}",
+                f"{reduction.files_out:,}",
+                f"{reduction.seconds:.2f} s",
+                f"{reduction.lines_lost:,}",
+            )
+        table.add_section()
+    table.caption = "Lines lost: by llvm-cov, covered by the corpus and not by the files kept."
+    return table
+
+
+def scaling_table(steps: Sequence[cmin.ScalingStep]) -> Table:
+    table = _table(
+        "pyfuzz cmin on SQLite's corpus and mutations of it, once each",
+        labels=(),
+        figures=("files", "kept", "time", "ratio", "peak memory"),
+    )
+    for step in steps:
+        table.add_row(
+            f"{step.files_in:,}",
+            f"{step.files_out:,}",
+            f"{step.cost.seconds:.1f} s",
+            f"{step.cost.seconds / steps[0].cost.seconds:.2f}",
+            _peak_memory(step.cost),
+        )
+    table.caption = _MEMORY_CAPTION
+    return table
+
+
 def versions_table(versions: Mapping[str, str]) -> Table:
     table = _table("Versions", labels=("name", "version"))
     for name, version in versions.items():
@@ -131,6 +172,10 @@ def _warnings(trial: Trial, settings: Settings) -> list[str]:
     if trial.coverage.inputs_failed:
         warnings.append(f"inputs that crashed or hung in replay: {trial.coverage.inputs_failed}")
     return [f"{trial.fuzzer} on {trial.target}: {warning}." for warning in warnings]
+
+
+def _peak_memory(cost: Cost) -> str:
+    return f"{cost.peak_resident_bytes / 1e6:,.0f} MB"
 
 
 def _table(title: str, *, labels: Sequence[str], figures: Sequence[str] = ()) -> Table:

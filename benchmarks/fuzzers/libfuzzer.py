@@ -24,13 +24,13 @@ class LibFuzzer:
         return f"libFuzzer of clang {clang_version(clang.path)}"
 
     def build(self, target: Target, settings: Settings) -> None:
-        self._binary(target, settings.sanitize)
+        binary(target, settings.sanitize)
 
     def fuzz(self, target: Target, settings: Settings, directory: Path) -> Campaign:
         corpus = directory / "corpus"
         shutil.copytree(target.seeds, corpus, copy_function=shutil.copyfile)
         command: list[str | Path] = [
-            self._binary(target, settings.sanitize),
+            binary(target, settings.sanitize),
             # It stops once the whole seconds elapsed exceed the limit, which is a second late.
             f"-max_total_time={settings.seconds - 1}",
             f"-max_len={settings.max_length}",
@@ -44,7 +44,8 @@ class LibFuzzer:
             raise BenchmarkError(f"libFuzzer printed no statistics. Its logs are in {directory}")
         return Campaign(int(executions[1]), transcript.seconds, corpus)
 
-    def _binary(self, target: Target, sanitize: bool) -> Path:
-        label = f"{self.name}-sanitized" if sanitize else self.name
-        sanitizers = "fuzzer,address,undefined" if sanitize else "fuzzer"
-        return build_binary(target, label, find_clang().path, ["-O2", f"-fsanitize={sanitizers}"])
+
+def binary(target: Target, sanitize: bool) -> Path:
+    label = f"{LibFuzzer.name}-sanitized" if sanitize else LibFuzzer.name
+    sanitizers = "fuzzer,address,undefined" if sanitize else "fuzzer"
+    return build_binary(target, label, find_clang().path, ["-O2", f"-fsanitize={sanitizers}"])

@@ -1,0 +1,116 @@
+"""The cmin suite: minimizing large corpora. Nothing is pinned, as in real use."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import judge, lcov, stopwatch
+from benchmarks.corpora import campaign_corpus, padded_corpus
+from benchmarks.fuzzers import aflplusplus, libfuzzer, pyfuzz
+from benchmarks.inputs import inputs_in
+from benchmarks.recipes import Target
+from benchmarks.tools import Command, announce, require, run
+
+SCALING_TARGET = "sqlite"
+SCALING_FILES = (10_000, 100_000)
+_SCALING_CAMPAIGN_FILES = 5_000
+
+
+@dataclass(frozen=True)
+class Minimizer:
+    name: str
+    fuzzer: str
+    # Takes the target, the corpus, an empty output directory, and the options below.
+    command: Callable[[Target, Path, Path, Sequence[str]], Command]
+    options: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """One minimizer's run on one corpus."""
+
+    target: str
+    minimizer: str
+    files_in: int
+    files_out: int
+    bytes_out: int
+    seconds: float
+    lines_lost: int
+
+
+@dataclass(frozen=True)
+class ScalingStep:
+    files_in: int
+    files_out: int
+    cost: stopwatch.Cost
+
+
+def _pyfuzz_cmin(target: Target, corpus: Path, output: Path, options: Sequence[str]) -> Command:
+    return pyfuzz.command("cmin", target, "-i", corpus, "-o", output, *options)
+
+
+def _afl_cmin(target: Target, corpus: Path, output: Path, options: Sequence[str]) -> Command:
+    binary = aflplusplus.plain_binary(target)
+    return [require("afl-cmin", "afl++"), *options, "-i", corpus, "-o", output, "--", binary]
+
+
+def _libfuzzer_merge(target: Target, corpus: Path, output: Path, options: Sequence[str]) -> Command:
+    binary = libfuzzer.binary(target, sanitize=False)
+    # Or it would leave crashing inputs in the working directory.
+    return [binary, "-merge=1", f"-artifact_prefix={output.parent}/", *options, output, corpus]
+
+
+_PYFUZZ_CMIN = Minimizer("pyfuzz cmin", pyfuzz.Pyfuzz.name, _pyfuzz_cmin)
+MINIMIZERS = (
+    _PYFUZZ_CMIN,
+    Minimizer("pyfuzz cmin --edges-only", pyfuzz.Pyfuzz.name, _pyfuzz_cmin, ("--edges-only",)),
+    Minimizer("afl-cmin", aflplusplus.AflPlusPlus.name, _afl_cmin),
+    Minimizer("afl-cmin -e", aflplusplus.AflPlusPlus.name, _afl_cmin, ("-e",)),
+    Minimizer("libFuzzer -merge=1", libfuzzer.LibFuzzer.name, _libfuzzer_merge),
+)
+
+
+def compare(
+    target: Target, minimizers: Sequence[Minimizer], min_files: int, directory: Path
+) -> Iterator[Reduction]:
+    corpus = campaign_corpus(target, min_files)
+    inputs = inputs_in(corpus)
+    lines_before = _covered_lines(target, inputs)
+    for minimizer in minimizers:
+        output = _new_output(directory, target)
+        seconds = stopwatch.seconds_to_exit(_warm_command(minimizer, target, corpus, output))
+        kept = inputs_in(output)
+        yield Reduction(
+            target=target.name,
+            minimizer=minimizer.name,
+            files_in=len(inputs),
+            files_out=len(kept),
+            bytes_out=sum(path.stat().st_size for path in kept),
+            seconds=seconds,
+            lines_lost=len(lines_before - _covered_lines(target, kept)),
+        )
+
+
+def measure_scaling(target: Target, directory: Path) -> Iterator[ScalingStep]:
+    entries = campaign_corpus(target, _SCALING_CAMPAIGN_FILES)
+    for files in SCALING_FILES:
+        corpus, output = padded_corpus(entries, files), _new_output(directory, target)
+        cost = stopwatch.cost_of(_warm_command(_PYFUZZ_CMIN, target, corpus, output))
+        yield ScalingStep(files, len(inputs_in(output)), cost)
+
+
+def _warm_command(minimizer: Minimizer, target: Target, corpus: Path, output: Path) -> Command:
+    """The command to time, after a run on the seeds has built all that it needs."""
+    announce(f"Minimizing {corpus.name} with {minimizer.name}")
+    with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
+        run(minimizer.command(target, target.seeds, Path(scratch), minimizer.options))
+    return minimizer.command(target, corpus, output, minimizer.options)
+
+
+def _new_output(directory: Path, target: Target) -> Path:
+    return Path(tempfile.mkdtemp(prefix=f"{target.name}-", dir=directory))
+
+
+def _covered_lines(target: Target, inputs: Sequence[Path]) -> set[lcov.Line]:
+    return {line for line, covered in judge.measure_lines(target, inputs).items() if covered}
