@@ -10,6 +10,7 @@ from benchmarks.cmin import SCALING_TARGET
 from benchmarks.corpora import CAMPAIGN_FILES, CAMPAIGN_TARGETS
 from benchmarks.fuzzers import FUZZERS
 from benchmarks.fuzzers.interface import Settings
+from benchmarks.lines import HTML_TARGET
 from benchmarks.pinning import usable_cores
 from benchmarks.recipes import HARNESSES, RECIPES, prepare
 from benchmarks.tools import BenchmarkError
@@ -39,6 +40,7 @@ def _parser() -> argparse.ArgumentParser:
         ("startup", _define_startup, "time to the first execution, and to build"),
         ("tmin", _define_tmin, "minimizing a crash, beside afl-tmin"),
         ("cmin", _define_cmin, "minimizing corpora, beside afl-cmin and libFuzzer's merge"),
+        ("lines", _define_lines, "covered lines against llvm-cov's, and the HTML report's time"),
         ("sources", _define_sources, "print a target's compiler arguments"),
     ):
         formatter = argparse.ArgumentDefaultsHelpFormatter
@@ -77,6 +79,12 @@ def _define_cmin(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(action=run)
     _add_selection(parser, "--targets", (*CAMPAIGN_TARGETS, SCALING_TARGET))
     _add_selection(parser, "--fuzzers", FUZZERS)
+    _add_corpus_size(parser)
+
+
+def _define_lines(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(action=lambda options: suites.run_lines(options.targets, options.files))
+    _add_selection(parser, "--targets", (*CAMPAIGN_TARGETS, HTML_TARGET))
     _add_corpus_size(parser)
 
 

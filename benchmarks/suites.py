@@ -10,7 +10,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import cmin, judge, speed, startup, tables, tmin
+from benchmarks import cmin, judge, lines, speed, startup, tables, tmin
 from benchmarks.cache import new_results_directory
 from benchmarks.comparison import mean_over_libraries, speed_ratios
 from benchmarks.fuzzers.aflplusplus import AflPlusPlus
@@ -99,6 +99,29 @@ def run_cmin(target_names: Sequence[str], fuzzers: Sequence[Fuzzer], min_files: 
         _show(tables.reductions_table(reductions))
     if scaling:
         _show(tables.scaling_table(scaling))
+    _finish(directory, versions)
+
+
+def run_lines(target_names: Sequence[str], min_files: int) -> None:
+    versions = _versions([Pyfuzz()], target_names) | {"judge": judge.version()}
+    directory = new_results_directory("lines")
+    agreements: list[lines.Agreement] = []
+    html = None
+    for target in map(prepare, target_names):
+        if target.name == lines.HTML_TARGET:
+            html = lines.measure_html(target, min_files, directory)
+        else:
+            agreements.append(lines.compare(target, min_files, directory))
+        _save(
+            directory,
+            versions=versions,
+            agreements=[asdict(each) | {"share": each.share} for each in agreements],
+            html=asdict(html) if html else None,
+        )
+    if agreements:
+        _show(tables.agreements_table(agreements))
+    if html:
+        _show(tables.html_table(html))
     _finish(directory, versions)
 
 

@@ -6,7 +6,7 @@ from itertools import groupby
 from rich import box
 from rich.table import Column, Table
 
-from benchmarks import cmin, tmin
+from benchmarks import cmin, lines, tmin
 from benchmarks.comparison import Ratio
 from benchmarks.fuzzers.interface import Settings
 from benchmarks.speed import Trial
@@ -154,6 +154,35 @@ def scaling_table(steps: Sequence[cmin.ScalingStep]) -> Table:
             f"{step.cost.seconds / steps[0].cost.seconds:.2f}",
             _peak_memory(step.cost),
         )
+    table.caption = _MEMORY_CAPTION
+    return table
+
+
+def agreements_table(agreements: Sequence[lines.Agreement]) -> Table:
+    table = _table(
+        "Lines that both pyfuzz cov and llvm-cov count",
+        labels=("target",),
+        figures=("lines", "only pyfuzz covers", "only llvm-cov covers", "agreement"),
+    )
+    for agreement in agreements:
+        table.add_row(
+            agreement.target,
+            f"{agreement.counted_by_both:,}",
+            f"{agreement.covered_only_by_pyfuzz:,}",
+            f"{agreement.covered_only_by_llvm_cov:,}",
+            f"{agreement.share:.2%}",
+        )
+    table.caption = "The differing lines are in TARGET-differences.txt, beside the results."
+    return table
+
+
+def html_table(report: lines.HtmlReport) -> Table:
+    table = _table(
+        "pyfuzz cov --html on SQLite, already built, once",
+        labels=(),
+        figures=("inputs", "time", "peak memory"),
+    )
+    table.add_row(f"{report.inputs:,}", f"{report.cost.seconds:.1f} s", _peak_memory(report.cost))
     table.caption = _MEMORY_CAPTION
     return table
 
