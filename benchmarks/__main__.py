@@ -12,7 +12,7 @@ from benchmarks.fuzzers import FUZZERS
 from benchmarks.fuzzers.interface import Settings
 from benchmarks.lines import HTML_TARGET
 from benchmarks.pinning import usable_cores
-from benchmarks.recipes import HARNESSES, RECIPES, prepare
+from benchmarks.recipes import HARNESSES, PROGRAMS, RECIPES, prepare
 from benchmarks.tools import BenchmarkError
 
 _DEFAULT_SUITE = "speed"
@@ -41,6 +41,7 @@ def _parser() -> argparse.ArgumentParser:
         ("tmin", _define_tmin, "minimizing a crash, beside afl-tmin"),
         ("cmin", _define_cmin, "minimizing corpora, beside afl-cmin and libFuzzer's merge"),
         ("lines", _define_lines, "covered lines against llvm-cov's, and the HTML report's time"),
+        ("programs", _define_programs, "speed on main() programs, beside AFL++'s fork server"),
         ("sources", _define_sources, "print a target's compiler arguments"),
     ):
         formatter = argparse.ArgumentDefaultsHelpFormatter
@@ -86,6 +87,16 @@ def _define_lines(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(action=lambda options: suites.run_lines(options.targets, options.files))
     _add_selection(parser, "--targets", (*CAMPAIGN_TARGETS, HTML_TARGET))
     _add_corpus_size(parser)
+
+
+def _define_programs(parser: argparse.ArgumentParser) -> None:
+    def run(options: argparse.Namespace) -> None:
+        settings = Settings(options.time, options.core, options.seed, sanitize=False)
+        suites.run_programs(options.targets, settings)
+
+    parser.set_defaults(action=run)
+    _add_pinned_run_options(parser)
+    _add_selection(parser, "--targets", PROGRAMS)
 
 
 def _define_sources(parser: argparse.ArgumentParser) -> None:

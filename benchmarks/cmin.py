@@ -47,7 +47,7 @@ class ScalingStep:
 
 
 def _pyfuzz_cmin(target: Target, corpus: Path, output: Path, options: Sequence[str]) -> Command:
-    return pyfuzz.command("cmin", target, "-i", corpus, "-o", output, *options)
+    return pyfuzz.target_command("cmin", target, "-i", corpus, "-o", output, *options)
 
 
 def _afl_cmin(target: Target, corpus: Path, output: Path, options: Sequence[str]) -> Command:

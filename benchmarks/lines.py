@@ -42,7 +42,7 @@ def compare(target: Target, min_files: int, directory: Path) -> Agreement:
     corpus = campaign_corpus(target, min_files)
     announce(f"Comparing the covered lines of {target.name}")
     tracefile = directory / f"{target.name}.info"
-    run(pyfuzz.command("cov", target, "-i", corpus, "--lcov", tracefile))
+    run(pyfuzz.target_command("cov", target, "-i", corpus, "--lcov", tracefile))
     ours = lcov.parse(tracefile.read_text())
     theirs = judge.measure_lines(target, inputs_in(corpus))
     shared = ours.keys() & theirs.keys()
@@ -64,9 +64,9 @@ def compare(target: Target, min_files: int, directory: Path) -> Agreement:
 def measure_html(target: Target, min_files: int, directory: Path) -> HtmlReport:
     corpus = campaign_corpus(target, min_files)
     announce(f"Timing the HTML report of {target.name}")
-    run(pyfuzz.command("cov", target, "-i", target.seeds))  # Warms the build.
+    run(pyfuzz.target_command("cov", target, "-i", target.seeds))  # Warms the build.
     site = directory / f"{target.name}-html"
-    cost = stopwatch.cost_of(pyfuzz.command("cov", target, "-i", corpus, "--html", site))
+    cost = stopwatch.cost_of(pyfuzz.target_command("cov", target, "-i", corpus, "--html", site))
     return HtmlReport(len(inputs_in(corpus)), cost)
 
 

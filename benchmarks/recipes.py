@@ -86,6 +86,12 @@ def _gather_expat(library: Path, expat: Path) -> None:
     )
 
 
+def _gather_xmlwf(library: Path, expat: Path) -> None:
+    _gather_expat(library, expat)
+    sources = next(expat.rglob("xmlwf.c")).parent
+    _copy(sources, "xmlwf.c xmlfile.c codepage.c unixfilemap.c *.h", library)
+
+
 def _gather_libpng(library: Path, libpng: Path, zlib: Path) -> None:
     _copy(libpng, "png*.c png*.h", library)
     (library / "pngtest.c").unlink()
@@ -131,11 +137,18 @@ HARNESSES = {
         ("sqlite3",), _gather_sqlite, ("SQLITE_THREADSAFE=0", "SQLITE_OMIT_LOAD_EXTENSION")
     ),
 }
+PROGRAMS = {
+    "cjson-reader": Recipe(("cjson",), _gather_cjson, has_main=True),
+    "xmlwf": Recipe(
+        ("expat",), _gather_xmlwf, ("HAVE_UNISTD_H",), has_main=True, program_arguments=("@@",)
+    ),
+    "iostream": Recipe((), _gather_nothing, has_main=True),
+}
 CRASHERS = {
     "crash-harness": Recipe((), _gather_nothing),
     "overflow-main": Recipe((), _gather_nothing, has_main=True),
 }
-RECIPES = HARNESSES | CRASHERS
+RECIPES = HARNESSES | PROGRAMS | CRASHERS
 
 
 def library_versions(name: str) -> dict[str, str]:

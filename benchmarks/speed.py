@@ -54,7 +54,7 @@ def _run_trial(target: Target, fuzzer: Fuzzer, settings: Settings, directory: Pa
         started_at=started_at,
         seconds=campaign.seconds,
         executions=campaign.executions,
-        executions_per_second=campaign.executions / campaign.seconds,
+        executions_per_second=campaign.executions_per_second,
         corpus=campaign.corpus,
         corpus_count=len(inputs),
         corpus_mean_length=fmean(path.stat().st_size for path in inputs) if inputs else 0.0,

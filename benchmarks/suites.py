@@ -10,7 +10,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import cmin, judge, lines, speed, startup, tables, tmin
+from benchmarks import cmin, judge, lines, programs, speed, startup, tables, tmin
 from benchmarks.cache import new_results_directory
 from benchmarks.comparison import mean_over_libraries, speed_ratios
 from benchmarks.fuzzers.aflplusplus import AflPlusPlus
@@ -122,6 +122,24 @@ def run_lines(target_names: Sequence[str], min_files: int) -> None:
         _show(tables.agreements_table(agreements))
     if html:
         _show(tables.html_table(html))
+    _finish(directory, versions)
+
+
+def run_programs(target_names: Sequence[str], settings: Settings) -> None:
+    versions = _versions([Pyfuzz(), AflPlusPlus()], target_names)
+    targets = [prepare(name) for name in target_names]
+    directory = new_results_directory("programs")
+    rates: list[programs.Rate] = []
+    for rate in programs.measure_rates(targets, settings, directory):
+        rates.append(rate)
+        _save(
+            directory,
+            settings=asdict(settings),
+            versions=versions,
+            rates=[asdict(each) | {"ratio": each.ratio} for each in rates],
+            geometric_means=programs.mean_ratios(rates),
+        )
+    _show(tables.rates_table(rates, settings))
     _finish(directory, versions)
 
 

@@ -6,7 +6,7 @@ from itertools import groupby
 from rich import box
 from rich.table import Column, Table
 
-from benchmarks import cmin, lines, tmin
+from benchmarks import cmin, lines, programs, tmin
 from benchmarks.comparison import Ratio
 from benchmarks.fuzzers.interface import Settings
 from benchmarks.speed import Trial
@@ -184,6 +184,27 @@ def html_table(report: lines.HtmlReport) -> Table:
     )
     table.add_row(f"{report.inputs:,}", f"{report.cost.seconds:.1f} s", _peak_memory(report.cost))
     table.caption = _MEMORY_CAPTION
+    return table
+
+
+def rates_table(rates: Sequence[programs.Rate], settings: Settings) -> Table:
+    table = _table(
+        f"Executions/s in one {settings.seconds} s run each on core {settings.core}, no sanitizers",
+        labels=("program", "--mode", "reported"),
+        figures=("pyfuzz", "AFL++ fork server", "ratio"),
+    )
+    for rate in rates:
+        table.add_row(
+            rate.target,
+            rate.mode_asked,
+            rate.mode_reported,
+            f"{rate.executions_per_second:,.0f}",
+            f"{rate.fork_server_executions_per_second:,.0f}",
+            f"{rate.ratio:.2f}",
+        )
+    table.add_section()
+    for mode, mean in programs.mean_ratios(rates).items():
+        table.add_row("geometric mean", mode, "", "", "", f"{mean:.2f}", style="bold")
     return table
 
 

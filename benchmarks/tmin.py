@@ -72,7 +72,7 @@ def _compare(case: Case, directory: Path) -> Comparison:
     return Comparison(
         target.name,
         len(case.trigger),
-        cut(pyfuzz.command("tmin", target, "-i", crash, "-o", ours), ours),
+        cut(pyfuzz.target_command("tmin", target, "-i", crash, "-o", ours), ours),
         cut([require("afl-tmin", "afl++"), "-i", crash, "-o", theirs, "--", binary], theirs),
     )
 

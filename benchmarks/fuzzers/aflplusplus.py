@@ -1,4 +1,7 @@
-"""AFL++ at its fastest: LTO instrumentation, persistent mode, and CmpLog."""
+"""AFL++ at its fastest: LTO instrumentation, persistent mode, and CmpLog.
+
+A program with a main() gets the fork server, and no CmpLog to slow that down.
+"""
 
 import re
 from pathlib import Path
@@ -30,7 +33,7 @@ class AflPlusPlus:
 
     def build(self, target: Target, settings: Settings) -> None:
         self._main_binary(target, settings.sanitize)
-        self._cmplog_binary(target)
+        self._cmplog_options(target)
 
     def fuzz(self, target: Target, settings: Settings, directory: Path) -> Campaign:
         output = directory / "out"
@@ -41,8 +44,9 @@ class AflPlusPlus:
             *("-V", str(settings.seconds)),
             *("-G", str(settings.max_length)),
             *("-s", str(settings.seed)),
-            *("-c", self._cmplog_binary(target)),
+            *self._cmplog_options(target),
             *("--", self._main_binary(target, settings.sanitize)),
+            *target.program_arguments,
         ]
         run_pinned(command, settings.core, directory, env=_ENVIRONMENT)
         stats = _read_stats(output / "default" / "fuzzer_stats")
@@ -57,9 +61,11 @@ class AflPlusPlus:
             return _compile(target, f"{self.name}-sanitized", sanitizers)
         return plain_binary(target)
 
-    def _cmplog_binary(self, target: Target) -> Path:
-        """Only logs operands, so it needs no sanitizers."""
-        return _compile(target, f"{self.name}-cmplog", {"AFL_LLVM_CMPLOG": "1"})
+    def _cmplog_options(self, target: Target) -> list[str | Path]:
+        if target.has_main:
+            return []
+        # This build only logs operands, so it needs no sanitizers.
+        return ["-c", _compile(target, f"{self.name}-cmplog", {"AFL_LLVM_CMPLOG": "1"})]
 
 
 def plain_binary(target: Target) -> Path:

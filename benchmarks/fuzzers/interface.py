@@ -25,6 +25,11 @@ class Campaign:
     executions: int
     seconds: float
     corpus: Path
+    mode: str | None = None  # How the inputs were run, if the fuzzer reports it.
+
+    @property
+    def executions_per_second(self) -> float:
+        return self.executions / self.seconds
 
 
 class Fuzzer(Protocol):

@@ -21,9 +21,9 @@ def executable() -> Path:
     return path
 
 
-def command(name: str, target: Target, *options: str | Path) -> Command:
+def target_command(name: str, target: Target, *options: str | Path) -> Command:
     """The subcommand `name` on the sources of `target`."""
-    return [executable(), name, *target.arguments, *options]
+    return [executable(), name, *target.arguments, *options, *_after_dashes(target)]
 
 
 def run_command(arguments: Sequence[str], output: Path, *, sanitize: bool) -> list[str]:
@@ -32,11 +32,11 @@ def run_command(arguments: Sequence[str], output: Path, *, sanitize: bool) -> li
     return [str(executable()), "run", *arguments, "-o", str(output), *sanitizers, "-j", "1"]
 
 
-def warm_up(arguments: Sequence[str], *, sanitize: bool) -> None:
+def warm_up(arguments: Sequence[str], *, sanitize: bool, ending: Sequence[str] = ()) -> None:
     """Run one input, which leaves the builds and the compiled mutators in pyfuzz's caches."""
     with tempfile.TemporaryDirectory() as scratch:
         command = run_command(arguments, Path(scratch) / "out", sanitize=sanitize)
-        run([*command, "--runs", "1", "--json"], statuses=RUN_STATUSES)
+        run([*command, "--runs", "1", "--json", *ending], statuses=RUN_STATUSES)
 
 
 def seeded_arguments(target: Target) -> list[str]:
@@ -46,12 +46,15 @@ def seeded_arguments(target: Target) -> list[str]:
 class Pyfuzz:
     name = "pyfuzz"
 
+    def __init__(self, extra_options: Sequence[str] = ()) -> None:
+        self._extra_options = extra_options
+
     def version(self) -> str:
         return run([executable(), "--version"]).strip()
 
     def build(self, target: Target, settings: Settings) -> None:
         announce(f"Warming up {target.name} for {self.name}")
-        warm_up(seeded_arguments(target), sanitize=settings.sanitize)
+        warm_up(seeded_arguments(target), sanitize=settings.sanitize, ending=self._ending(target))
 
     def fuzz(self, target: Target, settings: Settings, directory: Path) -> Campaign:
         command = [
@@ -60,6 +63,7 @@ class Pyfuzz:
             *("--max-len", str(settings.max_length)),
             *("--seed", str(settings.seed)),
             "--json",
+            *self._ending(target),
         ]
         transcript = run_pinned(command, settings.core, directory, statuses=RUN_STATUSES)
         try:
@@ -67,4 +71,13 @@ class Pyfuzz:
         except json.JSONDecodeError:
             # An uncaught exception also ends Python with status 1.
             raise BenchmarkError(f"pyfuzz printed no summary:\n{transcript.stderr}") from None
-        return Campaign(summary["execs"], summary["seconds"], directory / summary["corpus_dir"])
+        corpus = directory / summary["corpus_dir"]
+        return Campaign(summary["execs"], summary["seconds"], corpus, mode=summary["mode"])
+
+    def _ending(self, target: Target) -> list[str]:
+        """The extra options come last, so that they override the benchmark's own."""
+        return [*self._extra_options, *_after_dashes(target)]
+
+
+def _after_dashes(target: Target) -> list[str]:
+    return ["--", *target.program_arguments] if target.program_arguments else []
