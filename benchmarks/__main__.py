@@ -10,12 +10,15 @@ from benchmarks.cmin import SCALING_TARGET
 from benchmarks.corpora import CAMPAIGN_FILES, CAMPAIGN_TARGETS
 from benchmarks.fuzzers import FUZZERS
 from benchmarks.fuzzers.interface import Settings
+from benchmarks.fuzzers.pyfuzz import Pyfuzz
 from benchmarks.lines import HTML_TARGET
 from benchmarks.pinning import usable_cores
-from benchmarks.recipes import HARNESSES, PROGRAMS, RECIPES, prepare
+from benchmarks.recipes import EMPTY_TARGET, HARNESSES, PROGRAMS, RECIPES, prepare
+from benchmarks.search import Plan
 from benchmarks.tools import BenchmarkError
 
 _DEFAULT_SUITE = "speed"
+_QUICK_SEARCH = {"time": 10, "repeats": 3}
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -42,6 +45,7 @@ def _parser() -> argparse.ArgumentParser:
         ("cmin", _define_cmin, "minimizing corpora, beside afl-cmin and libFuzzer's merge"),
         ("lines", _define_lines, "covered lines against llvm-cov's, and the HTML report's time"),
         ("programs", _define_programs, "speed on main() programs, beside AFL++'s fork server"),
+        ("search", _define_search, "branches against time over repeated runs, beside the peers"),
         ("sources", _define_sources, "print a target's compiler arguments"),
     ):
         formatter = argparse.ArgumentDefaultsHelpFormatter
@@ -97,6 +101,41 @@ def _define_programs(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(action=run)
     _add_pinned_run_options(parser)
     _add_selection(parser, "--targets", PROGRAMS)
+
+
+def _define_search(parser: argparse.ArgumentParser) -> None:
+    def run(options: argparse.Namespace) -> None:
+        if options.quick:
+            vars(options).update(_QUICK_SEARCH)
+        fuzzers = FUZZERS | {Pyfuzz.name: Pyfuzz(options.pyfuzz_args)}
+        plan = Plan(options.time, options.repeats, options.jobs, options.fresh)
+        suites.run_search(options.targets, [fuzzers[name] for name in options.fuzzers], plan)
+
+    parser.set_defaults(action=run)
+    _add_time(parser, default=60)
+    parser.add_argument(
+        "--repeats", type=_at_least(1), default=5, metavar="N", help="runs, with seeds 1 to N"
+    )
+    quick = " ".join(f"--{name} {value}" for name, value in _QUICK_SEARCH.items())
+    parser.add_argument("--quick", action="store_true", help=f"short for {quick}")
+    _add_selection(parser, "--targets", [name for name in HARNESSES if name != EMPTY_TARGET])
+    _add_selection(parser, "--fuzzers", FUZZERS)
+    parser.add_argument(
+        "--jobs",
+        type=int,
+        choices=range(1, len(usable_cores()) + 1),
+        default=1,
+        metavar="N",
+        help="runs at once, each on a core of its own",
+    )
+    parser.add_argument("--fresh", action="store_true", help="redo the peers' cached runs")
+    parser.add_argument(
+        "--pyfuzz-args",
+        type=shlex.split,
+        default=[],
+        metavar="TEXT",
+        help="more options for pyfuzz run, as in --pyfuzz-args='--mode fork'",
+    )
 
 
 def _define_sources(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from benchmarks.cache import CACHE, cached_directory, digest
-from benchmarks.clang import clang_version
+from benchmarks.clang import clang_version, find_clang
 from benchmarks.recipes import Target
 from benchmarks.tools import announce, run
 
@@ -33,3 +33,14 @@ def build_binary(
     )
     directory = CACHE / "binaries" / f"{target.name}-{label}-{key}"
     return cached_directory(directory, compile_into) / target.name
+
+
+def build_helper(source: Path, suffix: str, flags: Sequence[str]) -> Path:
+    """One of the benchmark's own C files, compiled without instrumentation."""
+    name = source.with_suffix(suffix).name
+
+    def compile_into(directory: Path) -> None:
+        run([find_clang().path, "-O2", *flags, source, "-o", directory / name])
+
+    directory = CACHE / "binaries" / f"{source.stem}-{digest(source.read_text())}"
+    return cached_directory(directory, compile_into) / name

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import lcov
-from benchmarks.binaries import build_binary
-from benchmarks.cache import CACHE, cached_directory, digest
+from benchmarks.binaries import build_binary, build_helper
 from benchmarks.clang import clang_version, find_clang
 from benchmarks.recipes import Target
 from benchmarks.tools import run
@@ -46,7 +45,9 @@ def version() -> str:
 
 
 def build(target: Target) -> Path:
-    flags = ["-O0", *_COVERAGE_FLAGS, str(_replay_object())]
+    # Compiled apart and without coverage, to keep its branches out of the count.
+    replay_object = build_helper(REPLAY_MAIN, ".o", ["-c"])
+    flags = ["-O0", *_COVERAGE_FLAGS, str(replay_object)]
     return build_binary(target, "llvm-cov", find_clang().path, flags)
 
 
@@ -100,13 +101,3 @@ def measure(target: Target, inputs: Sequence[Path]) -> Coverage:
 def measure_lines(target: Target, inputs: Sequence[Path]) -> dict[lcov.Line, bool]:
     with tally_of(target, inputs) as tally:
         return tally.lines()
-
-
-def _replay_object() -> Path:
-    """Compiled apart and without coverage, to keep its branches out of the count."""
-
-    def compile_into(directory: Path) -> None:
-        run([find_clang().path, "-O2", "-c", REPLAY_MAIN, "-o", directory / "replay.o"])
-
-    directory = CACHE / "binaries" / f"replay-{digest(REPLAY_MAIN.read_text())}"
-    return cached_directory(directory, compile_into) / "replay.o"

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from time import monotonic
+from time import monotonic, time
 
 from benchmarks.tools import Command, failure, require
 
@@ -14,6 +14,7 @@ from benchmarks.tools import Command, failure, require
 class Transcript:
     stdout: str
     stderr: str
+    started_at: float  # Unix time, comparable with the times of files.
     seconds: float
 
 
@@ -30,7 +31,7 @@ def run_pinned(
     stdout_log, stderr_log = directory / "stdout.log", directory / "stderr.log"
     # Files, not pipes: reading a pipe would be work for the fuzzer done on another core.
     with stdout_log.open("wb") as stdout, stderr_log.open("wb") as stderr:
-        start = monotonic()
+        started_at, start = time(), monotonic()
         status = subprocess.call(
             pinned,
             cwd=directory,
@@ -41,7 +42,10 @@ def run_pinned(
         )
         seconds = monotonic() - start
     transcript = Transcript(
-        stdout_log.read_text(errors="replace"), stderr_log.read_text(errors="replace"), seconds
+        stdout_log.read_text(errors="replace"),
+        stderr_log.read_text(errors="replace"),
+        started_at,
+        seconds,
     )
     if status not in statuses:
         raise failure(pinned, status, transcript.stdout + transcript.stderr)

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -10,7 +11,19 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import cmin, judge, lines, programs, speed, startup, tables, tmin
+from benchmarks import (
+    cmin,
+    curves,
+    judge,
+    lines,
+    plot,
+    programs,
+    search,
+    speed,
+    startup,
+    tables,
+    tmin,
+)
 from benchmarks.cache import new_results_directory
 from benchmarks.comparison import mean_over_libraries, speed_ratios
 from benchmarks.fuzzers.aflplusplus import AflPlusPlus
@@ -143,6 +156,30 @@ def run_programs(target_names: Sequence[str], settings: Settings) -> None:
     _finish(directory, versions)
 
 
+def run_search(target_names: Sequence[str], fuzzers: Sequence[Fuzzer], plan: search.Plan) -> None:
+    versions = _versions(fuzzers, target_names) | {"judge": judge.version()}
+    targets = [prepare(name) for name in target_names]
+    directory = new_results_directory("search")
+    all_series: list[curves.Series] = []
+    speed_ups: list[curves.SpeedUp] = []
+    for series in search.gather_series(targets, fuzzers, plan, directory):
+        all_series.append(series)
+        speed_ups = curves.speed_ups(all_series)
+        _save(
+            directory,
+            plan=asdict(plan),
+            versions=versions,
+            series=[asdict(each) for each in all_series],
+            speed_ups=[asdict(each) | {"value": each.value} for each in speed_ups],
+            geometric_mean=curves.mean_speed_up(speed_ups),
+        )
+    plot.draw(all_series, speed_ups, directory)
+    _show(tables.series_table(all_series, plan))
+    if speed_ups:
+        _show(tables.speed_ups_table(speed_ups))
+    _finish(directory, versions)
+
+
 def _versions(fuzzers: Sequence[Fuzzer], target_names: Sequence[str]) -> dict[str, str]:
     versions = {fuzzer.name: fuzzer.version() for fuzzer in fuzzers}
     for name in target_names:
@@ -160,7 +197,11 @@ def _finish(directory: Path, versions: Mapping[str, str]) -> None:
 
 
 def _save(directory: Path, **results: object) -> None:
-    text = json.dumps({"machine": _describe_machine(), **results}, indent=2, default=str)
+    text = json.dumps(
+        {"arguments": sys.argv[1:], "machine": _describe_machine(), **results},
+        indent=2,
+        default=str,
+    )
     (directory / _RESULTS_FILE).write_text(text + "\n")
 
 

@@ -6,7 +6,7 @@ from itertools import groupby
 from rich import box
 from rich.table import Column, Table
 
-from benchmarks import cmin, lines, programs, tmin
+from benchmarks import cmin, curves, lines, programs, search, tmin
 from benchmarks.comparison import Ratio
 from benchmarks.fuzzers.interface import Settings
 from benchmarks.speed import Trial
@@ -43,7 +43,7 @@ def trials_table(trials: Sequence[Trial], settings: Settings) -> Table:
         [
             "Mean length: bytes per file of the final corpus, not per execution.",
             "Branches: covered by the final corpus, replayed on an llvm-cov build.",
-            *(warning for trial in trials for warning in _warnings(trial, settings)),
+            *(warning for trial in trials for warning in _trial_warnings(trial, settings)),
         ]
     )
     return table
@@ -208,6 +208,59 @@ def rates_table(rates: Sequence[programs.Rate], settings: Settings) -> Table:
     return table
 
 
+def series_table(all_series: Sequence[curves.Series], plan: search.Plan) -> Table:
+    table = _table(
+        f"Branches {plan.seconds} s after the process started, over {plan.repeats} runs",
+        labels=("target", "fuzzer"),
+        figures=("seeds", "median", "lowest", "highest", "runs reused"),
+    )
+    for _, group in groupby(all_series, key=lambda series: series.target):
+        for series in group:
+            finals = series.by_checkpoint[-1]
+            counts = (series.medians[0], series.medians[-1], min(finals), max(finals))
+            table.add_row(
+                series.target,
+                series.fuzzer,
+                *(f"{count:,.0f}" for count in counts),
+                f"{sum(curve.reused for curve in series.curves)}",
+            )
+        table.add_section()
+    table.caption = "\n".join(
+        [
+            "Reused runs come from the cache; --fresh redoes them.",
+            "The curves are in search.png and search.svg, beside the results.",
+            *(warning for series in all_series for warning in _series_warnings(series, plan)),
+        ]
+    )
+    return table
+
+
+def speed_ups_table(results: Sequence[curves.SpeedUp]) -> Table:
+    table = _table(
+        f"The medians' time to {curves.GOAL_SHARE:.0%} of the better peer's gain",
+        labels=("target", "peer"),
+        figures=("peer", "pyfuzz", "speed-up", "misses", "branches"),
+    )
+    for result in results:
+        table.add_row(
+            result.target,
+            result.better_peer,
+            f"{result.peer_seconds:.2f} s",
+            _or_miss(result.pyfuzz_seconds, " s"),
+            _or_miss(result.value),
+            f"{result.runs_missed}",
+            f"{result.final_branches_ratio - 1:+.1%}",
+        )
+    table.add_section()
+    mean = _or_miss(curves.mean_speed_up(results))
+    table.add_row("geometric mean", "", "", "", mean, style="bold")
+    table.caption = (
+        "Misses: pyfuzz's runs that never got there.\n"
+        "Branches: pyfuzz's final median against the peer's."
+    )
+    return table
+
+
 def versions_table(versions: Mapping[str, str]) -> Table:
     table = _table("Versions", labels=("name", "version"))
     for name, version in versions.items():
@@ -215,13 +268,30 @@ def versions_table(versions: Mapping[str, str]) -> Table:
     return table
 
 
-def _warnings(trial: Trial, settings: Settings) -> list[str]:
+def _trial_warnings(trial: Trial, settings: Settings) -> list[str]:
+    run = f"{trial.fuzzer} on {trial.target}"
+    return _warnings(run, trial.seconds, settings.seconds, trial.coverage.inputs_failed)
+
+
+def _series_warnings(series: curves.Series, plan: search.Plan) -> list[str]:
     warnings = []
-    if trial.seconds < _FULL_RUN_SHARE * settings.seconds:
-        warnings.append(f"stopped after {trial.seconds:.1f} s")
-    if trial.coverage.inputs_failed:
-        warnings.append(f"inputs that crashed or hung in replay: {trial.coverage.inputs_failed}")
-    return [f"{trial.fuzzer} on {trial.target}: {warning}." for warning in warnings]
+    for seed, curve in enumerate(series.curves, start=1):
+        run = f"{series.fuzzer} on {series.target}, seed {seed}"
+        warnings += _warnings(run, curve.fuzzing_seconds, plan.seconds, curve.inputs_failed)
+    return warnings
+
+
+def _warnings(run: str, seconds: float, planned_seconds: int, inputs_failed: int) -> list[str]:
+    warnings = []
+    if seconds < _FULL_RUN_SHARE * planned_seconds:
+        warnings.append(f"stopped after {seconds:.1f} s")
+    if inputs_failed:
+        warnings.append(f"inputs that crashed or hung in replay: {inputs_failed}")
+    return [f"{run}: {warning}." for warning in warnings]
+
+
+def _or_miss(value: float | None, unit: str = "") -> str:
+    return "miss" if value is None else f"{value:.2f}{unit}"
 
 
 def _peak_memory(cost: Cost) -> str:

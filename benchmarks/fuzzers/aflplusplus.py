@@ -4,11 +4,13 @@ A program with a main() gets the fork server, and no CmpLog to slow that down.
 """
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from benchmarks.binaries import build_binary
 from benchmarks.clang import clang_version
 from benchmarks.fuzzers.interface import Campaign, Settings
+from benchmarks.inputs import seconds_to_write
 from benchmarks.pinning import run_pinned
 from benchmarks.recipes import Target
 from benchmarks.tools import require, run
@@ -48,12 +50,14 @@ class AflPlusPlus:
             *("--", self._main_binary(target, settings.sanitize)),
             *target.program_arguments,
         ]
-        run_pinned(command, settings.core, directory, env=_ENVIRONMENT)
+        transcript = run_pinned(command, settings.core, directory, env=_ENVIRONMENT)
         stats = _read_stats(output / "default" / "fuzzer_stats")
         executions = int(stats["execs_done"])
         # `run_time` is cut to whole seconds; the rate is not.
         seconds = executions / float(stats["execs_per_sec"])
-        return Campaign(executions, seconds, output / "default" / "queue")
+        queue = output / "default" / "queue"
+        found_after = _before_trimming(seconds_to_write(queue, transcript.started_at))
+        return Campaign(executions, seconds, queue, found_after)
 
     def _main_binary(self, target: Target, sanitize: bool) -> Path:
         if sanitize:
@@ -82,6 +86,20 @@ def _compile(target: Target, label: str, env: dict[str, str]) -> Path:
     # The wrapper answers -fsanitize=fuzzer by linking its persistent driver.
     driver = [] if target.has_main else ["-fsanitize=fuzzer"]
     return build_binary(target, label, compiler, ["-O2", *driver], env)
+
+
+def _before_trimming(written_after: Mapping[Path, float]) -> dict[Path, float]:
+    """When each input was first written: trimming rewrites it, often much later.
+
+    A name holds that time by AFL++'s own clock, and the untrimmed inputs show that clock's lag.
+    """
+    named_times = {
+        path: int(match[1]) / 1000
+        for path in written_after
+        if (match := re.search(r",src:.*,time:(\d+)", path.name))
+    }
+    lag = min((written_after[path] - named for path, named in named_times.items()), default=0)
+    return {**written_after, **{path: named + lag for path, named in named_times.items()}}
 
 
 def _read_stats(path: Path) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """What the benchmark asks of a fuzzer."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -16,6 +17,7 @@ class Settings:
     seed: int
     sanitize: bool
     max_length: int = 4096
+    keep_replaced_inputs: bool = False  # They show when their coverage was first reached.
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Campaign:
     executions: int
     seconds: float
     corpus: Path
+    found_after: Mapping[Path, float]  # For each input, seconds since the process started.
     mode: str | None = None  # How the inputs were run, if the fuzzer reports it.
 
     @property

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.fuzzers.interface import Campaign, Settings
+from benchmarks.inputs import seconds_to_write
 from benchmarks.pinning import run_pinned
 from benchmarks.recipes import Target
 from benchmarks.tools import BenchmarkError, Command, announce, run
@@ -72,7 +73,10 @@ class Pyfuzz:
             # An uncaught exception also ends Python with status 1.
             raise BenchmarkError(f"pyfuzz printed no summary:\n{transcript.stderr}") from None
         corpus = directory / summary["corpus_dir"]
-        return Campaign(summary["execs"], summary["seconds"], corpus, mode=summary["mode"])
+        found_after = seconds_to_write(corpus, transcript.started_at)
+        return Campaign(
+            summary["execs"], summary["seconds"], corpus, found_after, mode=summary["mode"]
+        )
 
     def _ending(self, target: Target) -> list[str]:
         """The extra options come last, so that they override the benchmark's own."""
