@@ -3,10 +3,13 @@
 import json
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pyfuzz.errors import PyfuzzError
+
+Decoded = TypeVar("Decoded")
 
 _NUMBERED = re.compile(r"id:(\d+)")
 _MAX_VALUE_LENGTH = 100
@@ -23,18 +26,19 @@ def write_atomically(path: Path, data: bytes, draft: Path | None = None) -> None
         raise
 
 
-def read_json(path: Path, newest_version: int) -> dict[str, Any]:
+def read_json(
+    path: Path, newest_version: int, decode: Callable[[dict[str, Any]], Decoded]
+) -> Decoded:
     """One of pyfuzz's own records, which all carry a format version."""
     try:
-        record: dict[str, Any] = json.loads(path.read_bytes())
-        is_newer = record["version"] > newest_version
+        record = json.loads(path.read_bytes())
+        if record["version"] > newest_version:
+            raise PyfuzzError(f"{path} was written by a newer pyfuzz. Upgrade to open it.")
+        return decode(record)
     except (ValueError, LookupError, TypeError) as error:
         raise PyfuzzError(
-            f"{path} is damaged ({error}). Remove it, and pyfuzz run will write it again."
+            f"{path} is damaged ({error!r}). Remove it, and pyfuzz run will write it again."
         ) from error
-    if is_newer:
-        raise PyfuzzError(f"{path} was written by a newer pyfuzz. Upgrade to open it.")
-    return record
 
 
 def inert(text: str) -> str:

@@ -1,7 +1,8 @@
 """What a user says about a target. A campaign stores it, to stand for the target later."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from pyfuzz import sanitizers
 from pyfuzz.compiler.arguments import parse_arguments
@@ -27,3 +28,17 @@ class TargetSpec:
     @property
     def name(self) -> str:
         return next((file.stem for file in self.files), "target")
+
+    def encode(self) -> dict[str, Any]:
+        return asdict(self) | {"directory": str(self.directory)}
+
+    @classmethod
+    def decode(cls, stored: dict[str, Any]) -> "TargetSpec":
+        def tupled(values: dict[str, Any]) -> dict[str, Any]:
+            return {key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}
+
+        nested: dict[str, Any] = {
+            "directory": Path(stored["directory"]),
+            "run": RunOptions(**tupled(stored["run"])),
+        }
+        return cls(**tupled(stored) | nested)

@@ -16,12 +16,12 @@ class MachineCode:
     """The global variables that are left after optimisation."""
 
 
-def read_bitcode(bitcode: bytes) -> Module:
-    """The module's model, without the code that nothing refers to."""
+def read_bitcode(bitcode: bytes, *, keep_dead_code: bool = False) -> Module:
     with llvm.create_context() as context, llvm.parse_bitcode(bitcode, context) as native:
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_global_dead_code_eliminate_pass()
-        passes.run(native, _pass_builder(_machine(level=0), level=0))
+        if not keep_dead_code:
+            passes = llvm.create_new_module_pass_manager()
+            passes.add_global_dead_code_eliminate_pass()
+            passes.run(native, _pass_builder(_machine(level=0), level=0))
         return parse_module(str(native))
 
 

@@ -39,3 +39,9 @@ def uncounted(module: Module) -> tuple[bytes, None]:
     """For a file of the checking build that another pass had to change."""
     lower_constructors(module)
     return generate(module, optimise=False).object_file, None
+
+
+def listing(module: Module) -> tuple[bytes, EdgeTable]:
+    """No code, but the lines and branches of one file, whether or not they get linked."""
+    lines = [(line.block, line.position) for line in find_lines(module)]
+    return b"", tabulate(module, number_edges(module), lines)

@@ -24,6 +24,10 @@ class EdgeKind(IntEnum):
     """One caller-to-callee pair of an indirect call."""
 
 
+SOURCE_BRANCHES = (EdgeKind.BRANCH, EdgeKind.SWITCH, EdgeKind.SELECT, EdgeKind.JUMP)
+"""The kinds that a reader of the source would call branches."""
+
+
 def _record(*names: str) -> np.dtype[np.void]:
     return np.dtype([(name, np.int32) for name in names])
 

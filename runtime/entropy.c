@@ -51,7 +51,17 @@ uint64_t __pyfuzz_random(void) {
 
 int64_t __pyfuzz_nanoseconds(void) { return streams()->elapsed += TICK; }
 
-static int64_t wall_nanoseconds(void) { return START_OF_2025 + __pyfuzz_nanoseconds(); }
+extern char __libc_single_threaded WEAK;
+int __real_clock_gettime(clockid_t clock, struct timespec *result);
+
+/* Threads wait for one another until deadlines, which the kernel holds against the real clock. */
+static int64_t now_on(clockid_t clock) {
+  struct timespec real;
+  if (&__libc_single_threaded && !__libc_single_threaded && !__real_clock_gettime(clock, &real))
+    return real.tv_sec * SECOND + real.tv_nsec;
+  bool is_wall = clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE || clock == CLOCK_TAI;
+  return (is_wall ? START_OF_2025 : 0) + __pyfuzz_nanoseconds();
+}
 
 void __wrap_arc4random_buf(void *buffer, size_t size) {
   for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
@@ -111,11 +121,12 @@ static bool is_random_device(const char *path) {
   return path && (!strcmp(path, "/dev/urandom") || !strcmp(path, "/dev/random"));
 }
 
-/* A file that stands in for the device. It is finite, but far longer than a seed or a key. */
+/* A file that stands in for the device. After more than any seed or key, it gives zeros. */
 static int open_random_device(void) {
   int file = memfd_create("random", 0);
+  if (file < 0 || ftruncate(file, 1ll << 40)) return file;
   char block[PAGE_BYTES];
-  for (off_t at = 0; file >= 0 && at < DEVICE_BYTES; at += sizeof block) {
+  for (off_t at = 0; at < DEVICE_BYTES; at += sizeof block) {
     __wrap_arc4random_buf(block, sizeof block);
     if (pwrite(file, block, sizeof block, at) < 0) break;
   }
@@ -138,8 +149,7 @@ int __wrap_open64(const char *path, int flags, ...) __attribute__((alias("__wrap
 FILE *__wrap_fopen64(const char *path, const char *mode) __attribute__((alias("__wrap_fopen")));
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *result) {
-  bool is_wall = clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE || clock == CLOCK_TAI;
-  int64_t now = is_wall ? wall_nanoseconds() : __pyfuzz_nanoseconds();
+  int64_t now = now_on(clock);
   *result = (struct timespec){now / SECOND, now % SECOND};
   return 0;
 }
@@ -150,14 +160,14 @@ int __wrap_timespec_get(struct timespec *result, int base) {
 }
 
 int __wrap_gettimeofday(struct timeval *result, struct timezone *zone) {
-  int64_t now = wall_nanoseconds();
+  int64_t now = now_on(CLOCK_REALTIME);
   if (result) *result = (struct timeval){now / SECOND, now % SECOND / MICROSECOND};
   if (zone) *zone = (struct timezone){0};
   return 0;
 }
 
 time_t __wrap_time(time_t *result) {
-  time_t now = wall_nanoseconds() / SECOND;
+  time_t now = now_on(CLOCK_REALTIME) / SECOND;
   if (result) *result = now;
   return now;
 }
@@ -183,5 +193,5 @@ unsigned __wrap_sleep(unsigned seconds) {
 
 /* libstdc++'s random_device, system_clock and steady_clock. */
 uint32_t __wrap__ZNSt13random_device9_M_getvalEv(void) { return __pyfuzz_random(); }
-int64_t __wrap__ZNSt6chrono3_V212system_clock3nowEv(void) { return wall_nanoseconds(); }
-int64_t __wrap__ZNSt6chrono3_V212steady_clock3nowEv(void) { return __pyfuzz_nanoseconds(); }
+int64_t __wrap__ZNSt6chrono3_V212system_clock3nowEv(void) { return now_on(CLOCK_REALTIME); }
+int64_t __wrap__ZNSt6chrono3_V212steady_clock3nowEv(void) { return now_on(CLOCK_MONOTONIC); }

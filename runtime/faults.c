@@ -107,7 +107,7 @@ static bool target_mends(int signal, siginfo_t *info, void *context) {
 static void on_signal(int signal, siginfo_t *info, void *context) {
   struct channel *channel = pyfuzz_channel;
   if (!pyfuzz_is_worker) {
-    __real_sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    __sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     raise(signal);
   } else if (signal == SAMPLE_SIGNAL) {
     print_event("sample", NULL);
@@ -137,7 +137,7 @@ void pyfuzz_catch_faults(void) {
                              .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART};
   sigaddset(&action.sa_mask, SAMPLE_SIGNAL);
   for (size_t index = 0; index < sizeof caught / sizeof *caught; index++)
-    __real_sigaction(caught[index], &action, NULL);
+    __sigaction(caught[index], &action, NULL);
 }
 
 static bool is_caught(int signal) {

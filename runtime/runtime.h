@@ -2,6 +2,7 @@
 #pragma once
 
 #define _GNU_SOURCE
+#include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -13,6 +14,9 @@
 #define PAGE_BYTES ((size_t)4096)
 
 static inline size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
+
+/* glibc's own name for it. TSan takes the usual one over, and then delays signals. */
+int __sigaction(int signal, const struct sigaction *action, struct sigaction *old);
 
 /* server.c */
 extern struct channel *pyfuzz_channel; /* Null when the program runs by itself. */

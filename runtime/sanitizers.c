@@ -1,6 +1,7 @@
 /* Where the sanitizers' runtimes meet ours. Builds without them have none of the weak symbols. */
 #include "runtime.h"
 
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -38,12 +39,21 @@ void pyfuzz_hook_sanitizers(void) {
     __sanitizer_install_malloc_and_free_hooks(on_malloc, on_free);
 }
 
+/* A pointer that the target left in a dead frame would hide its leak. */
+__attribute__((noinline)) static void wipe_dead_frames(void) {
+  char frames[4 * PAGE_BYTES];
+  explicit_bzero(frames, sizeof frames);
+}
+
 /* Counting blocks is nearly free, and tells the engine which inputs are worth a real check. */
 void pyfuzz_account_for_leaks(void) {
   if (!__lsan_do_recoverable_leak_check || !pyfuzz_is_worker) return;
   struct channel *channel = pyfuzz_channel;
   channel->unfreed[channel->cursor] = unfreed;
-  if (channel->check_leaks) __lsan_do_recoverable_leak_check();
+  if (channel->check_leaks) {
+    wipe_dead_frames();
+    __lsan_do_recoverable_leak_check();
+  }
   unfreed = 0;
 }
 

@@ -80,8 +80,8 @@ static void shut_down(int signal) {
 
 static void handle_shutdown_with(void (*handler)(int)) {
   struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
-  sigaction(SIGTERM, &action, NULL);
-  sigaction(ORPHANED_SIGNAL, &action, NULL);
+  __sigaction(SIGTERM, &action, NULL);
+  __sigaction(ORPHANED_SIGNAL, &action, NULL);
 }
 
 static void disown_child(void) { pyfuzz_is_worker = false; }

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-int __real_main(int argc, char **argv, char **environment) WEAK;
+int __real_main(int argc, char **argv, char **environment);
 int LLVMFuzzerInitialize(int *argc, char ***argv) WEAK;
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) WEAK;
 void __asan_init(void) WEAK;

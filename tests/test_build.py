@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from pyfuzz.compiler.program import NativeObject, Program, Source
+from pyfuzz.compiler.toolchain import VERSIONS
 from tests.project import harness, program
 
 CRASHES_AT_LIMIT = harness("if (size == LIMIT) abort();", '#include "limit.h"')
@@ -125,3 +126,8 @@ def test_concatenated_artefacts_decode_as_one():
     first, second = Program([source], []), Program([NativeObject("b.o", b"\0\n", True)], ["-lm"])
     joined = Program.decode(first.encode() + second.encode(), "binary")
     assert joined == Program(first.parts + second.parts, ["-lm"])
+
+
+@pytest.mark.parametrize("version", [n for n in VERSIONS if shutil.which(f"ld.lld-{n}")])
+def test_each_installed_clang_passes_the_doctor(project, version):
+    assert project.json("doctor", "--clang", version)["version"] == version

@@ -232,3 +232,41 @@ def test_tmin_keeps_the_edges_of_an_input_that_ends_well(project):
     project.write("t.c", harness(body, "volatile int sink;"))
     project.json("tmin", "t.c", "-i", project.write("big", "xxaaxxbbxx" * 50), "-o", "small")
     assert sorted((project.root / "small").read_bytes()) == sorted(b"0ab")
+
+
+def test_bugs_that_share_a_helper_or_a_function_are_told_apart(project):
+    before = """void die(const char *why) { abort(); }
+      void *xmalloc(size_t n) { return malloc(n); }"""
+    body = """if (size == 1) die("one");
+      if (size == 2) die("two");
+      if (size == 3) xmalloc(3);
+      if (size == 4) xmalloc(4);
+      while (size == 5) {}
+      while (size == 6) {}"""
+    seeds = project.seeds(*(bytes(size) for size in range(7)))
+    project.write("t.c", harness(body, before))
+    run = project.fuzz("t.c", "-i", seeds, "--timeout", 100, runs=0, sanitize=None)
+    assert run.kinds == sorted(2 * ["abort", "leak", "timeout"])
+
+
+def test_laxer_settings_fix_nothing(project):
+    project.write("t.c", harness("if (size == 2) return data[2];"))
+    assert project.fuzz("t.c", runs=500, sanitize=None).kinds == ["heap-buffer-overflow"]
+    assert project.fuzz("t.c", runs=10).kinds == ["heap-buffer-overflow"]
+    assert project.json("replay", "out").kinds == ["heap-buffer-overflow"]
+
+
+def test_an_assertions_words_survive_a_flood_of_output(project):
+    body = 'for (int n = 0; n < 3000; n++) printf("%1000d", n);\nassert(!"enough");'
+    run = project.json("replay", project.write("t.c", harness(body)), "-i", "t.c")
+    assert "enough" in run["findings"][0]["message"]
+    assert "bytes left out" in run.err
+
+
+def test_outputs_replace_neither_inputs_nor_links(project):
+    project.write("t.c", harness("abort();"))
+    words = ["replay", "t.c", "-i", project.seeds("a"), "--sarif"]
+    (project.root / "link").symlink_to("real")
+    assert [project.json(*words, name).status for name in ("t.c", "seeds/000", "link")] == [2, 2, 1]
+    assert (project.root / "link").is_symlink()
+    assert "abort" in (project.root / "real").read_text()

@@ -219,3 +219,10 @@ def test_wrong_usage_says_what_to_do(project, words, message):
     project.write("t.c", COUNTS_LETTERS)
     run = project.text(*words)
     assert (run.status, message in run.err) == (2, True), run.err
+
+
+def test_targets_that_share_a_name_do_not_share_a_campaign(project):
+    first, second = (project.write(f"{folder}/t.c", COUNTS_LETTERS) for folder in "xy")
+    runs = [project.json("run", name, "--runs", 0) for name in (first, second, first)]
+    assert [Path(run["corpus_dir"]).parts[-3] for run in runs] == ["t", "t-2", "t"]
+    assert "is a campaign of" in project.json("run", second, "-o", "pyfuzz-out/t")["error"]

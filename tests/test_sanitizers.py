@@ -105,3 +105,10 @@ def test_real_entropy_keeps_the_instructions(project):
     runs = [project.json(*words) for _ in range(2)]
     assert [run.status for run in runs] == [0, 0]
     assert runs[0].err.splitlines()[-1] != runs[1].err.splitlines()[-1]
+
+
+def test_threads_can_wait_for_one_another(project):
+    body = """auto answer = std::async(std::launch::async, [] { return usleep(5000); });
+      assert(answer.wait_for(std::chrono::seconds(10)) == std::future_status::ready);"""
+    project.write("t.cc", harness(body, "#include <future>"))
+    assert project.json("replay", "t.cc", "-i", "t.cc").kinds == []

@@ -7,9 +7,9 @@ from contextlib import closing
 from pathlib import Path
 
 from pyfuzz.campaign.directory import CampaignDirectory
-from pyfuzz.campaign.findings import Triage
 from pyfuzz.campaign.options import CampaignOptions
 from pyfuzz.campaign.stats import Stats, append_plot, read_stats, write_stats
+from pyfuzz.campaign.triage import Triage
 from pyfuzz.campaign.watcher import Watcher
 from pyfuzz.corpus.inputs import Input, in_chunks, read_inputs
 from pyfuzz.corpus.store import Store
@@ -24,6 +24,7 @@ _SAVE_SECONDS = 1.0
 _PLOT_ROWS_PER_DOUBLING = 100
 _FALLBACK_SEEDS = [b"", b"0", b"A" * 16, bytes(16), b"\n"]
 """The first is for a start with no seeds, and the others for when that one fails."""
+_NO_FILE = Path("/dev/null/none")
 _SAME_PATH_EXECUTIONS = 200_000
 
 
@@ -68,7 +69,7 @@ class Campaign:
 
     def stats(self) -> Stats:
         coverable, coverage = self._target.fast.table.coverable, self.search.coverage
-        kinds = [finding.fault.kind for finding in self.triage.findings]
+        kinds = [finding.fault.kind for finding in self.triage.ledger.findings]
         return Stats(
             name=self._target.spec.name,
             mode=self._executor.mode,
@@ -112,7 +113,7 @@ class Campaign:
             self._add_seeds(fresh, stored)
         for data in _FALLBACK_SEEDS:
             if not self._queue_ids:
-                self._add_seeds([Input(Path("none"), data)], stored)
+                self._add_seeds([Input(_NO_FILE, data)], stored)
         if not self._queue_ids:  # Mutants of an input that fails may yet get through.
             self.search.add_parent(_FALLBACK_SEEDS[0])
             self._store(_FALLBACK_SEEDS[0], time=0, execs=0, orig="none")
@@ -121,7 +122,7 @@ class Campaign:
         outcomes = self.search.add_seeds([each.data for each in seeds])
         for seed, outcome in zip(seeds, outcomes, strict=False):
             if outcome.status is not Status.OK:
-                if seed.path != Path("none"):
+                if seed.path != _NO_FILE:
                     self._watcher.note(
                         f"Left {seed.path} out of the corpus: {outcome.status.words}."
                     )
@@ -134,15 +135,15 @@ class Campaign:
     def _fuzz(self) -> None:
         self._watcher.stage("")
         self._started = time.monotonic()
-        self._executor.interrupted = self._is_over
-        while not self._is_over() and self.search.runner.affordable(1):
+        self._executor.interrupted = self._poll
+        while not self._poll() and self.search.runner.affordable(1):
             started = time.perf_counter()
             self.search.step()
-            self.triage.work(time.perf_counter() - started, self._is_over)
+            self.triage.work(time.perf_counter() - started, self._poll)
         self._ended = time.monotonic()
 
-    def _is_over(self) -> bool:
-        """Also keeps the screen and the files current, since long batches ask this too."""
+    def _poll(self) -> bool:
+        """Keep the screen and the files current, and tell whether the run is over."""
         elapsed, limit = self._elapsed(), self._options.seconds
         if elapsed >= self._next_show:
             self._next_show = elapsed + _SHOW_SECONDS
@@ -151,11 +152,12 @@ class Campaign:
         return out_of_time or self._watcher.wants_stop or self._has_enough()
 
     def _has_enough(self) -> bool:
-        return self._options.stop_on_finding and self.triage.has_confirmed_finding
+        ledger = self.triage.ledger
+        return self._options.stop_on_finding and ledger.is_reconciled and bool(ledger.findings)
 
     def _publish(self, elapsed: float) -> None:
         stats = self.stats()
-        self._watcher.show(stats, self.triage.findings)
+        self._watcher.show(stats, self.triage.ledger.findings)
         if elapsed >= self._next_save:
             self._next_save = elapsed + _SAVE_SECONDS
             since_plot = stats.seconds - self._plotted.seconds

@@ -4,7 +4,8 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
+from itertools import chain, count
 from pathlib import Path
 
 import filelock
@@ -12,10 +13,10 @@ import filelock
 from pyfuzz.compiler.program import Program
 from pyfuzz.corpus.store import read_json, write_atomically
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.executor.options import RunOptions
 from pyfuzz.progress import Progress
 from pyfuzz.spec import TargetSpec
 from pyfuzz.target import Target
+from pyfuzz.triage.fault import Witness
 from pyfuzz.triage.finding import FindingStore
 
 FORMAT_VERSION = 1
@@ -41,11 +42,32 @@ class CampaignDirectory:
             raise PyfuzzError(f"{root} is not a campaign's directory. {hint}")
         return directory
 
+    @classmethod
+    def default_for(cls, spec: TargetSpec) -> "CampaignDirectory":
+        """Targets that share a name get a number each."""
+        names = chain([spec.name], (f"{spec.name}-{number}" for number in count(2)))
+        candidates = (cls(Path("pyfuzz-out", name).absolute()) for name in names)
+        return next(each for each in candidates if not each._belongs_to_another(spec.files[:1]))
+
+    def _belongs_to_another(self, files: list[Path]) -> bool:
+        """A target whose files are gone has probably been moved."""
+        theirs = self.spec().files[:1] if self.exists() else []
+        return any(
+            each.exists() and not any(map(each.samefile, filter(Path.exists, files)))
+            for each in theirs
+        )
+
     def exists(self) -> bool:
         return self._manifest.exists()
 
-    def check_writable(self) -> None:
-        """Refuse a directory that holds anything but a campaign, or other fuzzers' instances."""
+    def check_writable(self, target: Target) -> None:
+        """Refuse one that holds anything but this target's campaign and other fuzzers' queues."""
+        is_foreign = self._belongs_to_another(target.spec.files) and self._artefact.exists()
+        if is_foreign and set(self.program().paths).isdisjoint(target.program.paths):
+            raise PyfuzzError(
+                f"{self.root} is a campaign of {self.spec().files[0]}. Choose another directory "
+                "with -o. To start from its corpus, name it with -i."
+            )
         if self.exists() or self._artefact.exists() or not os.path.lexists(self.root):
             return
         if self.root.is_dir():
@@ -61,7 +83,7 @@ class CampaignDirectory:
     @contextmanager
     def claimed(self, target: Target) -> Iterator[None]:
         """Create or reopen the campaign, for this process alone."""
-        self.check_writable()
+        self.check_writable(target)
         self.instance.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.instance / ".lock")
         try:
@@ -72,10 +94,7 @@ class CampaignDirectory:
                 "with -o."
             ) from None
         try:
-            if self.exists():
-                self.spec()  # Refuses a newer format before anything is overwritten.
-            spec = asdict(target.spec) | {"directory": str(target.spec.directory)}
-            manifest = {"version": FORMAT_VERSION, "target": spec}
+            manifest = {"version": FORMAT_VERSION, "target": target.spec.encode()}
             write_atomically(self._manifest, json.dumps(manifest, indent=1).encode())
             write_atomically(self._artefact, target.program.encode())
             for name in ("queue", "crashes", "hangs"):
@@ -85,15 +104,22 @@ class CampaignDirectory:
             lock.release()
 
     def spec(self) -> TargetSpec:
-        stored = read_json(self._manifest, FORMAT_VERSION)["target"]
-        run = RunOptions(**stored["run"])
-        return TargetSpec(
-            words=tuple(stored["words"]),
-            directory=Path(stored["directory"]),
-            run=replace(run, arguments=tuple(run.arguments)),
-            sanitizers=tuple(stored["sanitizers"]),
-            real_entropy=stored["real_entropy"],
-        )
+        return read_json(self._manifest, FORMAT_VERSION, lambda it: TargetSpec.decode(it["target"]))
+
+    def strictest_spec(self) -> TargetSpec:
+        """Able to show each finding, though the latest run may have had laxer settings."""
+        spec = self.spec()
+        for finding in self.findings.load():
+            run, then = spec.run, finding.conditions
+            if finding.fault.witness is not Witness.SYSTEM:
+                both = tuple(dict.fromkeys(spec.sanitizers + then.sanitizers))
+                spec = replace(spec, sanitizers=then.sanitizers if "thread" in both else both)
+            timeout, memory = (
+                min(run.timeout_ms, then.timeout_ms),
+                min(run.memory_mb, then.memory_mb),
+            )
+            spec = replace(spec, run=replace(run, timeout_ms=timeout, memory_mb=memory))
+        return spec
 
     def program(self) -> Program:
         """The target as it was when the campaign last ran."""

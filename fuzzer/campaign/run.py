@@ -10,6 +10,7 @@ from pyfuzz.campaign.stats import Stats
 from pyfuzz.campaign.watcher import Watcher
 from pyfuzz.corpus.dictionary import load_dictionaries
 from pyfuzz.corpus.inputs import find_inputs
+from pyfuzz.passes.table import Mask
 from pyfuzz.target import Target
 from pyfuzz.triage.finding import Finding
 
@@ -19,12 +20,14 @@ class CampaignResult:
     stats: Stats
     findings: list[Finding]
     directory: CampaignDirectory
+    covered: Mask
+    """By edge ID."""
 
 
 def run_campaign(
     target: Target, directory: CampaignDirectory, options: CampaignOptions, watcher: Watcher
 ) -> CampaignResult:
-    directory.check_writable()
+    directory.check_writable(target)
     seeds = find_inputs(options.seeds, watcher.note)
     tokens = load_dictionaries(options.dictionaries, watcher.note)
 
@@ -42,7 +45,9 @@ def run_campaign(
 
     with directory.claimed(target), target.fast_executor() as executor:
         campaign = Campaign(target, executor, directory, options, tokens, watcher)
-        return CampaignResult(campaign.run(seeds), campaign.triage.findings, directory)
+        stats = campaign.run(seeds)
+        covered = campaign.search.coverage.covered
+        return CampaignResult(stats, campaign.triage.ledger.findings, directory, covered)
 
 
 def load_kernels() -> None:

@@ -99,5 +99,13 @@ def append_plot(instance: Path, stats: Stats, rate: float) -> None:
         file.write((_PLOT_HEADER if file.tell() == 0 else "") + ", ".join(map(str, row)) + "\n")
 
 
+def read_plot(instance: Path, column: str) -> list[tuple[float, float]]:
+    """One column of `plot_data` against time."""
+    path, names = instance / "plot_data", _PLOT_HEADER.strip().split(", ")
+    rows = [line.split(", ") for line in path.read_text().splitlines()[1:]] if path.exists() else []
+    at = names.index(column)
+    return [(float(row[0]), float(row[at])) for row in rows if len(row) == len(names) and row[-1]]
+
+
 def _percent(part: int, whole: int) -> str:
     return f"{100 * part / max(whole, 1):.2f}%"

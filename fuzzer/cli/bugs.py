@@ -8,9 +8,9 @@ from pathlib import Path
 
 from rich.text import Text
 
+from pyfuzz.cli.outputs import write_output
 from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.compiler.program import Program
-from pyfuzz.corpus.store import write_atomically
 from pyfuzz.report.sarif import to_sarif
 from pyfuzz.report.sources import SourceTexts
 from pyfuzz.report.text import plural, preview, short_path
@@ -46,7 +46,7 @@ def report_findings(
             terminal.show(Text.assemble("   ", line))
     if sarif:
         document = json.dumps(to_sarif(findings, Path.cwd()), indent=1)
-        write_atomically(sarif, document.encode())
+        write_output(sarif, document.encode())
 
 
 def _describe(

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from pyfuzz.cli.parser import parse
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.report.text import printable
 
 CLEAN, FINDINGS, ERROR = 0, 1, 2
 _INTERRUPTED = 128 + signal.SIGINT
@@ -37,7 +38,13 @@ def main() -> NoReturn:
 
 
 def execute(words: list[str]) -> int:
-    options = parse(words)
+    try:
+        options = parse(words)
+    except PyfuzzError as error:
+        print(f"pyfuzz: error: {printable(str(error))}", file=sys.stderr)
+        if "--json" in words:
+            print(json.dumps({"error": str(error)}))
+        return ERROR
     from pyfuzz.cli.terminal import Terminal
 
     terminal = Terminal(quiet_output=options.json, verbose=options.verbose)

@@ -5,10 +5,11 @@ import math
 import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from pyfuzz import __version__
 from pyfuzz.compiler.arguments import parse_arguments
+from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.options import MODES, RunOptions
 
 Number = TypeVar("Number", int, float)
@@ -21,6 +22,11 @@ _COMPILER_FLAGS = ("-I", "-D", "-U", "-l", "-L", "-std=", "-m", "-f", "-W", "-O"
 _COMPILER_WORDS = ("-isystem", "-iquote", "-include")
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise PyfuzzError(f"{message}. `{self.prog} --help` lists the options.")
+
+
 def parse(words: Sequence[str]) -> argparse.Namespace:
     """The result's `target` holds the target's words, and `arguments` what follows `--`."""
     split = words.index("--") if "--" in words else len(words)
@@ -29,12 +35,11 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     options, rest = parser.parse_known_args(own)
     unknown = [word for word in rest if word.startswith("-")]
     if not hasattr(options, "target"):
-        unknown = rest + list(compiler.values())  # type: ignore[arg-type]
+        unknown = [compiler.get(word, [word])[0] for word in rest]
     if unknown:
-        parser.exit(
-            2,
-            f"pyfuzz: error: `pyfuzz {options.command}` does not know {unknown[0]!r}. Compiler "
-            "flags go in --cflags='...', and the target's own arguments after --.\n",
+        raise PyfuzzError(
+            f"`pyfuzz {options.command}` does not know {unknown[0]!r}. Compiler flags go in "
+            "--cflags='...', and the target's own arguments after --."
         )
     if hasattr(options, "target"):
         target = [each for word in options.target + rest for each in compiler.get(word, [word])]
@@ -76,7 +81,7 @@ def _at_least(minimum: int, kind: type[Number], maximum: float = 2**63) -> Calla
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="pyfuzz",
         description="A coverage-guided fuzzer for C and C++. Start with: pyfuzz run target.c",
         epilog="Exit status: 0 nothing found, 1 findings, 2 wrong usage or a tool error.",
@@ -171,11 +176,30 @@ def _replay(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gdb", action="store_true", help="open the one input in gdb")
 
 
+def _cmin(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", dest="output", type=Path, required=True, metavar="DIR")
+    add("--edges-only", action="store_true", help="ignore hit counts")
+    add("--solver-time", type=_at_least(0, float), default=10.0, metavar="SECONDS",
+        help="how long to look for the very smallest set (default 10)")  # fmt: skip
+
+
+def _cov(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--html", type=Path, metavar="DIR", help="write a static site")
+    add("--lcov", type=Path, metavar="FILE", help="write an lcov tracefile")
+    add("--fail-under", type=_at_least(0, float, 100), metavar="PERCENT",
+        help="exit with 1 if fewer lines are covered")  # fmt: skip
+    add("--system-headers", action="store_true", help="count their code too")
+
+
 _COMMANDS: dict[str, tuple[Any, ...]] = {
     "run": ("fuzz a target", _target, _inputs, _run, _sarif, _running),
     "build": ("build a binary that is a target by itself", _target, _output_file),
     "replay": ("run inputs once each", _target, _inputs, _replay, _sarif, _running),
     "findings": ("show a campaign's bugs", _campaign, _sarif),
+    "cov": ("report coverage, and where the fuzzer is stuck", _target, _inputs, _cov, _running),
+    "cmin": ("minimize a corpus", _target, _inputs, _cmin, _running),
     "tmin": ("minimize an input", _target, _one_input, _output_file, _running),
     "edges": ("list a target's edges", _target),
     "showmap": ("show the edges that one input takes", _target, _one_input, _running),

@@ -12,24 +12,12 @@ from pyfuzz.campaign.stats import Stats
 from pyfuzz.campaign.watcher import Watcher
 from pyfuzz.cli.bugs import headline
 from pyfuzz.cli.terminal import PLAIN_LINE_SECONDS, Terminal, styled
-from pyfuzz.report.text import plural
+from pyfuzz.report.text import abbreviated, duration, plural
 from pyfuzz.triage.finding import Finding
 
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARKLINE_WIDTH = 32
 _RATE_SAMPLES = 8
-
-
-def duration(seconds: float) -> str:
-    minutes, whole = divmod(int(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{whole:02}"
-
-
-def abbreviated(number: float) -> str:
-    for unit, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
-        if number >= 0.9995 * size:
-            return f"{number / size:.3g} {unit}"
-    return f"{number:.0f}"
 
 
 def summary(stats: Stats, rate: float) -> str:

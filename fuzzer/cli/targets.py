@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pyfuzz.campaign.directory import CampaignDirectory
+from pyfuzz.corpus.inputs import find_inputs
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
 from pyfuzz.sanitizers import parse_choice
@@ -23,7 +24,9 @@ def named_campaign(options: Namespace) -> CampaignDirectory | None:
 def open_target(options: Namespace, progress: Progress) -> Target:
     """What the command line says overrides what a campaign has stored."""
     campaign = named_campaign(options)
-    spec = campaign.spec() if campaign else TargetSpec(tuple(options.target))
+    spec = TargetSpec(tuple(options.target))
+    if campaign:
+        spec = campaign.spec() if options.command == "run" else campaign.strictest_spec()
     given = vars(options)
     run = _given(
         arguments=options.arguments,
@@ -41,6 +44,20 @@ def open_target(options: Namespace, progress: Progress) -> Target:
     return campaign.target(spec, progress) if campaign else Target(spec, progress)
 
 
+def named_inputs(options: Namespace, progress: Progress) -> list[Path]:
+    """The files that -i names, or else the corpus of the campaign that is the target."""
+    campaign = named_campaign(options)
+    roots = options.inputs or ([campaign.queue] if campaign else [])
+    if not roots:
+        raise PyfuzzError("Name the inputs with -i, or give a campaign's directory as the target.")
+    paths = find_inputs(roots, progress.note)
+    if not paths:
+        raise PyfuzzError(
+            f"There are no files in {roots[0]}. -i takes inputs, or directories of them."
+        )
+    return paths
+
+
 def repeat_target(options: Namespace) -> list[str]:
     """The words that name the same target, run in the same way, in another command."""
     words = list(options.target)
@@ -49,16 +66,6 @@ def repeat_target(options: Namespace) -> list[str]:
             words += [f"--{name}", str(value)]
     words += ["--real-entropy"] * bool(options.real_entropy)
     return [*words, "--", *options.arguments] if options.arguments else words
-
-
-def protect_inputs(output: Path, inputs: list[Path]) -> None:
-    for path in inputs:
-        if output.exists() and path.exists() and output.samefile(path):
-            raise PyfuzzError(f"-o would overwrite {path}. Choose another name.")
-    if output.is_dir():
-        raise PyfuzzError(f"{output} is a directory, and -o needs a file's name here.")
-    if not output.parent.is_dir():
-        raise PyfuzzError(f"There is no directory {output.parent}. Create it first.")
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -8,7 +8,12 @@ from pathlib import Path
 from pyfuzz.passes import llvm, pipelines
 from pyfuzz.passes.entropy import replace_entropy
 
-_PIPELINES = {"fast": pipelines.fast, "exact": pipelines.exact, "uncounted": pipelines.uncounted}
+_PIPELINES = {
+    "fast": pipelines.fast,
+    "exact": pipelines.exact,
+    "uncounted": pipelines.uncounted,
+    "listing": pipelines.listing,
+}
 
 
 def main() -> None:
@@ -21,7 +26,8 @@ def main() -> None:
 
     gc.disable()  # The model is millions of objects that all live to the end.
     llvm.keep_crash_sites_apart()
-    module = llvm.read_bitcode(arguments.bitcode.read_bytes())
+    is_listing = arguments.pipeline == "listing"
+    module = llvm.read_bitcode(arguments.bitcode.read_bytes(), keep_dead_code=is_listing)
     if not arguments.real_entropy:
         replace_entropy(module)
     code, table = _PIPELINES[arguments.pipeline](module)

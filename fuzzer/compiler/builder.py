@@ -1,6 +1,7 @@
 """Deriving a program's builds from its artefact, each when it is first needed."""
 
 import re
+import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from pathlib import Path
 from pyfuzz.cache import cached, digest, evict
 from pyfuzz.compiler import flags
 from pyfuzz.compiler.commands import BuildError, Commands
-from pyfuzz.compiler.linker import HARNESS, Linker
+from pyfuzz.compiler.linker import HARNESS, Linker, runtime_digest
 from pyfuzz.compiler.objects import (
     Compile,
     build_key,
@@ -76,6 +77,22 @@ class Builder:
 
         return self._build(("checking", *sanitizers), produce)
 
+    def listings(self) -> list[EdgeTable]:
+        """A table for each source by itself, with the code that no link keeps."""
+
+        def list_into(source: Source, output: Path) -> None:
+            try:
+                compile_source(source, flags.LISTING, output, self.toolchain, self.commands)
+            except BuildError:  # Some headers hold functions that compile only while unused.
+                self._to_bitcode(source, output)
+            run_backend("listing", output, output, [], self.commands)
+
+        work = partial(
+            object_file, toolchain=self.toolchain, recipe="listing", compile_to=list_into
+        )
+        outputs = self.commands.each("Listing the sources' lines", work, self.program.sources)
+        return [Build(output.parent).table for output in outputs]
+
     def export(self, output: Path) -> None:
         """Write the fast build with the artefact inside, which makes it a target by itself."""
         with tempfile.NamedTemporaryFile() as artefact:
@@ -86,23 +103,28 @@ class Builder:
 
     def _build(self, recipe: object, produce: Callable[[Path], None]) -> Build:
         evict()
-        key = build_key(self.toolchain, self.digest, recipe, self._real_entropy)
-        return Build(cached(key, produce))
+        return Build(self._step((recipe, runtime_digest()), produce))
+
+    def _step(self, recipe: object, produce: Callable[[Path], None]) -> Path:
+        return cached(build_key(self.toolchain, self.digest, recipe, self._real_entropy), produce)
 
     def _instrument(self, pipeline: str, directory: Path) -> None:
+        def run_passes(output: Path) -> None:
+            merged = self._step("merged", self._merge) / "merged.bc"
+            self.commands.progress.stage(f"Numbering the edges and making the {pipeline} build")
+            options = ["--real-entropy"] if self._real_entropy else []
+            run_backend(pipeline, merged, output / "program.o", options, self.commands)
+
         if not self.program.sources:
             raise PyfuzzError(
                 "The target has only native objects, and those give no coverage. "
                 "Name its source files too."
             )
-        merged = self._build("merged", self._merge).directory / "merged.bc"
-        self.commands.progress.stage(f"Numbering the edges and making the {pipeline} build")
-        code = directory / "program.o"
-        options = ["--real-entropy"] if self._real_entropy else []
-        run_backend(pipeline, merged, code, options, self.commands)
+        compiled = self._step(pipeline, run_passes)
+        shutil.copyfile(compiled / "table.npz", directory / "table.npz")
         natives = [part for part in self.program.parts if isinstance(part, NativeObject)]
-        self._link(directory, [str(code), *self._inputs(natives, "bitcode", self._to_bitcode)])
-        code.unlink()
+        inputs = self._inputs(natives, "bitcode", self._to_bitcode)
+        self._link(directory, [str(compiled / "program.o"), *inputs])
 
     def _merge(self, directory: Path) -> None:
         inputs = self._inputs(self.program.parts, "bitcode", self._to_bitcode)

@@ -19,6 +19,8 @@ BITCODE = [
     *("-Xclang", "-disable-lifetime-markers"),  # Their clean-up code is switches nobody wrote.
 ]
 
+LISTING = [*BITCODE, "-Xclang", "-femit-all-decls"]
+
 RUNTIME = ["-O2", "-Wall", "-Wextra", "-Werror", "-fPIE", "-fno-omit-frame-pointer"]
 
 _CHOSEN_BY_PYFUZZ = {"address", "leak", "memory", "thread", "fuzzer", "fuzzer-no-link", "undefined"}

@@ -3,19 +3,21 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from pyfuzz import runtime
-from pyfuzz.cache import cached
+from pyfuzz.cache import cached, digest, files_digest
 from pyfuzz.compiler import flags
 from pyfuzz.compiler.commands import Command, Commands
-from pyfuzz.compiler.objects import build_key
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.errors import PyfuzzError
 
 HARNESS = "LLVMFuzzerTestOneInput"
 _ENTRY_POINTS = ("main", HARNESS, "LLVMFuzzerInitialize")
-_DEFINITION = re.compile(r"^(?!.*libclang_rt).*: (?:common )?definition of (\w+)$", re.MULTILINE)
+_DEFINITION = re.compile(
+    r"^(?!.*(?:libclang_rt|/no_main\.o:)).*: (?:common )?definition of (\w+)$", re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,13 @@ class Linker:
     def link(self, inputs: list[str], output: Path, without: Sequence[str] = ()) -> str:
         """Link with the runtime, less the named files of it. Returns the entry point."""
         sources = sorted(each for each in runtime.DIRECTORY.glob("*.c") if each.stem not in without)
-        objects = self.commands.each("Compiling the runtime", self._compile_runtime, sources)
+        objects = self.commands.each("Linking", self._compile_runtime, sources)
         code = "".join(source.read_text() for source in sources)
         hooked = set(re.findall(r"\b__wrap_(\w+)\(", code))
+        first = [str(each) for each in objects if each.stem != "no_main"]
+        last = [str(each) for each in objects if each.stem == "no_main"]
         # Symbols are bound once in the server, instead of in each worker.
-        arguments = [*map(str, objects), *inputs, "-Wl,-z,now,--gc-sections"]
+        arguments = [*first, *inputs, *last, "-Wl,-z,now,--gc-sections"]
 
         traced = [f"-Wl,-y,{name}" for name in (HARNESS, *hooked)]
         trace = self._run([*arguments, *_wrap(hooked), *traced], output)
@@ -64,7 +68,18 @@ class Linker:
             command: Command = [self.toolchain.clang, *flags.RUNTIME, "-c", source]
             self.commands.run("compile pyfuzz's runtime", command, directory)
 
-        return cached(build_key(self.toolchain, source.name), produce) / f"{source.stem}.o"
+        return (
+            cached(
+                digest(self.toolchain.identity, runtime_digest(), flags.RUNTIME, source.name),
+                produce,
+            )
+            / f"{source.stem}.o"
+        )
+
+
+@cache
+def runtime_digest() -> str:
+    return files_digest([*runtime.DIRECTORY.glob("*.[ch]"), Path(__file__)])
 
 
 def _wrap(names: set[str]) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from pyfuzz import passes, runtime
+from pyfuzz import passes
 from pyfuzz.cache import cached, digest, files_digest
 from pyfuzz.compiler.commands import BuildError, Command, Commands
 from pyfuzz.compiler.program import NativeObject, Part, Source
@@ -70,6 +70,7 @@ def run_backend(
 
 @cache
 def _own_digest() -> str:
-    """Changes with each edit of pyfuzz that could change a build."""
-    folders = (Path(passes.__file__).parent, runtime.DIRECTORY, Path(__file__).parent)
-    return files_digest(path for folder in folders for path in folder.glob("*.*"))
+    """Changes with each edit of pyfuzz that could change a compiled file."""
+    here = Path(__file__).parent
+    steps = (here / f"{name}.py" for name in ("backend", "builder", "flags", "snapshot"))
+    return files_digest([*Path(passes.__file__).parent.glob("*.py"), *steps])

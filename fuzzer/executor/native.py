@@ -14,6 +14,7 @@ ffi.cdef(
     + """
     struct timespec { long tv_sec, tv_nsec; };
     long syscall(long number, uint32_t *word, long operation, long value, struct timespec *timeout);
+    int fallocate(int descriptor, int mode, long offset, long length);
     int personality(unsigned long persona);
     """
 )
@@ -21,6 +22,7 @@ lib: Any = ffi.dlopen(None)
 
 _SYS_FUTEX = 202  # On x86-64.
 _FUTEX_WAIT, _FUTEX_WAKE = 0, 1
+_KEEP_SIZE_AND_PUNCH_HOLE = 3
 _QUERY_PERSONALITY, _ADDR_NO_RANDOMIZE = 0xFFFFFFFF, 0x0040000
 
 
@@ -30,6 +32,10 @@ def futex_wake(word: Any) -> None:
 
 def futex_wait(word: Any, value: int, timeout: Any) -> None:
     lib.syscall(_SYS_FUTEX, word, _FUTEX_WAIT, value, timeout)
+
+
+def punch_hole(descriptor: int, offset: int, length: int) -> None:
+    lib.fallocate(descriptor, _KEEP_SIZE_AND_PUNCH_HOLE, offset, length)
 
 
 @contextmanager

@@ -57,3 +57,11 @@ class Outcome:
     def buckets(self) -> NDArray[np.uint8]:
         """For each edge, the bit of its hit count's bucket."""
         return _BUCKET_BITS.take(self.counts, mode="clip")
+
+    def differs_from(self, other: "Outcome") -> NDArray[np.uint32]:
+        """The edges that the two runs put in different buckets."""
+        if self.edges.tobytes() == other.edges.tobytes():
+            differing: NDArray[np.uint32] = self.edges[self.buckets != other.buckets]
+            return differing
+        ours, theirs = (each.edges.astype(np.int64) << 8 | each.buckets for each in (self, other))
+        return np.unique(np.setxor1d(ours, theirs) >> 8).astype(np.uint32)

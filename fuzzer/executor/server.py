@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.channel import Channel
-from pyfuzz.executor.native import fixed_addresses, lib
+from pyfuzz.executor.native import fixed_addresses, lib, punch_hole
 from pyfuzz.executor.options import INPUT_PLACEHOLDER, RunOptions
 
 MAX_OUTPUT_BYTES = 1 << 20
@@ -82,13 +82,17 @@ class Server:
         return self._process.poll()
 
     def cap_output(self) -> None:
-        if os.fstat(self._output).st_size > MAX_OUTPUT_BYTES:
-            os.ftruncate(self._output, MAX_OUTPUT_BYTES)
+        """Give the middle's memory back. The end is kept, since it tells of a crash."""
+        if (excess := os.fstat(self._output).st_size - MAX_OUTPUT_BYTES) > 0:
+            punch_hole(self._output, MAX_OUTPUT_BYTES // 2, excess)
 
     def take_output(self) -> bytes:
-        output = os.pread(self._output, MAX_OUTPUT_BYTES, 0)
+        size, half = os.fstat(self._output).st_size, MAX_OUTPUT_BYTES // 2
+        head = os.pread(self._output, half, 0)
+        tail = os.pread(self._output, half, max(half, size - half))
         os.ftruncate(self._output, 0)
-        return output
+        gap = b"\n[%d bytes left out]\n" % (size - 2 * half) if size > 2 * half else b""
+        return head + gap + tail
 
     def stop(self) -> None:
         self._process.terminate()

@@ -1,5 +1,6 @@
 """The text of a program's sources, as they were compiled."""
 
+import codecs
 import os
 from pathlib import Path
 
@@ -13,13 +14,23 @@ class SourceTexts:
             for source in program.sources
             for name, content in source.files.items()
         }
+        self._lines: dict[str, list[str]] = {}
 
     def lines(self, path: str) -> list[str]:
         """Empty for a file that is neither in the artefact nor on this machine."""
+        if path not in self._lines:
+            self._lines[path] = self._read(path)
+        return self._lines[path]
+
+    def line(self, path: str, number: int) -> str:
+        return "".join(self.lines(path)[number - 1 : number]).strip()
+
+    def _read(self, path: str) -> list[str]:
         content = self._contents.get(path)
         if content is None:
             try:
                 content = Path(path).read_bytes() if Path(path).is_file() else b""
             except OSError:
                 content = b""
-        return [line.decode("utf-8-sig", errors="replace") for line in content.splitlines()]
+        lines = content.removeprefix(codecs.BOM_UTF8).splitlines()
+        return [line.decode(errors="replace") for line in lines]

@@ -27,6 +27,18 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def duration(seconds: float) -> str:
+    minutes, whole = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{whole:02}"
+
+
+def abbreviated(number: float) -> str:
+    for unit, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if number >= 0.9995 * size:
+            return f"{number / size:.3g} {unit}"
+    return f"{number:.0f}"
+
+
 def preview(data: bytes) -> str:
     """The start of an input: as text if it mostly is, or else in hex."""
     head, more = data[:_PREVIEW_BYTES], " ..." * (len(data) > _PREVIEW_BYTES)

@@ -30,7 +30,7 @@ class Coverage:
 
     @property
     def covered(self) -> NDArray[np.bool_]:
-        return np.logical_or(self._known | self._channel.startup, self._elsewhere)
+        return np.array(self._known | self._channel.startup | self._elsewhere, np.bool_)
 
     def novel(self, outcome: Outcome) -> Features:
         buckets = outcome.buckets
@@ -51,14 +51,7 @@ class Coverage:
 
     def compare(self, first: Outcome, second: Outcome) -> None:
         """Stop chasing the edges on which two runs of one input disagree."""
-        if np.array_equal(first.edges, second.edges) and np.array_equal(
-            first.counts, second.counts
-        ):
-            return
-        difference = np.zeros_like(self._known)
-        difference[first.edges] = first.buckets
-        difference[second.edges] ^= second.buckets
-        edges = np.flatnonzero(difference)
+        edges = first.differs_from(second)
         self.unstable[edges] = True
         self._known[edges] = self._channel.seen[edges] = _ALL_BUCKETS
 

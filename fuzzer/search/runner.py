@@ -1,14 +1,16 @@
 """The search's use of the executor: within a budget, and with no failure going unnoticed."""
 
+import statistics
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
 
-_MIN_TIMEOUT_SECONDS = 0.002
+_MIN_TIMEOUT_SECONDS = 0.001
 _TIMEOUT_MARGIN = 20
-"""Times the slowest corpus entry."""
+"""Times the usual duration of a find."""
 
 
 class Runner:
@@ -19,7 +21,7 @@ class Runner:
         self.channel = executor.channel
         self._runs = runs
         self._on_failure = on_failure
-        self._slowest = 0.0
+        self._recent_seconds: deque[float] = deque(maxlen=100)
         self._has_hung = False
 
     def affordable(self, count: int) -> int:
@@ -43,8 +45,9 @@ class Runner:
     def run_twice(self, data: bytes) -> list[Outcome]:
         started = time.perf_counter()
         outcomes = self.run([data, data], Reporting.ALL)
-        if not any(outcome.failed for outcome in outcomes):
-            self._slowest = max(self._slowest, (time.perf_counter() - started) / 2)
+        seconds = (time.perf_counter() - started) / 2
+        if len(outcomes) == 2 and not any(outcome.failed for outcome in outcomes):
+            self._recent_seconds.append(seconds)
         return outcomes
 
     def adapt_timeout(self) -> None:
@@ -53,5 +56,6 @@ class Runner:
         Triage runs what is cut short again, with the user's limit.
         """
         if self._has_hung:
-            enough = max(_MIN_TIMEOUT_SECONDS, _TIMEOUT_MARGIN * self._slowest)
+            usual = statistics.median_low(self._recent_seconds or [0])
+            enough = max(_MIN_TIMEOUT_SECONDS, _TIMEOUT_MARGIN * usual)
             self.executor.timeout_seconds = min(enough, self.executor.options.timeout_ms / 1000)

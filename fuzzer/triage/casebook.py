@@ -56,5 +56,8 @@ def improves(finding: Finding, fault: Fault, verdict: Verdict) -> bool:
     """Whether the verdict is a better account of a known bug than the one on file."""
     reproducible = verdict.reproduced and not verdict.case.earlier
     new = reproducible, verdict.reproduced, fault.witness
-    was_reproduced = finding.reproducible or finding.earlier_inputs is not None
-    return finding.fixed or new > (finding.reproducible, was_reproduced, finding.fault.witness)
+    return finding.fixed or new > (
+        finding.reproducible,
+        finding.was_reproduced,
+        finding.fault.witness,
+    )

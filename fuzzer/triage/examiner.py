@@ -9,12 +9,13 @@ from pyfuzz.corpus.shrink import cut, shrink
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.target import Target
-from pyfuzz.triage.fault import LEAK, OUT_OF_MEMORY, TIMEOUT, Fault, Witness
+from pyfuzz.triage.fault import LEAK, OUT_OF_MEMORY, TIMEOUT, Conditions, Fault, Witness
 from pyfuzz.triage.reports import ReportReader
 from pyfuzz.triage.symbolizer import Symbolizer
 
 _HANG_SAMPLES = 12
-_SHRINKING_TIMEOUT_SECONDS = 0.03
+_SHRINKING_TIMEOUT_SECONDS = 0.01
+_GLANCE_SECONDS = 0.05
 _LIMITS = (Status.TIMEOUT, Status.OUT_OF_MEMORY)
 
 
@@ -40,6 +41,8 @@ class Examiner:
         self._target = target
         self._resources = ExitStack()
         self.has_checking_build = True
+        run = target.options
+        self.conditions = Conditions(target.spec.sanitizers, run.timeout_ms, run.memory_mb)
 
     def close(self) -> None:
         self._resources.close()
@@ -52,13 +55,15 @@ class Examiner:
         if not self.has_checking_build:
             return Examination(fast_faults, output)
 
-        patience = self._fast if fast.status is Status.TIMEOUT else self._checking
-        self._checking.timeout_seconds = patience.options.timeout_ms / 1000
+        hung = fast.status is Status.TIMEOUT
+        patience = self._checking.options.timeout_ms / 1000
+        self._checking.timeout_seconds = _GLANCE_SECONDS if hung else patience
         self._checking.check_leaks = True
         checked = self._checking.run_after(case.earlier, case.data)
         output = self._checking.server.take_output()
         faults = self.read(checked, self._checking, output)
-        if checked.status in _LIMITS and checked.status is not fast.status:
+        # Its lines are the more exact, but in a glance it may not have come as far as the loop.
+        if checked.status in _LIMITS and not any(map(faults[-1].resembles, fast_faults)):
             faults.pop()
         if not any(fault.is_fatal for fault in faults):
             faults += fast_faults

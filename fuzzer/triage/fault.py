@@ -1,5 +1,6 @@
 """What went wrong in one run, and when two such things are the same bug."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
@@ -15,6 +16,14 @@ _BAD_ACCESSES = (
     *("out-of-bounds-index", "insufficient-object-size", "pointer-overflow", "nullptr-"),
     "invalid-null-argument",
 )
+
+# A failure inside such a helper is its caller's.
+_ALLOCATORS = r"(?i:\w*(?:[mcz]alloc|realloc|strn?dup|memdup)\w*|x?alloc(?:ate)?|operator new)"
+_HELPERS = {
+    "abort": re.compile(r"(?i:(?:\w*_)?(?:die|fatal(?:_?error)?|panic|(?:assert|check)_?fail\w*))"),
+    LEAK: re.compile(_ALLOCATORS),
+    OUT_OF_MEMORY: re.compile(_ALLOCATORS),
+}
 
 
 class Witness(IntEnum):
@@ -35,6 +44,8 @@ class Fault:
     witness: Witness
     details: str = ""
     """The whole report, symbolized."""
+    last_line: int = 0
+    """Of a hang's loop, which starts at the innermost frame's line."""
 
     @property
     def is_fatal(self) -> bool:
@@ -62,5 +73,28 @@ class Fault:
         if self.kind == STACK_OVERFLOW:
             depths = Counter(frame.function for frame in self.frames)
             return {top.function, *(function for function, depth in depths.items() if depth > 2)}
-        # A loop is caught on any of its lines.
-        return {(top.file, top.function if self.kind == TIMEOUT else top.line)}
+        if self.kind == TIMEOUT:
+            return {(top.file, line) for line in range(top.line, max(top.line, self.last_line) + 1)}
+        helper = _HELPERS.get(self.kind)
+        names = ((frame, frame.function.partition("(")[0].split("::")[-1]) for frame in self.frames)
+        culprit = next(
+            (frame for frame, name in names if not (helper and helper.fullmatch(name))), top
+        )
+        return {(culprit.file, culprit.line)}
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """The settings that decide which faults a run can show."""
+
+    sanitizers: tuple[str, ...]
+    timeout_ms: int
+    memory_mb: int
+
+    def could_show(self, fault: Fault, found_under: "Conditions") -> bool:
+        if fault.kind == TIMEOUT:
+            return self.timeout_ms <= found_under.timeout_ms
+        if fault.kind == OUT_OF_MEMORY and self.memory_mb > found_under.memory_mb:
+            return False
+        is_plain = fault.witness is Witness.SYSTEM
+        return is_plain or set(self.sanitizers) >= set(found_under.sanitizers)

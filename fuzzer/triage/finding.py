@@ -8,7 +8,7 @@ from typing import Any
 
 from pyfuzz.corpus.store import Store, read_json, write_atomically
 from pyfuzz.triage.examiner import Case
-from pyfuzz.triage.fault import TIMEOUT, Fault, Witness
+from pyfuzz.triage.fault import TIMEOUT, Conditions, Fault, Witness
 from pyfuzz.triage.symbolizer import Frame
 
 FORMAT_VERSION = 1
@@ -18,12 +18,17 @@ FORMAT_VERSION = 1
 class Finding:
     fault: Fault
     input: Path
+    conditions: Conditions
     count: int = 1
     reproducible: bool = True
     """Whether the input shows the bug by itself, in a fresh process."""
     earlier_inputs: Path | None = None
     """A directory of the inputs that must run before it."""
     fixed: bool = False
+
+    @property
+    def was_reproduced(self) -> bool:
+        return self.reproducible or self.earlier_inputs is not None
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -52,7 +57,10 @@ class FindingStore:
 
     def load(self) -> list[Finding]:
         """Those whose input is still there, oldest first."""
-        findings = [self._load(path) for path in sorted(self._reports.glob("*.json"))]
+        findings = [
+            read_json(path, FORMAT_VERSION, self._decode)
+            for path in sorted(self._reports.glob("*.json"))
+        ]
         return [finding for finding in findings if finding.input.exists()]
 
     def unreported_inputs(self) -> list[Path]:
@@ -91,8 +99,9 @@ class FindingStore:
             (directory / f"{index:07}").write_bytes(data)
         return directory
 
-    def _load(self, path: Path) -> Finding:
-        record = read_json(path, FORMAT_VERSION)
+    def _decode(self, record: dict[str, Any]) -> Finding:
+        conditions = record["conditions"]
+        conditions["sanitizers"] = tuple(conditions["sanitizers"])
         fault = record["fault"]
         fault["frames"] = tuple(Frame(*frame) for frame in fault["frames"])
         fault["witness"] = Witness(fault["witness"])
@@ -100,6 +109,7 @@ class FindingStore:
         return Finding(
             Fault(**fault),
             self._instance / record["input"],
+            Conditions(**conditions),
             record["count"],
             record["reproducible"],
             self._reports / earlier if earlier else None,

@@ -42,12 +42,21 @@ class Replay:
         examination = self._examiner.examine(case)
         self.inputs += 1
         faults = distinct(examination.faults)
-        if not any(each.resembles(finding.fault) for each in faults):
+        conditions = self._examiner.conditions
+        is_fair = conditions.could_show(finding.fault, finding.conditions)
+        if is_fair and not any(each.resembles(finding.fault) for each in faults):
             self.gone.append(finding)
         for fault in faults:
             if not known_as(fault, self.findings):
                 self.findings.append(
-                    Finding(fault, finding.input, 1, not case.earlier, finding.earlier_inputs)
+                    Finding(
+                        fault,
+                        finding.input,
+                        conditions,
+                        1,
+                        not case.earlier,
+                        finding.earlier_inputs,
+                    )
                 )
         return Replayed(finding.input, examination.output, bool(faults))
 
@@ -69,7 +78,9 @@ class Replay:
         for fault in distinct(verdict.faults):
             finding = known_as(fault, self.findings)
             if finding is None:
-                self.findings.append(Finding(fault, path, reproducible=reproducible))
+                self.findings.append(
+                    Finding(fault, path, self._examiner.conditions, reproducible=reproducible)
+                )
                 continue
             finding.count += 1
             if improves(finding, fault, verdict):

@@ -12,6 +12,7 @@ from pyfuzz.triage.fault import LEAK, OUT_OF_MEMORY, STACK_OVERFLOW, TIMEOUT, Fa
 from pyfuzz.triage.symbolizer import Frame, Symbolizer
 
 _FRAME = re.compile(r"^#(\d+) (.*)\+(0x[0-9a-f]+)$", re.MULTILINE)
+_OWN_OFFSET = re.compile(r"^#\d+ (?!/lib|/usr/lib).*\+(\w+)$", re.MULTILINE)
 _STACK = re.compile(r"(?:^#\d+ .*\n)+", re.MULTILINE)
 _HEADING = re.compile(
     r"^(?:==pyfuzz== (?P<event>\S+) at (?P<address>\w+)"
@@ -32,7 +33,9 @@ _SIGNATURE_FRAMES = 6
 
 def signature(outcome: Outcome) -> object:
     """Equal for outcomes that are very likely the same, and cheap, as nothing is symbolized."""
-    stacks = (_FRAME.findall(stack)[:_SIGNATURE_FRAMES] for stack in _STACK.findall(outcome.report))
+    stacks = (
+        _OWN_OFFSET.findall(stack)[:_SIGNATURE_FRAMES] for stack in _STACK.findall(outcome.report)
+    )
     return outcome.status, outcome.signal, *map(tuple, stacks)
 
 
@@ -61,8 +64,8 @@ class ReportReader:
     ) -> Fault:
         samples = [text for heading, text in sections if heading["event"] == "sample"]
         if outcome.status is Status.TIMEOUT:
-            frames = _common_callers([self._own_frames(text) for text in samples])
-            return Fault(TIMEOUT, "it ran past the time limit", frames, Witness.SYSTEM)
+            frames, last = _common_callers([self._own_frames(text) for text in samples])
+            return Fault(TIMEOUT, "it ran past the time limit", frames, Witness.SYSTEM, "", last)
         if outcome.status is Status.OUT_OF_MEMORY:
             text = "".join(samples or (text for _, text in sections))
             return self._fault(OUT_OF_MEMORY, "it went past the memory limit", text, Witness.SYSTEM)
@@ -137,16 +140,18 @@ def _kind(text: str, default: str) -> str:
     return summary[1].replace(" ", "-") if summary else default
 
 
-def _common_callers(stacks: list[tuple[Frame, ...]]) -> tuple[Frame, ...]:
-    """The part of the stack that all samples share: the loop, and how it was reached."""
+def _common_callers(stacks: list[tuple[Frame, ...]]) -> tuple[tuple[Frame, ...], int]:
+    """The part of the stack that all samples share, which ends in the loop, and its last line."""
     common: list[Frame] = []
+    last_line = 0
     for frames in zip(*(reversed(stack) for stack in stacks if stack), strict=False):
         if len({frame.function for frame in frames}) > 1:
             break
         common.append(min(frames, key=lambda frame: frame.line or float("inf")))
+        last_line = max(frame.line for frame in frames)
         if len(set(frames)) > 1:
             break
-    return tuple(reversed(common))
+    return tuple(reversed(common)), last_line
 
 
 def _from_recursion(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:

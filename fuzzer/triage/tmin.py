@@ -17,13 +17,13 @@ class Minimized(NamedTuple):
     fault: Fault | None
 
 
-def minimize_input(target: Target, data: bytes) -> Minimized:
+def minimize_input(target: Target, case: Case) -> Minimized:
     with closing(Examiner(target)) as examiner:
-        faults = distinct(examiner.examine(Case(data)).faults)
+        faults = distinct(examiner.examine(case).faults)
         target.progress.stage("Minimizing")
         if not faults:
-            return Minimized(_keep_edges(target, data), None)
-        fault, case = examiner.minimize(faults[0], Case(data), give_up=lambda: False)
+            return Minimized(_keep_edges(target, case.data), None)
+        fault, case = examiner.minimize(faults[0], case, give_up=lambda: False)
         return Minimized(case.data, fault)
 
 

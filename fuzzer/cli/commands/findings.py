@@ -3,6 +3,7 @@ from argparse import Namespace
 from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.cli.bugs import report_findings
 from pyfuzz.cli.main import CLEAN, FINDINGS, Result
+from pyfuzz.cli.outputs import check_output
 from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.report.text import plural, short_path
 
@@ -11,8 +12,9 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
     directory = CampaignDirectory.existing(options.directory.absolute())
     stored = directory.findings.load()
     findings = [finding for finding in stored if not finding.fixed]
-    words = [short_path(directory.root)]
-    report_findings(findings, directory.program(), words, options.sarif, terminal, options.verbose)
+    words, program = [short_path(directory.root)], directory.program()
+    check_output(options.sarif, program, [*directory.spec().files, directory.instance])
+    report_findings(findings, program, words, options.sarif, terminal, options.verbose)
     fixed = f", and {len(stored) - len(findings)} fixed" * (stored != findings)
     terminal.show("", styled(f"{plural(len(findings), 'finding')}{fixed}.", "bold"))
     if unreported := directory.findings.unreported_inputs():

@@ -7,9 +7,9 @@ from rich.text import Text
 
 from pyfuzz.cli.bugs import headline, report_findings
 from pyfuzz.cli.main import CLEAN, FINDINGS, Result
-from pyfuzz.cli.targets import named_campaign, open_target, repeat_target
+from pyfuzz.cli.outputs import check_output
+from pyfuzz.cli.targets import named_campaign, named_inputs, open_target, repeat_target
 from pyfuzz.cli.terminal import Terminal, styled
-from pyfuzz.corpus.inputs import find_inputs
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.report.text import plural, short_path
 from pyfuzz.triage.debugger import debug
@@ -23,14 +23,11 @@ _ALL_OUTPUT_UP_TO = 10
 def execute(options: Namespace, terminal: Terminal) -> Result:
     campaign = named_campaign(options)
     stored = campaign.findings.load() if campaign else []
-    if options.inputs:
-        paths = find_inputs(options.inputs, terminal.note)
-    elif campaign:
-        paths = [*campaign.findings.unreported_inputs(), *(each.input for each in stored)]
-        paths += find_inputs([campaign.queue], terminal.note)
-    else:
-        raise PyfuzzError("Name the inputs to replay with -i.")
+    paths = named_inputs(options, terminal)
+    if campaign and not options.inputs:
+        paths = [*campaign.findings.unreported_inputs(), *(each.input for each in stored), *paths]
     target = open_target(options, terminal)
+    check_output(options.sarif, target.program, [*paths, *target.spec.files])
     by_input = {finding.input.resolve(): finding for finding in stored}
     known = {
         path: by_input[path.resolve()] for path in paths if stored and path.resolve() in by_input

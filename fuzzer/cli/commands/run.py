@@ -2,27 +2,40 @@ import signal
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.options import CampaignOptions
 from pyfuzz.campaign.run import CampaignResult, run_campaign
+from pyfuzz.cli.blockers import show_blockers
 from pyfuzz.cli.bugs import report_findings
 from pyfuzz.cli.main import CLEAN, FINDINGS, Result
+from pyfuzz.cli.outputs import check_output
 from pyfuzz.cli.screen import Screen, summary
 from pyfuzz.cli.targets import named_campaign, open_target
 from pyfuzz.cli.terminal import Terminal, styled
+from pyfuzz.report.blockers import find_blockers
+from pyfuzz.report.sources import SourceTexts
 from pyfuzz.report.text import short_path
 
+_TOP_BLOCKERS = 3
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def execute(options: Namespace, terminal: Terminal) -> Result:
     target = open_target(options, terminal)
     source = named_campaign(options)
-    default = source.root if source else Path("pyfuzz-out", target.spec.name)
-    directory = CampaignDirectory((options.output or default).absolute())
+    if options.output:
+        directory = CampaignDirectory(options.output.absolute())
+    else:
+        directory = (
+            CampaignDirectory(source.root.absolute())
+            if source
+            else CampaignDirectory.default_for(target.spec)
+        )
+    check_output(
+        options.sarif, target.program, [*target.spec.files, *options.inputs, *options.dictionaries]
+    )
     inherited = (
         [source.queue] if source and source.root.resolve() != directory.root.resolve() else []
     )
@@ -43,6 +56,9 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
     report_findings(
         result.findings, target.program, [root], options.sarif, terminal, options.verbose
     )
+    if not options.json and not (result.findings and options.stop_on_finding):
+        blockers = find_blockers(target.fast.table, result.covered, target.toolchain)
+        show_blockers(blockers[:_TOP_BLOCKERS], SourceTexts(target.program), terminal)
     terminal.show(
         "",
         styled(summary(result.stats, result.stats.execs_per_sec), "bold"),

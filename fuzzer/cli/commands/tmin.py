@@ -4,20 +4,24 @@ from rich.text import Text
 
 from pyfuzz.cli.bugs import headline
 from pyfuzz.cli.main import Result
-from pyfuzz.cli.targets import open_target, protect_inputs
+from pyfuzz.cli.outputs import check_output, write_output
+from pyfuzz.cli.targets import named_campaign, open_target
 from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.corpus.inputs import read_input
-from pyfuzz.corpus.store import write_atomically
 from pyfuzz.report.text import plural, preview
+from pyfuzz.triage.examiner import Case
 from pyfuzz.triage.tmin import minimize_input
 
 
 def execute(options: Namespace, terminal: Terminal) -> Result:
     original = read_input(options.input)
     target = open_target(options, terminal)
-    protect_inputs(options.output, [options.input, *target.spec.files, *target.program.paths])
-    data, fault = minimize_input(target, original)
-    write_atomically(options.output, data)
+    check_output(options.output, target.program, [options.input, *target.spec.files])
+    campaign = named_campaign(options)
+    stored = campaign.findings.load() if campaign else []
+    cases = [finding.case() for finding in stored if finding.input.samefile(options.input)]
+    data, fault = minimize_input(target, cases[0] if cases else Case(original))
+    write_output(options.output, data)
     sizes = f"{plural(len(original), 'byte')} cut to {len(data):,}, keeping "
     terminal.show(Text.assemble(sizes, headline(fault) if fault else "its edges"))
     terminal.show(styled(f"{options.output}: {preview(data)}"))

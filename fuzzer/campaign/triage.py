@@ -1,4 +1,4 @@
-"""A campaign's triage: what it gets of the time, and what it keeps."""
+"""A campaign's triage: when it looks into failures, and how much time the sanitizers get."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -6,23 +6,20 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import cached_property
 
+from pyfuzz.campaign.ledger import Ledger
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.channel import Channel
 from pyfuzz.executor.executor import Executor
 from pyfuzz.target import Target
-from pyfuzz.triage.casebook import Verdict, distinct, improves, investigate, known_as
+from pyfuzz.triage.casebook import distinct, investigate
 from pyfuzz.triage.checker import Checker
 from pyfuzz.triage.examiner import Examiner
-from pyfuzz.triage.fault import TIMEOUT, Fault
-from pyfuzz.triage.finding import Finding, FindingStore
+from pyfuzz.triage.finding import FindingStore
 from pyfuzz.triage.suspects import Lead, Suspect, Suspects
 
 CHECKING_SHARE = 0.2
 """Of a campaign's time, for the sanitizers."""
 _MAX_CREDIT_SECONDS = 0.1
-_MINIMIZE_SECONDS = 3.0
-_SIGNALS = {"segv": 11, "fpe": 8}
-_SIGABRT = 6
 
 
 class Triage:
@@ -33,30 +30,18 @@ class Triage:
         corpus: Callable[[], Sequence[bytes]],
         stamp: Callable[[], dict[str, int]],
     ) -> None:
-        """`stamp` gives the time and executions so far, for file names."""
         self.suspects = Suspects()
         self.checker = Checker(self.suspects)
-        self._target, self._store, self._corpus, self._stamp = target, store, corpus, stamp
-        self._findings = store.load()
-        self._saved_counts = {finding: finding.count for finding in self._findings}
+        self._target, self._corpus = target, corpus
         self._resources = ExitStack()
         self._examiner = self._resources.enter_context(closing(Examiner(target)))
         self._sanitizing = bool(target.spec.sanitizers)
-        self._unchecked = list(self._findings)
-        self._unreported = store.unreported_inputs()
+        self.ledger = Ledger(store, self._examiner, stamp)
         self._credit = 0.0
 
     def close(self) -> None:
         self._target.builder.commands.cancel()
         self._resources.close()
-
-    @property
-    def findings(self) -> list[Finding]:
-        return [finding for finding in self._findings if not finding.fixed]
-
-    @property
-    def has_confirmed_finding(self) -> bool:
-        return not self._unchecked and any(not finding.fixed for finding in self._findings)
 
     def add_entry(self, data: bytes) -> None:
         if self._sanitizing:
@@ -75,10 +60,10 @@ class Triage:
         self._credit = min(self._credit + earned, _MAX_CREDIT_SECONDS)
         self._settle(stopping)
         while self._credit > 0 and self.checker.has_work and not stopping():
-            started, known = time.perf_counter(), len(self._findings)
+            started, known = time.perf_counter(), len(self.ledger.findings)
             self.checker.check_some(self._bulk)
             self._settle(stopping)
-            if len(self._findings) == known:
+            if len(self.ledger.findings) == known:
                 self._credit -= time.perf_counter() - started
 
     def finish(self, check_entries: bool) -> None:
@@ -96,10 +81,7 @@ class Triage:
     def save_counts(self) -> None:
         for lead in self.suspects.leads.values():
             _count(lead)
-        for finding in self._findings:
-            if self._saved_counts.get(finding) != finding.count:
-                self._saved_counts[finding] = finding.count
-                self._store.save(finding)
+        self.ledger.save_counts()
 
     def rescue(self) -> None:
         """The run is ending badly: keep the crashes in hand, with what the fast build can tell."""
@@ -108,7 +90,7 @@ class Triage:
             if suspect.sighting and suspect.sighting[0].signal:
                 verdict = investigate(suspect, self._examiner, list)
                 for fault in verdict.faults:
-                    self._record(fault, verdict, minimize=False)
+                    self.ledger.record(fault, verdict, minimize=False)
         self.suspects.queue.clear()
 
     @cached_property
@@ -131,68 +113,23 @@ class Triage:
             raise PyfuzzError(f"The build for checking findings failed. {error}{advice}") from error
 
     def _has_cases(self) -> bool:
-        return bool(self.suspects.queue or self._unchecked or self._unreported)
+        return bool(self.suspects.queue) or not self.ledger.is_reconciled
 
     def _settle(self, stopping: Callable[[], bool]) -> None:
-        while self._unchecked:
-            self._recheck(self._unchecked.pop())
-        while self._unreported:
-            self._adopt()
+        if not self.ledger.is_reconciled:
+            self.suspects.queue += self.ledger.reconcile()
         while self.suspects.queue and not stopping():
             self._look_into(self.suspects.queue[0])
             self.suspects.queue.popleft()
-
-    def _recheck(self, finding: Finding) -> None:
-        """An earlier run's finding may have moved or gone."""
-        faults = distinct(self._examiner.examine(finding.case()).faults)
-        again = next((fault for fault in faults if fault.resembles(finding.fault)), None)
-        was_reproduced = finding.reproducible or finding.earlier_inputs is not None
-        finding.fault, finding.fixed = again or finding.fault, was_reproduced and not again
-        self._store.save(finding)
-        if faults and not again:
-            self.suspects.queue.append(Suspect(finding.case().data))
-
-    def _adopt(self) -> None:
-        """Write the missing report of a stored input."""
-        path = self._unreported.pop()
-        verdict = investigate(Suspect(path.read_bytes()), self._examiner, list)
-        for fault in distinct(verdict.faults)[:1]:
-            if not known_as(fault, self._findings):
-                self._findings.append(Finding(fault, path))
-                self._store.save(self._findings[-1])
 
     def _look_into(self, suspect: Suspect) -> None:
         verdict = investigate(suspect, self._examiner, self._corpus)
         lead = suspect.lead
         lead.pending -= 1
-        findings = [self._record(fault, verdict) for fault in distinct(verdict.faults)]
+        findings = [self.ledger.record(fault, verdict) for fault in distinct(verdict.faults)]
         if findings:
             lead.findings = findings
             _count(lead)
-
-    def _record(self, fault: Fault, verdict: Verdict, minimize: bool = True) -> Finding:
-        finding = known_as(fault, self._findings)
-        if finding is None:
-            signal = (
-                {"sig": f"{_SIGNALS.get(fault.kind, _SIGABRT):02}"} if fault.kind != TIMEOUT else {}
-            )
-            fields = signal | self._stamp() | {"op": fault.kind}
-            finding = Finding(fault, self._store.add_input(fault, verdict.case.data, **fields), 0)
-            self._findings.append(finding)
-        elif not improves(finding, fault, verdict):
-            return finding
-        finding.fault, finding.fixed = fault, False
-        finding.reproducible = verdict.reproduced and not verdict.case.earlier
-        case = verdict.case
-        if not case.earlier:  # A long history is cut down before it is written.
-            self._store.save(finding, case)
-        if minimize and verdict.reproduced:
-            deadline = time.monotonic() + _MINIMIZE_SECONDS
-            finding.fault, case = self._examiner.minimize(
-                fault, case, give_up=lambda: time.monotonic() > deadline
-            )
-        self._store.save(finding, case)
-        return finding
 
 
 def _count(lead: Lead) -> None:

@@ -1,0 +1,148 @@
+"""The smallest choice of sets that covers every feature: fewest sets, then least weight.
+
+Reductions that keep an optimum shrink the problem, usually to almost nothing, and HiGHS solves
+the rest.
+"""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import highspy
+import numpy as np
+from numpy.typing import NDArray
+
+Features = NDArray[np.uint32]
+Indexes = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Cover:
+    chosen: list[int]
+    lower_bound: int
+    """No cover has fewer sets."""
+    is_lightest: bool
+    """Whether no cover of as few sets weighs less."""
+
+    @property
+    def is_smallest(self) -> bool:
+        return len(self.chosen) == self.lower_bound
+
+
+def smallest_cover(sets: Sequence[Features], weights: Sequence[int], seconds: float) -> Cover:
+    """Each set lists its features in ascending order, once each."""
+    by_weight = sorted(range(len(sets)), key=weights.__getitem__)
+    open_sets = _distinct({index: sets[index] for index in by_weight})
+    forced: list[int] = []
+    while open_sets:
+        before = sum(map(len, open_sets.values()))
+        open_sets = _take_essential(open_sets, forced)
+        open_sets = _drop_implied_features(open_sets) if open_sets else open_sets
+        if sum(map(len, open_sets.values())) == before:
+            break
+    if not open_sets:
+        return Cover(sorted(forced), len(forced), is_lightest=True)
+    indexes = list(open_sets)
+    rest = _solve(list(open_sets.values()), [weights[index] for index in indexes], seconds)
+    chosen = sorted(forced + [indexes[position] for position in rest.chosen])
+    return Cover(chosen, len(forced) + rest.lower_bound, rest.is_lightest)
+
+
+def _distinct(sets: dict[int, Features]) -> dict[int, Features]:
+    """Of equal sets only the first, which is the lightest, and no empty one."""
+    first: dict[bytes, int] = {}
+    for index, features in sets.items():
+        if len(features):
+            first.setdefault(features.tobytes(), index)
+    return {index: sets[index] for index in first.values()}
+
+
+def _restricted(sets: dict[int, Features], wanted: NDArray[np.bool_]) -> dict[int, Features]:
+    return _distinct({index: features[wanted[features]] for index, features in sets.items()})
+
+
+def _owner_counts(sets: dict[int, Features]) -> Indexes:
+    counts = np.zeros(1 + max(int(features[-1]) for features in sets.values()), np.intp)
+    for features in sets.values():
+        counts[features] += 1
+    return counts
+
+
+def _take_essential(sets: dict[int, Features], forced: list[int]) -> dict[int, Features]:
+    """A set that alone has some feature is in every cover."""
+    counts = _owner_counts(sets)
+    is_unique, uncovered = counts == 1, counts > 0
+    for index, features in sets.items():
+        if is_unique[features].any():
+            forced.append(index)
+            uncovered[features] = False
+    return _restricted(sets, uncovered)
+
+
+def _drop_implied_features(sets: dict[int, Features]) -> dict[int, Features]:
+    """A feature that all owners of a rarer one have is covered along with that one."""
+    members, counts = list(sets.values()), _owner_counts(sets)
+    owners = np.repeat(np.arange(len(members), dtype=np.int32), [len(each) for each in members])
+    owners = owners[np.argsort(np.concatenate(members), kind="stable")]
+    starts, needed = np.cumsum(counts) - counts, counts > 0
+    for feature in np.argsort(counts, kind="stable"):
+        if not needed[feature]:
+            continue
+        first, *others = owners[starts[feature] : starts[feature] + counts[feature]].tolist()
+        implied = members[first][needed[members[first]]]
+        for other in others:
+            if len(implied) == 1:
+                break
+            theirs = members[other]
+            implied = implied[theirs.take(theirs.searchsorted(implied), mode="clip") == implied]
+        needed[implied] = False
+        needed[feature] = True
+    return _restricted(sets, needed)
+
+
+def _greedy(sets: list[Indexes], feature_count: int) -> list[int]:
+    """Some cover, for the solver to start from and to fall back on."""
+    uncovered, chosen = np.ones(feature_count, np.bool_), []
+    for index in sorted(range(len(sets)), key=lambda each: -len(sets[each])):
+        if uncovered[sets[index]].any():
+            uncovered[sets[index]] = False
+            chosen.append(index)
+    return chosen
+
+
+def _solve(sets: list[Features], weights: list[int], seconds: float) -> Cover:
+    deadline = time.monotonic() + seconds
+    features, rows = np.unique(np.concatenate(sets), return_inverse=True)
+    ends = np.cumsum([len(each) for each in sets])
+    count, everything = len(sets), np.arange(len(sets))
+    ones, zeros = np.ones(count), np.zeros(count)
+
+    solver = highspy.Highs()
+    solver.silent()
+    solver.setOptionValue("mip_rel_gap", 0.0)
+    solver.addRows(
+        len(features), np.ones(len(features)), np.full(len(features), np.inf), 0, [], [], []
+    )
+    solver.addCols(
+        count, ones, zeros, ones, len(rows), np.r_[0, ends[:-1]], rows, np.ones(len(rows))
+    )
+    solver.changeColsIntegrality(count, everything, np.full(count, highspy.HighsVarType.kInteger))
+
+    def improve(chosen: list[int]) -> tuple[list[int], bool]:
+        solver.setSolution(count, everything, np.isin(everything, chosen).astype(float))
+        solver.setOptionValue("time_limit", max(deadline - time.monotonic(), 0.0))
+        solver.run()
+        solution = solver.getSolution()
+        if solver.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible:
+            chosen = np.flatnonzero(np.array(solution.col_value) > 0.5).tolist()
+        return chosen, solver.getModelStatus() == highspy.HighsModelStatus.kOptimal
+
+    chosen, is_fewest = improve(_greedy(np.split(rows, ends[:-1]), len(features)))
+    if not is_fewest:
+        bound = max(solver.getInfo().mip_dual_bound, 1.0)
+        return Cover(chosen, min(math.ceil(bound - 1e-6), len(chosen)), is_lightest=False)
+    solver.addRow(0, len(chosen), count, everything, ones)
+    solver.changeColsCost(count, everything, np.array(weights, float))
+    chosen, is_lightest = improve(chosen)
+    return Cover(chosen, len(chosen), is_lightest)

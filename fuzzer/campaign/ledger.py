@@ -1,0 +1,86 @@
+"""A campaign's findings: one for each bug, kept in step with its directory."""
+
+import signal
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from pyfuzz.triage.casebook import Verdict, distinct, improves, investigate, known_as
+from pyfuzz.triage.examiner import Case, Examiner
+from pyfuzz.triage.fault import TIMEOUT, Fault
+from pyfuzz.triage.finding import Finding, FindingStore
+from pyfuzz.triage.suspects import Suspect
+
+_MINIMIZE_SECONDS = 3.0
+_SIGNALS = {"segv": signal.SIGSEGV, "fpe": signal.SIGFPE}
+
+
+class Ledger:
+    def __init__(
+        self, store: FindingStore, examiner: Examiner, stamp: Callable[[], dict[str, int]]
+    ) -> None:
+        """`stamp` gives the time and executions so far, for file names."""
+        self._store, self._examiner, self._stamp = store, examiner, stamp
+        self._findings = store.load()
+        self._saved_counts = {finding: finding.count for finding in self._findings}
+        self.is_reconciled = not (self._findings or store.unreported_inputs())
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for finding in self._findings if not finding.fixed]
+
+    def reconcile(self) -> list[Suspect]:
+        """Check earlier runs' findings against today's target. Returns what else they hit."""
+        stored, self._findings = self._findings, []
+        suspects = [suspect for finding in stored for suspect in self._recheck(finding)]
+        for path in self._store.unreported_inputs():
+            verdict = investigate(Suspect(path.read_bytes()), self._examiner, list)
+            for fault in distinct(verdict.faults)[:1]:
+                if not known_as(fault, self._findings):
+                    self._findings.append(Finding(fault, path, self._examiner.conditions))
+                    self._store.save(self._findings[-1])
+        self.is_reconciled = True
+        return suspects
+
+    def record(self, fault: Fault, verdict: Verdict, minimize: bool = True) -> Finding:
+        case, conditions = verdict.case, self._examiner.conditions
+        finding = known_as(fault, self.findings) or known_as(fault, self._findings)
+        if finding is None:
+            finding = Finding(fault, self._add_input(fault, case), conditions, count=0)
+            self._findings.append(finding)
+        elif not improves(finding, fault, verdict):
+            return finding
+        finding.fault, finding.conditions, finding.fixed = fault, conditions, False
+        finding.reproducible = verdict.reproduced and not case.earlier
+        if not case.earlier:  # A long history is cut down before it is written.
+            self._store.save(finding, case)
+        if minimize and verdict.reproduced:
+            deadline = time.monotonic() + _MINIMIZE_SECONDS
+            finding.fault, case = self._examiner.minimize(
+                fault, case, give_up=lambda: time.monotonic() > deadline
+            )
+        self._store.save(finding, case)
+        return finding
+
+    def save_counts(self) -> None:
+        for finding in self._findings:
+            finding.count = max(finding.count, 1)
+            if self._saved_counts.get(finding) != finding.count:
+                self._saved_counts[finding] = finding.count
+                self._store.save(finding)
+
+    def _recheck(self, finding: Finding) -> list[Suspect]:
+        faults: list[Fault] = []
+        if self._examiner.conditions.could_show(finding.fault, finding.conditions):
+            faults = distinct(self._examiner.examine(finding.case()).faults)
+            again = next((fault for fault in faults if fault.resembles(finding.fault)), None)
+            is_gone = known_as(again, self.findings) if again else finding.was_reproduced
+            finding.fault, finding.fixed = again or finding.fault, bool(is_gone)
+            self._store.save(finding)
+        self._findings.append(finding)
+        return [Suspect(finding.case().data)] if faults and finding.fixed else []
+
+    def _add_input(self, fault: Fault, case: Case) -> Path:
+        number = _SIGNALS.get(fault.kind, signal.SIGABRT)
+        cause = {} if fault.kind == TIMEOUT else {"sig": f"{number:02}"}
+        return self._store.add_input(fault, case.data, **cause, **self._stamp(), op=fault.kind)

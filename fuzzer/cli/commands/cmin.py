@@ -1,0 +1,65 @@
+from argparse import Namespace
+
+from pyfuzz.cli.main import Result
+from pyfuzz.cli.targets import named_campaign, named_inputs, open_target
+from pyfuzz.cli.terminal import Terminal, styled
+from pyfuzz.corpus.cover import Cover
+from pyfuzz.corpus.export import check_destination, export_inputs
+from pyfuzz.errors import PyfuzzError
+from pyfuzz.report.cmin import Minimizer
+from pyfuzz.report.text import plural, short_path
+
+
+def execute(options: Namespace, terminal: Terminal) -> Result:
+    campaign, paths = named_campaign(options), named_inputs(options, terminal)
+    check_destination(options.output, [*options.inputs, *([campaign.instance] if campaign else [])])
+    target = open_target(options, terminal)
+    result = Minimizer(target, options.edges_only, options.solver_time).minimize(paths)
+    survey = result.survey
+    for path, status in survey.set_aside.items():
+        terminal.note(f"Set aside {short_path(path)}: {status.words}.")
+    if not result.kept:
+        raise PyfuzzError("No input ran to its end, so none is kept. `pyfuzz replay` tells why.")
+
+    written = export_inputs(result.kept, options.output)
+    if others := len(list(options.output.iterdir())) - len(written):
+        terminal.note(
+            f"{options.output} also holds {plural(others, 'other file')}, left as it was."
+        )
+    if result.lost:
+        terminal.note(
+            f"{plural(result.lost, 'feature')} did not show again on replay, since the target is "
+            "not deterministic. `pyfuzz cov` names the unstable lines."
+        )
+    kept_bytes = sum(len(each.data) for each in result.kept)
+    verified = "" if result.lost else " A replay shows that nothing was lost."
+    terminal.show(
+        styled(
+            f"Kept {len(written):,} of {plural(survey.files, 'file')} ({kept_bytes:,} of "
+            f"{plural(survey.bytes, 'byte')}) in {options.output}, with "
+            f"{plural(result.edges_out, 'edge')}.\n{_proof(result.cover)}{verified}"
+        )
+    )
+    return Result(
+        {
+            "files_in": survey.files,
+            "files_out": len(written),
+            "bytes_in": survey.bytes,
+            "bytes_out": kept_bytes,
+            "edges_in": result.edges_in,
+            "edges_out": result.edges_out,
+            "proved_smallest": result.cover.is_smallest,
+            "files_lower_bound": result.cover.lower_bound,
+            "features_lost": result.lost,
+            "set_aside": {str(path): status.words for path, status in survey.set_aside.items()},
+        }
+    )
+
+
+def _proof(cover: Cover) -> str:
+    if cover.is_lightest:
+        return "Proved smallest: no set has fewer files, or as few with fewer bytes."
+    if cover.is_smallest:
+        return "No set has fewer files. More --solver-time may save bytes."
+    spare = plural(len(cover.chosen) - cover.lower_bound, "file")
+    return f"At most {spare} more than the smallest set. More --solver-time may close the gap."

@@ -1,0 +1,137 @@
+"""Corpus minimization: the fewest inputs that keep every feature."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from pyfuzz.corpus.cover import Cover, Features, smallest_cover
+from pyfuzz.corpus.inputs import Input, in_chunks, read_inputs
+from pyfuzz.executor.executor import Executor
+from pyfuzz.executor.outcome import BUCKET_FLOORS, Outcome, Reporting, Status
+from pyfuzz.target import Target
+
+_BUCKETS = len(BUCKET_FLOORS)
+_BUCKET_NUMBERS = (np.digitize(np.arange(256), BUCKET_FLOORS) - 1).astype(np.uint32)
+_SAMPLE_SIZE = 200
+
+
+@dataclass
+class Survey:
+    """What a corpus's inputs do. The lists run in step, over the inputs that end well."""
+
+    paths: list[Path] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    features: list[Features] = field(default_factory=list)
+    set_aside: dict[Path, Status] = field(default_factory=dict)
+    files: int = 0
+    bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Minimized:
+    survey: Survey
+    kept: list[Input]
+    cover: Cover
+    edges_in: int
+    edges_out: int
+    lost: int
+    """Features that the kept inputs did not show again, since the target is not deterministic."""
+
+
+@dataclass(frozen=True)
+class Minimizer:
+    target: Target
+    edges_only: bool = False
+    solver_seconds: float = 10.0
+
+    def minimize(self, paths: Sequence[Path]) -> Minimized:
+        """Calls a harness again and again if that proves repeatable, or else starts afresh."""
+        with self.target.fast_executor() as executor:
+            if executor.mode == "fork":
+                return self._minimize(paths, executor)
+            if self._repeats(paths[:: len(paths) // _SAMPLE_SIZE + 1], executor):
+                result = self._minimize(paths, executor)
+                if not result.lost:
+                    return result
+        self.target.progress.note(
+            "The target keeps state from one input to the next, so each input gets a fresh one."
+        )
+        with self.target.fast_executor("fork") as executor:
+            return self._minimize(paths, executor)
+
+    def _minimize(self, paths: Sequence[Path], executor: Executor) -> Minimized:
+        progress = self.target.progress
+        survey = self._survey(read_inputs(paths, progress.note), len(paths), executor)
+        cover, kept = self._choose(survey)
+        if self.target.spec.sanitizers and self._set_aside_unsafe(survey, kept):
+            # Where there is one there are many, so the rest are checked in one go.
+            self._set_aside_unsafe(survey, read_inputs(survey.paths.copy(), progress.note))
+            cover, kept = self._choose(survey)
+
+        wanted = self._union(survey)
+        shown = self._union(self._survey(reversed(kept), len(kept), executor, "Verifying"))
+        edges_in, edges_out = (int(each.any(axis=1).sum()) for each in (wanted, wanted & shown))
+        return Minimized(survey, kept, cover, edges_in, edges_out, int((wanted & ~shown).sum()))
+
+    def _choose(self, survey: Survey) -> tuple[Cover, list[Input]]:
+        self.target.progress.stage("Solving for the smallest set")
+        cover = smallest_cover(survey.features, survey.sizes, self.solver_seconds)
+        chosen = (survey.paths[index] for index in cover.chosen)
+        return cover, list(read_inputs(chosen, self.target.progress.note))
+
+    def _repeats(self, sample: Sequence[Path], executor: Executor) -> bool:
+        inputs = list(read_inputs(sample, lambda _: None))
+        first, second = (
+            self._survey(each, len(inputs), executor) for each in (inputs, inputs[::-1])
+        )
+        forwards, backwards = first.features, second.features[::-1]
+        return len(forwards) == len(backwards) and all(map(np.array_equal, forwards, backwards))
+
+    def _survey(
+        self, inputs: Iterable[Input], total: int, executor: Executor, stage: str = "Running"
+    ) -> Survey:
+        survey = Survey()
+        executor.restart_worker()
+        if executor.mode == "persistent":
+            executor.run(b"")  # What a harness sets up in its first call is no input's doing.
+        for chunk in in_chunks(inputs):
+            self.target.progress.stage(f"{stage} the inputs", survey.files, total)
+            for outcome in executor.run_all([each.data for each in chunk], Reporting.ALL):
+                path, data = chunk[outcome.index]
+                survey.files += 1
+                survey.bytes += len(data)
+                if outcome.status is Status.OK:
+                    survey.paths.append(path)
+                    survey.sizes.append(len(data))
+                    survey.features.append(self._features(outcome))
+                else:
+                    survey.set_aside[path] = outcome.status
+            executor.recycle_if_bloated()
+        return survey
+
+    def _features(self, outcome: Outcome) -> Features:
+        features: Features = outcome.edges * np.uint32(_BUCKETS)
+        return features if self.edges_only else features + _BUCKET_NUMBERS[outcome.counts]
+
+    def _union(self, survey: Survey) -> np.ndarray:
+        """A row for each edge, and a column for each bucket."""
+        present = np.zeros(len(self.target.fast.table.edges) * _BUCKETS, np.bool_)
+        for features in survey.features:
+            present[features] = True
+        return present.reshape(-1, _BUCKETS)
+
+    def _set_aside_unsafe(self, survey: Survey, inputs: Iterable[Input]) -> bool:
+        """Take out those that crash only under the sanitizers, and tell whether there were any."""
+        unsafe = set()
+        with self.target.checking_executor(thorough=False) as executor:
+            self.target.progress.stage("Checking under the sanitizers")
+            for chunk in in_chunks(inputs):
+                outcomes = executor.run_all([each.data for each in chunk], Reporting.FAILURES)
+                unsafe |= {chunk[n.index].path for n in outcomes if n.status is Status.CRASH}
+        for index, path in enumerate(survey.paths):
+            if path in unsafe:
+                survey.set_aside[path] = Status.CRASH
+                survey.features[index] = survey.features[index][:0]
+        return bool(unsafe)

@@ -1,0 +1,219 @@
+"""Coverage in the source's terms: lines, branches and functions."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyfuzz.passes.table import SOURCE_BRANCHES, EdgeTable, Mask
+from pyfuzz.report.blockers import Blocker, find_blockers
+from pyfuzz.report.counts import NO_INPUT, Counts, count_corpus
+from pyfuzz.report.edges import demangle
+from pyfuzz.target import Target
+
+_GENERATED = ("__cxx_global", "_GLOBAL__", "__clang_", "__tls_init", "__dtor_")
+_INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)")
+
+
+class Ratio(NamedTuple):
+    covered: int
+    total: int
+
+    @classmethod
+    def of(cls, counts: Iterable[int]) -> "Ratio":
+        hit = [count > 0 for count in counts]
+        return cls(sum(hit), len(hit))
+
+    @classmethod
+    def sum(cls, ratios: Iterable["Ratio"]) -> "Ratio":
+        return cls(*map(sum, zip((0, 0), *ratios, strict=True)))
+
+    @property
+    def percent(self) -> float:
+        return 100 * self.covered / self.total if self.total else 100.0
+
+
+@dataclass
+class Function:
+    name: str
+    file: str
+    line: int
+    count: int = 0
+    is_reachable: bool = False
+    lines: set[int] = field(default_factory=set)
+
+
+@dataclass
+class FileCoverage:
+    """Each instance of a template or inline function adds to the same entries."""
+
+    path: str
+    lines: Counter[int] = field(default_factory=Counter)
+    branches: dict[int, Counter[tuple[int, int]]] = field(
+        default_factory=lambda: defaultdict(Counter)
+    )
+    """By line, and then by column and the outcome's place among those at that column."""
+    functions: dict[tuple[int, str], Function] = field(default_factory=dict)
+    examples: dict[int, Path] = field(default_factory=dict)
+    unstable: set[int] = field(default_factory=set)
+
+    def ratios(self) -> dict[str, Ratio]:
+        return {
+            "lines": Ratio.of(self.lines.values()),
+            "branches": Ratio.of(n for line in self.branches.values() for n in line.values()),
+            "functions": Ratio.of(function.count for function in self.functions.values()),
+        }
+
+
+@dataclass(frozen=True)
+class Coverage:
+    files: list[FileCoverage]
+    blockers: list[Blocker]
+    counts: Counts
+
+    def ratios(self) -> dict[str, Ratio]:
+        per_file = [file.ratios() for file in self.files]
+        return {key: Ratio.sum(each[key] for each in per_file) for key in FileCoverage("").ratios()}
+
+    @property
+    def root(self) -> str:
+        """The directory that holds all the files."""
+        return os.path.commonpath([Path(file.path).parent for file in self.files] or [Path("/")])
+
+    def unstable_lines(self) -> list[tuple[str, int]]:
+        return [(file.path, line) for file in self.files for line in sorted(file.unstable)]
+
+    def unreachable_functions(self) -> list[Function]:
+        """Those that no input could ever run, largest first."""
+        functions = (each for file in self.files for each in file.functions.values())
+        unreachable = (each for each in functions if not each.is_reachable)
+        return sorted(unreachable, key=lambda each: -len(each.lines))
+
+
+def measure_coverage(
+    target: Target, paths: Sequence[Path], system_headers: bool = False
+) -> Coverage:
+    listings, table = target.builder.listings(), target.exact.table
+    counts = count_corpus(target, paths)
+    target.progress.stage("Adding up")
+    tally = _Tally(
+        lambda path: system_headers or not target.toolchain.is_system_file(path),
+        lambda symbols: demangle(symbols, target.toolchain),
+    )
+    tally.add(table, counts.totals, table.reached_blocks(table.coverable))
+    tally.annotate(table, counts)
+    for listing in listings:  # What the linker dropped is there too, and never ran.
+        nothing = np.zeros(len(listing.edges) + len(listing.lines), np.int64)
+        tally.add(listing, nothing, np.zeros(len(listing.blocks), np.bool_))
+
+    covered = counts.totals[: len(table.edges)] > 0
+    blockers = [
+        _with_inputs(each, table, counts)
+        for each in find_blockers(table, covered, target.toolchain)
+    ]
+    files = [file for _, file in sorted(tally.files.items()) if file.lines]
+    return Coverage(files, blockers, counts)
+
+
+def _with_inputs(blocker: Blocker, table: EdgeTable, counts: Counts) -> Blocker:
+    decision = int(table.edges["decision"][blocker.edge])
+    inputs, nearest = int(counts.arrivals[decision]), int(counts.nearest[decision])
+    nearest_input = None if nearest == NO_INPUT else counts.paths[nearest]
+    return replace(blocker, inputs=inputs, nearest_input=nearest_input)
+
+
+class _Tally:
+    def __init__(
+        self, is_counted: Callable[[str], bool], demangler: Callable[[list[str]], list[str]]
+    ) -> None:
+        self.files: dict[str, FileCoverage] = {}
+        self._is_counted, self._demangle = is_counted, demangler
+
+    def add(self, table: EdgeTable, totals: NDArray[np.int64], reachable: Mask) -> None:
+        files = self._files_of(table)
+        owners = table.blocks["function"][table.lines["block"]]
+        probe_counts = totals[len(table.edges) :]
+        _, entry_probes = np.unique(owners, return_index=True)
+        functions = self._add_functions(table, files, probe_counts[entry_probes], reachable)
+
+        # A line's count is that of its busiest part.
+        busiest: dict[tuple[int, int, int], int] = {}
+        places = zip(owners.tolist(), *_columns(table.lines, "file", "line"), strict=True)
+        for place, count in zip(places, probe_counts.tolist(), strict=True):
+            if files[place[1]] and place[2]:
+                busiest[place] = max(count, busiest.get(place, 0))
+        for (owner, file, line), count in busiest.items():
+            self.files[files[file]].lines[line] += count
+            if function := functions[owner]:
+                function.lines.add(line)
+
+        ids = np.flatnonzero(
+            np.isin(table.edges["kind"], SOURCE_BRANCHES) & (table.edges["line"] > 0)
+        )
+        seen: Counter[tuple[int, ...]] = Counter()
+        spots = zip(*_columns(table.edges[ids], "function", "file", "line", "column"), strict=True)
+        for spot, count in zip(spots, totals[ids].tolist(), strict=True):
+            _, file, line, column = spot
+            if files[file]:
+                self.files[files[file]].branches[line][column, seen[spot]] += count
+                seen[spot] += 1
+
+    def annotate(self, table: EdgeTable, counts: Counts) -> None:
+        """Note an input for each covered line, and the lines with unstable edges."""
+        files, examples = self._files_of(table), counts.examples[len(table.edges) :]
+        hit = examples != NO_INPUT
+        for file, line, example in zip(
+            *_columns(table.lines[hit], "file", "line"), examples[hit].tolist(), strict=True
+        ):
+            if files[file]:
+                self.files[files[file]].examples.setdefault(line, counts.paths[example])
+        unstable = table.edges[counts.unstable[: len(table.edges)]]
+        for file, line in zip(*_columns(unstable, "file", "line"), strict=True):
+            if files[file]:
+                self.files[files[file]].unstable.add(line)
+
+    def _files_of(self, table: EdgeTable) -> list[str]:
+        """The table's paths, with an empty one for each that is left out."""
+        paths = [path if path and self._is_counted(path) else "" for path in table.files.tolist()]
+        for path in filter(None, paths):
+            self.files.setdefault(path, FileCoverage(path))
+        return paths
+
+    def _add_functions(
+        self, table: EdgeTable, files: list[str], entries: NDArray[np.int64], reachable: Mask
+    ) -> list[Function | None]:
+        added: list[Function | None] = []
+        names = self._demangle(table.symbols)
+        for name, count, (file, line, entry) in zip(
+            names, entries.tolist(), table.functions.tolist(), strict=True
+        ):
+            if not (files[file] and line) or name.startswith(_GENERATED):
+                added.append(None)
+                continue
+            known = self.files[files[file]].functions
+            name = re.sub(
+                r"(\.\d+| \(\.\d+\))$", "", name
+            )  # The linker numbers statics that clash.
+            function = known.setdefault((line, _bare(name)), Function(name, files[file], line))
+            function.count += count
+            function.is_reachable |= bool(reachable[entry])
+            added.append(function)
+        return added
+
+
+def _columns(records: NDArray[np.void], *names: str) -> list[list[int]]:
+    return [records[name].tolist() for name in names]
+
+
+def _bare(name: str) -> str:
+    """A function's name without its types, which all instances of a template share."""
+    replaced = 1
+    while replaced:
+        name, replaced = _INNERMOST_BRACKETS.subn("", name)
+    return name.removesuffix(" const").rpartition(" ")[2]
