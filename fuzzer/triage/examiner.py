@@ -9,7 +9,7 @@ from pyfuzz.corpus.shrink import cut, shrink
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.target import Target
-from pyfuzz.triage.fault import LEAK, OUT_OF_MEMORY, TIMEOUT, Conditions, Fault, Witness
+from pyfuzz.triage.fault import LEAK, TIMEOUT, Conditions, Fault, Witness
 from pyfuzz.triage.reports import ReportReader
 from pyfuzz.triage.symbolizer import Symbolizer
 
@@ -102,11 +102,12 @@ class Examiner:
             failures = _failures(executor, candidates, give_up)
             return next((index for index, outcome in failures if matches(outcome)), None)
 
-        executor = self._checking if self.has_checking_build else self._fast
-        executor.check_leaks = fault.kind == LEAK
-        by_system = fault.witness is Witness.SYSTEM and fault.kind != OUT_OF_MEMORY
-        if by_system and not shows(case.earlier, case.data):
-            executor = self._fast
+        executor = self._fast  # Ten times quicker, if it shows the same bug.
+        if self.has_checking_build and not (
+            fault.witness is Witness.SYSTEM and shows(case.earlier, case.data)
+        ):
+            executor = self._checking
+            executor.check_leaks = fault.kind == LEAK
         earlier = cut(case.earlier, judge_histories)
         return Case(shrink(case.data, judge_inputs), earlier)
 
