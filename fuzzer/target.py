@@ -10,9 +10,10 @@ from pyfuzz.compiler.commands import Commands
 from pyfuzz.compiler.gather import gather
 from pyfuzz.compiler.program import Program
 from pyfuzz.compiler.toolchain import find_toolchain
+from pyfuzz.executor.confinement import shortcomings
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.options import RunOptions
-from pyfuzz.executor.server import Executable
+from pyfuzz.executor.server import Executable, resolve_mode
 from pyfuzz.progress import SILENT, Progress
 from pyfuzz.spec import TargetSpec
 
@@ -35,6 +36,8 @@ class Target:
         self.builder = Builder(self.program, self.toolchain, commands, spec.real_entropy)
         arguments = tuple(map(self._anchored, spec.run.arguments))
         self.options = replace(spec.run, arguments=arguments)
+        if warning := shortcomings(self.options):
+            progress.note(warning)
 
     @cached_property
     def fast(self) -> Build:
@@ -65,6 +68,8 @@ class Target:
     ) -> Executor:
         """Thorough runs record whole allocation stacks."""
         options = self._options(mode)
+        if resolve_mode(options, self.checking.is_harness) == "reset":
+            options = replace(options, mode="fork")  # A sanitizer's shadow memory is too vast.
         symbolizer = self.toolchain.tool("llvm-symbolizer")
         executable = Executable(
             self.checking.binary,

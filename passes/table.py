@@ -64,6 +64,9 @@ class EdgeTable:
     def symbols(self) -> list[str]:
         return self.names.tobytes().decode(errors="replace").split("\0")[: len(self.functions)]
 
+    def place(self, edge: int) -> str:
+        return f"{self.files[self.edges['file'][edge]]}:{self.edges['line'][edge]}"
+
     def reached_blocks(self, taken: Mask) -> Mask:
         """The blocks that run when these edges are taken, supposing that every call returns."""
         reached = np.zeros(len(self.blocks), np.bool_)

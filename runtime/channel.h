@@ -7,8 +7,8 @@ enum { MAX_BATCH = 4096, TEXT_CAPACITY = 1048576, MAX_TEXT_PER_INPUT = 131072, M
 enum { SAMPLE_SIGNAL = 62 };
 
 enum turn { ENGINE_TURN, TARGET_TURN };
-enum mode { MODE_PERSISTENT, MODE_FORK };
-enum phase { PHASE_IDLE, PHASE_STARTING, PHASE_RUNNING };
+enum mode { MODE_PERSISTENT, MODE_RESET, MODE_FORK };
+enum phase { PHASE_IDLE, PHASE_STARTING, PHASE_RUNNING, PHASE_ABANDONED };
 
 /* Which inputs get a report, besides those that fail. */
 enum reporting { REPORT_FAILURES, REPORT_NOVEL, REPORT_ALL };
@@ -36,13 +36,43 @@ struct report {
   uint32_t text_start, text_end;
 };
 
+/* A seccomp filter. The runtime puts the address of its own system calls for OWN_CALL_SITE. */
+enum { MAX_FILTER = 192, OWN_CALL_SITE = 0x5173C0DE };
+struct filter {
+  uint32_t length;
+  struct {
+    uint16_t code;
+    uint8_t skip_if_true, skip_if_false;
+    uint32_t value;
+  } code[MAX_FILTER];
+};
+
+/* A system call that changes files: the places of its arguments, or -1. */
+struct file_call {
+  int16_t number;
+  int8_t directory, path, flags;
+  uint8_t follows, guarded;
+};
+
+struct confinement {
+  int32_t ruleset; /* Landlock's descriptor, or -1. */
+  uint32_t guards_signals;
+  struct filter filter;
+  uint32_t file_call_count;
+  struct file_call file_calls[64];
+  char writable[MAX_PATH]; /* Paths, each ended by a NUL, and then an empty one. */
+};
+
+/* Obstacles to a reset that have no system call's number. */
+enum { NO_SNAPSHOT = -1, SIGNALS_BLOCKED = -2 };
+
 struct channel {
   uint32_t turn; /* A futex. */
 
   /* The batch, from the engine. Inputs `cursor` up to `count` are still to run. */
   uint32_t cursor, count;
-  uint32_t reporting;
-  uint32_t stop_on_failure, check_leaks;
+  uint32_t mode, reporting;
+  uint32_t stop_on_failure, check_leaks, watch_denials;
   uint32_t report_count, hits_end, text_end;
 
   /* The input in progress. */
@@ -54,12 +84,15 @@ struct channel {
   uint32_t verdict; /* A status, set by whoever first sees the input fail. */
   uint32_t signal;
 
+  /* Inputs that reset mode left to a process of their own, and the last system call to blame. */
+  uint64_t abandoned;
+  int32_t obstacle;
+
   /* Set once by the engine. Offsets count from the start of this structure. */
-  uint32_t mode;
   int32_t engine;
   uint32_t input_on_stdin, output_is_kept;
   uint32_t hits_capacity;
-  uint64_t memory_limit, stack_limit;
+  uint64_t stack_limit, file_limit;
   uint64_t counters_offset; /* The bitmap: the counters of the input in progress. */
   uint64_t startup_offset;  /* The counters as they stood before a worker's first input. */
   uint64_t seen_offset;     /* For each edge, a bit for each hit-count bucket seen so far. */
@@ -67,6 +100,8 @@ struct channel {
   uint64_t data_offset, data_capacity;
   char scratch[MAX_PATH];
   char input_path[MAX_PATH];
+  struct confinement confinement;
+  struct filter reset_filter, watch_filter;
 
   /* For each input of the batch. */
   uint32_t offsets[MAX_BATCH], sizes[MAX_BATCH];

@@ -31,6 +31,11 @@ void pyfuzz_share_counters(int descriptor) {
   if (mmap(__pyfuzz_counters, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor,
            pyfuzz_channel->counters_offset) == MAP_FAILED)
     pyfuzz_die("cannot share the counters");
+  pyfuzz_note_own_mapping(__pyfuzz_counters);
+}
+
+void pyfuzz_discard_coverage(void) {
+  if (counter_count) memset(__pyfuzz_counters, 0, (size_t)chunk_count * CHUNK_BYTES);
 }
 
 static uint32_t count_at(const uint8_t *counters, uint32_t index) {

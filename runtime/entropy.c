@@ -124,7 +124,7 @@ static bool is_random_device(const char *path) {
 /* A file that stands in for the device. After more than any seed or key, it gives zeros. */
 static int open_random_device(void) {
   int file = memfd_create("random", 0);
-  if (file < 0 || ftruncate(file, 1ll << 40)) return file;
+  if (file < 0 || ftruncate(file, 1 << 28)) return file;
   char block[PAGE_BYTES];
   for (off_t at = 0; at < DEVICE_BYTES; at += sizeof block) {
     __wrap_arc4random_buf(block, sizeof block);

@@ -141,6 +141,7 @@ void pyfuzz_catch_faults(void) {
 }
 
 static bool is_caught(int signal) {
+  if (signal == SIGSYS) return pyfuzz_is_worker; /* By traps.c. */
   for (size_t index = 0; index < sizeof caught / sizeof *caught; index++)
     if (caught[index] == signal) return pyfuzz_is_worker;
   return false;
@@ -171,6 +172,7 @@ sighandler_t __wrap___sysv_signal(int signal, sighandler_t handler) {
 static const sigset_t *without_caught(const sigset_t *set, sigset_t *copy) {
   if (!set || !pyfuzz_is_worker) return set;
   *copy = *set;
+  sigdelset(copy, SIGSYS);
   for (size_t index = 0; index < sizeof caught / sizeof *caught; index++)
     sigdelset(copy, caught[index]);
   return copy;

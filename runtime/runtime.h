@@ -15,16 +15,25 @@
 
 static inline size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
 
+struct range {
+  uintptr_t start, end;
+};
+
 /* glibc's own name for it. TSan takes the usual one over, and then delays signals. */
 int __sigaction(int signal, const struct sigaction *action, struct sigaction *old);
 
 /* server.c */
 extern struct channel *pyfuzz_channel; /* Null when the program runs by itself. */
 extern bool pyfuzz_is_worker;          /* False in the server and in the target's children. */
+extern enum mode pyfuzz_mode;          /* This worker's. */
 _Noreturn void pyfuzz_die(const char *what);
-void *pyfuzz_map_guarded(size_t size, int flags, int descriptor);
 
 static inline void *shared_at(uint64_t offset) { return (char *)pyfuzz_channel + offset; }
+
+/* mappings.c */
+void *pyfuzz_map_guarded(size_t size, int flags, int descriptor);
+void pyfuzz_note_own_mapping(const void *start);
+bool pyfuzz_is_own_mapping(uintptr_t start);
 
 /* batch.c */
 bool pyfuzz_await_input(void);
@@ -35,6 +44,7 @@ void pyfuzz_finish_input(enum status status);
 void pyfuzz_share_counters(int descriptor);
 void pyfuzz_set_startup_counters_aside(void);
 bool pyfuzz_collect_coverage(uint32_t index, bool completed, bool wanted);
+void pyfuzz_discard_coverage(void);
 uint32_t pyfuzz_counter_count(void);
 
 /* faults.c */
@@ -46,7 +56,31 @@ void pyfuzz_enter_scratch(void);
 void pyfuzz_end_descendants(void);
 void pyfuzz_empty_scratch(void);
 void pyfuzz_remove_scratch(void);
-void pyfuzz_write_input_file(void);
+bool pyfuzz_scratch_has_files(void);
+
+/* input_file.c */
+void pyfuzz_name_input_file(void);
+const char *pyfuzz_input_name(void);
+int pyfuzz_open_input_file(void);
+bool pyfuzz_is_input_file(int file);
+bool pyfuzz_fill_input_file(int file, size_t old_size);
+void pyfuzz_prepare_input_file(void);
+
+/* pages.c */
+bool pyfuzz_snapshot_memory(int pagemap);
+bool pyfuzz_restore_memory(void);
+long pyfuzz_map_without_faults(long arguments[6]);
+
+/* reset.c */
+void pyfuzz_reserve_heap(void);
+void pyfuzz_reset_from_here(void);
+bool pyfuzz_is_resetting(void);
+long pyfuzz_call_undoably(long number, long arguments[6], bool changes_files);
+
+/* traps.c */
+bool pyfuzz_install_filter(const struct filter *filter);
+void pyfuzz_confine_server(void);
+void pyfuzz_confine_worker(void);
 
 /* sanitizers.c */
 void pyfuzz_hook_sanitizers(void);
@@ -66,6 +100,11 @@ scan_function *pyfuzz_widest_scan(void);
 uintptr_t pyfuzz_stack_pointer(const void *context);
 uintptr_t pyfuzz_program_counter(const void *context);
 void pyfuzz_undo_call(void *context);
+/* The filters let this one through. It returns an error as a negative errno. */
+long pyfuzz_syscall(long number, const long arguments[6]);
+extern const char pyfuzz_syscall_site[];
+void pyfuzz_syscall_arguments(const void *context, long arguments[6]);
+void pyfuzz_set_syscall_result(void *context, long result);
 
 /* AFL's buckets: 1, 2, 3, 4-7, 8-15, 16-31, 32-127 and more, by the count's two nibbles. */
 #define LOW_NIBBLE_BUCKETS 0, 1, 2, 4, 8, 8, 8, 8, 16, 16, 16, 16, 16, 16, 16, 16

@@ -6,7 +6,8 @@
  *
  *  1. The engine writes a batch of inputs, sets `turn` to TARGET_TURN, and waits on that futex.
  *  2. The server forks a worker, which runs the constructors and then takes inputs at `cursor`:
- *     one in fork mode, or as many as it survives, batch after batch.
+ *     one in fork mode, or as many as it survives, batch after batch. reset.c tells how a
+ *     worker in reset mode starts each input afresh.
  *  3. Whoever sees an input end finishes it: the worker if it lives, or else the server. That
  *     tests and clears the counters, adds a report if the input matters, and advances `cursor`.
  *  4. When the batch is done, or there is no room for another report, `turn` goes back.
@@ -33,8 +34,9 @@
 
 struct channel *pyfuzz_channel;
 bool pyfuzz_is_worker;
+enum mode pyfuzz_mode;
 
-enum { GUARD_BYTES = 1 << 20, ORPHANED_SIGNAL = SIGHUP };
+enum { ORPHANED_SIGNAL = SIGHUP };
 
 _Noreturn void pyfuzz_die(const char *what) {
   char message[MAX_PATH];
@@ -42,17 +44,6 @@ _Noreturn void pyfuzz_die(const char *what) {
   if (pyfuzz_channel) pyfuzz_append_text(message);
   else fputs(message, stderr);
   _exit(2);
-}
-
-/* Guards keep an overflow of a neighbouring mapping out, and catch reads past this one. */
-void *pyfuzz_map_guarded(size_t size, int flags, int descriptor) {
-  int reserve = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-  char *area = mmap(NULL, size + 2 * GUARD_BYTES, PROT_NONE, reserve, -1, 0);
-  if (area == MAP_FAILED) pyfuzz_die("cannot reserve memory");
-  flags |= MAP_FIXED | MAP_NORESERVE | (descriptor < 0 ? MAP_ANONYMOUS : 0);
-  area = mmap(area + GUARD_BYTES, size, PROT_READ | PROT_WRITE, flags, descriptor, 0);
-  if (area == MAP_FAILED) pyfuzz_die("cannot map memory");
-  return area;
 }
 
 static void attach(int descriptor) {
@@ -92,9 +83,12 @@ static void become_worker(void) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   pyfuzz_is_worker = true;
   pyfuzz_channel->worker = getpid();
+  pyfuzz_confine_worker();
+  if (pyfuzz_mode == MODE_RESET) pyfuzz_reserve_heap();
 }
 
-static void await_worker(pid_t worker) {
+/* Tells whether the input in progress must run again, in a process of its own. */
+static bool await_worker(pid_t worker) {
   struct channel *channel = pyfuzz_channel;
   int status;
   for (pid_t ended; (ended = wait(&status)) != worker;)
@@ -102,28 +96,39 @@ static void await_worker(pid_t worker) {
   channel->worker = 0;
   pyfuzz_end_descendants();
 
-  if (channel->phase == PHASE_IDLE) return;
+  if (channel->phase == PHASE_IDLE) return false;
+  /* A call that the filter stops while the target blocks its signal ends the process. */
+  bool was_stopped = pyfuzz_mode == MODE_RESET && WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS;
+  if (channel->phase == PHASE_ABANDONED || was_stopped) {
+    pyfuzz_discard_coverage();
+    channel->abandoned++;
+    if (was_stopped) channel->obstacle = SIGNALS_BLOCKED;
+    channel->phase = PHASE_IDLE;
+    return true;
+  }
   if (WIFSIGNALED(status) && !channel->verdict) {
     channel->verdict = STATUS_CRASH;
     channel->signal = WTERMSIG(status);
   }
   if (channel->phase == PHASE_STARTING) channel->verdict = STATUS_NO_START;
   pyfuzz_finish_input(STATUS_OK);
+  return false;
 }
 
 /* Returns only in a worker. */
 static void serve(void) {
   struct channel *channel = pyfuzz_channel;
-  for (;;) {
+  for (bool needs_fork = false;;) {
     while (!pyfuzz_await_input()) pyfuzz_hand_back();
     pyfuzz_empty_scratch();
-    pyfuzz_write_input_file();
+    pyfuzz_prepare_input_file();
+    pyfuzz_mode = needs_fork ? MODE_FORK : channel->mode;
     channel->earlier_inputs = 0;
     channel->phase = PHASE_STARTING;
     pid_t worker = fork();
     if (worker < 0) pyfuzz_die("cannot fork");
     if (worker == 0) return become_worker();
-    await_worker(worker);
+    needs_fork = await_worker(worker);
   }
 }
 
@@ -133,20 +138,24 @@ static void start(void) {
   attach(atoi(descriptor));
   unsetenv("PYFUZZ_CHANNEL");
 
+  pyfuzz_enter_scratch();
+  pyfuzz_name_input_file();
   handle_shutdown_with(shut_down);
   prctl(PR_SET_PDEATHSIG, ORPHANED_SIGNAL);
   shut_down(ORPHANED_SIGNAL);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  pyfuzz_enter_scratch();
   dup2(STDOUT_FILENO, STDERR_FILENO); /* Until now, it took the loader's complaints. */
   /* What is printed just before a crash would stay in the buffer. */
   if (pyfuzz_channel->output_is_kept) setvbuf(stdout, NULL, _IONBF, 0);
   /* A limit of 1, unlike 0, also stops core dumps that the system pipes to a handler. */
   set_soft_limit(RLIMIT_CORE, 1);
   set_soft_limit(RLIMIT_STACK, pyfuzz_channel->stack_limit);
+  set_soft_limit(RLIMIT_FSIZE, pyfuzz_channel->file_limit);
+  __sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = SIG_IGN}, NULL); /* The write just fails. */
   pthread_atfork(NULL, NULL, disown_child);
   pyfuzz_catch_faults();
   pyfuzz_hook_sanitizers();
+  pyfuzz_confine_server();
   serve();
 }
 

@@ -36,6 +36,7 @@ static void finish_starting(void) {
   pyfuzz_set_startup_counters_aside();
   /* A fault that start-up handled, such as a probe for an instruction, is not the input's. */
   pyfuzz_channel->verdict = pyfuzz_channel->signal = 0;
+  if (pyfuzz_mode == MODE_RESET) pyfuzz_reset_from_here();
 }
 
 _Noreturn static void run_batches(void) {
@@ -52,7 +53,7 @@ _Noreturn static void run_batches(void) {
     if (UNLIKELY(!pyfuzz_is_worker || channel->verdict)) _exit(0);
     pyfuzz_account_for_leaks();
     pyfuzz_finish_input(result == -1 ? STATUS_REJECTED : STATUS_OK);
-    if (channel->mode == MODE_FORK) break;
+    if (pyfuzz_mode != MODE_PERSISTENT) break;
     while (UNLIKELY(!pyfuzz_await_input())) pyfuzz_hand_back();
   }
   _exit(0);

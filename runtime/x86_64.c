@@ -61,3 +61,30 @@ void pyfuzz_undo_call(void *context) {
   registers[REG_RIP] = *(greg_t *)registers[REG_RSP] - 1;
   registers[REG_RSP] += sizeof(greg_t);
 }
+
+__asm__(".pushsection .text\n"
+        ".globl pyfuzz_syscall, pyfuzz_syscall_site\n"
+        "pyfuzz_syscall:\n"
+        "  .cfi_startproc\n"
+        "  mov %rdi, %rax\n"
+        "  mov (%rsi), %rdi\n"
+        "  mov 16(%rsi), %rdx\n"
+        "  mov 24(%rsi), %r10\n"
+        "  mov 32(%rsi), %r8\n"
+        "  mov 40(%rsi), %r9\n"
+        "  mov 8(%rsi), %rsi\n"
+        "  syscall\n"
+        "pyfuzz_syscall_site:\n"
+        "  ret\n"
+        "  .cfi_endproc\n"
+        ".popsection");
+
+void pyfuzz_syscall_arguments(const void *context, long arguments[6]) {
+  static const int places[] = {REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9};
+  for (int index = 0; index < 6; index++)
+    arguments[index] = ((const ucontext_t *)context)->uc_mcontext.gregs[places[index]];
+}
+
+void pyfuzz_set_syscall_result(void *context, long result) {
+  ((ucontext_t *)context)->uc_mcontext.gregs[REG_RAX] = result;
+}

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from pyfuzz.campaign.audit import Auditor
 from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.options import CampaignOptions
 from pyfuzz.campaign.stats import Stats, append_plot, read_stats, write_stats
@@ -53,12 +54,14 @@ class Campaign:
         search_options = SearchOptions(seed, options.runs, options.max_length, tokens)
         self.search = Search(executor, search_options, self)
         self.triage = Triage(target, directory.findings, self._corpus, self._stamp)
+        self._auditor = Auditor(target, executor, watcher)
 
     def run(self, seeds: Sequence[Path]) -> Stats:
-        with closing(self.triage):
+        with closing(self.triage), closing(self._auditor):
             try:
                 self._load(seeds)
                 self._fuzz()
+                self._auditor.finish()
                 self.triage.finish(check_entries=not self._has_enough())
             except BaseException:
                 self.triage.rescue()
@@ -127,8 +130,7 @@ class Campaign:
                         f"Left {seed.path} out of the corpus: {outcome.status.words}."
                     )
             elif seed.path in stored:
-                self._queue_ids.append(stored[seed.path])
-                self.triage.add_entry(seed.data)
+                self._enlist(seed.data, stored[seed.path])
             else:
                 self._store(seed.data, time=0, execs=0, orig=seed.path.name)
 
@@ -136,10 +138,13 @@ class Campaign:
         self._watcher.stage("")
         self._started = time.monotonic()
         self._executor.interrupted = self._poll
+        searched = 0.0
         while not self._poll() and self.search.runner.affordable(1):
+            self._auditor.work(searched)
             started = time.perf_counter()
             self.search.step()
-            self.triage.work(time.perf_counter() - started, self._poll)
+            searched = time.perf_counter() - started
+            self.triage.work(searched, self._poll)
         self._ended = time.monotonic()
 
     def _poll(self) -> bool:
@@ -180,9 +185,13 @@ class Campaign:
             self._plotted = stats
 
     def _store(self, data: bytes, **fields: object) -> None:
-        self._queue_ids.append(self._queue.next_id)
+        self._enlist(data, self._queue.next_id)
         self._queue.add(data, **fields)
+
+    def _enlist(self, data: bytes, queue_id: int) -> None:
+        self._queue_ids.append(queue_id)
         self.triage.add_entry(data)
+        self._auditor.add_entry(data)
 
     def _corpus(self) -> list[bytes]:
         return [self.search.corpus[index] for index in range(len(self.search.corpus))]

@@ -4,6 +4,7 @@ import os
 from contextlib import closing
 
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.executor.confinement import describe_denial
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.options import INPUT_PLACEHOLDER
 from pyfuzz.executor.outcome import Status
@@ -18,9 +19,11 @@ def check_target(target: Target) -> None:
     """Raise if the target dies before its first input, or never reads it."""
     with target.fast_executor("fork", keep_output=True) as executor:
         executor.timeout_seconds = min(executor.timeout_seconds, 0.2)
-        outcome = executor.run(_PROBE)
+        outcome = executor.run_watched(_PROBE)
         said = executor.server.take_output()[-_LAST_WORDS_BYTES:].decode(errors="replace").rstrip()
         said = f"\nIt printed:\n{said}" if said else ""
+        if denial := describe_denial(outcome.report):
+            said += f"\n{denial}"
         if outcome.status is Status.NO_START:
             with closing(Examiner(target)) as examiner:
                 frames = examiner.read(outcome, executor)[-1].frames

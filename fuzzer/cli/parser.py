@@ -134,6 +134,13 @@ def _running(parser: argparse.ArgumentParser) -> None:
         "--sanitize", metavar="LIST|none",
         help="of address, undefined, leak and thread (default: the first three)",
     )  # fmt: skip
+    group.add_argument(
+        "--allow-write", type=Path, action="append", metavar="PATH",
+        help="let it change this file or directory; may be repeated",
+    )  # fmt: skip
+    flag: dict[str, Any] = {"action": "store_true", "default": None}
+    group.add_argument("--allow-network", help="let it open sockets", **flag)
+    group.add_argument("--no-confine", help="let it do all that you can do", **flag)
 
 
 def _inputs(parser: argparse.ArgumentParser) -> None:

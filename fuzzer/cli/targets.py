@@ -34,6 +34,12 @@ def open_target(options: Namespace, progress: Progress) -> Target:
         memory_mb=given.get("memory"),
         mode=given.get("mode"),
     )
+    # A campaign may come from someone else, so what it stores opens nothing.
+    run["confined"], run["allow_network"] = (
+        not given.get("no_confine"),
+        bool(given.get("allow_network")),
+    )
+    run["writable"] = tuple(map(_writable, given.get("allow_write") or ()))
     sanitizers = given.get("sanitize")
     changes = _given(
         sanitizers=None if sanitizers is None else parse_choice(sanitizers),
@@ -60,12 +66,26 @@ def named_inputs(options: Namespace, progress: Progress) -> list[Path]:
 
 def repeat_target(options: Namespace) -> list[str]:
     """The words that name the same target, run in the same way, in another command."""
-    words = list(options.target)
+    words = [*options.target, *repeat_permissions(options)]
     for name in ("timeout", "memory", "sanitize", "clang"):
         if (value := getattr(options, name)) is not None:
             words += [f"--{name}", str(value)]
     words += ["--real-entropy"] * bool(options.real_entropy)
     return [*words, "--", *options.arguments] if options.arguments else words
+
+
+def repeat_permissions(options: Namespace) -> list[str]:
+    return [
+        *(f"--allow-write={path}" for path in options.allow_write or ()),
+        *["--allow-network"] * bool(options.allow_network),
+        *["--no-confine"] * bool(options.no_confine),
+    ]
+
+
+def _writable(path: Path) -> str:
+    if not path.exists():
+        raise PyfuzzError(f"--allow-write {path}: it does not exist. Name the directory above it.")
+    return str(path.absolute())
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -59,7 +59,7 @@ def apt_packages(version: int | None = None) -> list[str]:
 
 
 def find_toolchain(choice: str | None = None) -> Toolchain:
-    """The chosen set, or else the newest complete one. A choice is a version or a command."""
+    """The chosen set, or else `clang` or the newest that is complete. A choice is a version or a command."""
     if sys.platform != "linux" or platform.machine() != "x86_64":
         raise PyfuzzError(
             f"pyfuzz runs on Linux on x86-64, and this is {platform.system()} on "
@@ -72,7 +72,7 @@ def find_toolchain(choice: str | None = None) -> Toolchain:
             raise PyfuzzError(_unsupported(command, int(choice)))
         commands = [command]
     else:
-        commands = [f"{CONDA_PREFIX}/bin/clang", *(f"clang-{n}" for n in VERSIONS), "clang"]
+        commands = [f"{CONDA_PREFIX}/bin/clang", "clang", *(f"clang-{n}" for n in VERSIONS)]
 
     problems = []
     for toolchain in _installed(commands):

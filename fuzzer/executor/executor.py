@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import psutil
@@ -13,9 +13,16 @@ from pyfuzz.executor.native import ffi, futex_wait, futex_wake, lib
 from pyfuzz.executor.options import RunOptions
 from pyfuzz.executor.outcome import Outcome, Reporting
 from pyfuzz.executor.server import MODE_NUMBERS, Executable, Server, resolve_mode
+from pyfuzz.executor.syscalls import OBSTACLES
 from pyfuzz.executor.watchdog import TICK_SECONDS, Watchdog
 
 _BLOAT_CHECK_SECONDS = 0.05
+_FUTILE_SHARE = 0.2
+"""An abandoned input costs several forks."""
+_OBSTACLES = OBSTACLES | {
+    lib.NO_SNAPSHOT: "has threads, pipes or shared memory from the start, or Linux is too old",
+    lib.SIGNALS_BLOCKED: "starts threads or processes",  # libc blocks all signals for that.
+}
 
 
 class Executor:
@@ -35,8 +42,8 @@ class Executor:
         """Asked during long batches. If it holds, the batch ends after the input in progress."""
         self.channel = Channel(executable.counter_count, executable.counter_bytes)
         self._header = self.channel.header
-        self._turn = ffi.addressof(self._header, "turn")
-        self._tick = ffi.new("struct timespec *")
+        self._turn = int(ffi.cast("long", ffi.addressof(self._header, "turn")))
+        self._uncounted = 0
         self._keep_output = keep_output
         self._next_bloat_check = 0.0
         self._start_server()
@@ -53,7 +60,16 @@ class Executor:
 
     @property
     def executions(self) -> int:
-        return int(self._header.executed)
+        return int(self._header.executed) - self._uncounted
+
+    @contextmanager
+    def uncounted(self) -> Iterator[None]:
+        """For runs that are timed by the clock, and must not shift a budget of executions."""
+        before = self.executions
+        try:
+            yield
+        finally:
+            self._uncounted += self.executions - before
 
     @property
     def completed(self) -> int:
@@ -65,6 +81,8 @@ class Executor:
     ) -> list[Outcome]:
         """Run the inputs that stand in the channel. A hang ends the batch early."""
         header = self._header
+        if header.mode != MODE_NUMBERS[self.mode]:
+            self.restart_worker()
         header.cursor, header.count = 0, count
         header.reporting, header.stop_on_failure = reporting, stop_on_failure
         header.mode, header.check_leaks = MODE_NUMBERS[self.mode], self.check_leaks
@@ -103,6 +121,23 @@ class Executor:
             self.restart_worker()
             self.mode, self.check_leaks = usual
 
+    def run_watched(self, data: bytes) -> Outcome:
+        """Run an input so that its report names what confinement denied. For fork mode."""
+        self._header.watch_denials = True
+        try:
+            return self.run(data)
+        finally:
+            self._header.watch_denials = False
+
+    def leave_reset_if_futile(self) -> str | None:
+        """Go over to fork mode if many inputs need a process of their own, and give the reason."""
+        header = self._header
+        if self.mode != "reset" or header.abandoned <= 2 + _FUTILE_SHARE * header.executed:
+            return None
+        self.mode = "fork"
+        reason = _OBSTACLES.get(header.obstacle, f"makes system call {header.obstacle}")
+        return f"Using fork mode: the target {reason}."
+
     def restart_worker(self) -> None:
         """Let the next input run in a fresh process."""
         if worker := self._watchdog.worker():
@@ -120,15 +155,15 @@ class Executor:
     def _start_server(self) -> None:
         self._header.phase, self._header.worker = lib.PHASE_IDLE, 0
         self.server = Server(self.executable, self.options, self.channel, self._keep_output)
-        self._watchdog = Watchdog(self._header, self.server.pid, self.options.memory_mb << 20)
+        self._watchdog = Watchdog(self._header, self.server, self.options.memory_mb << 20)
 
     def _hand_over(self) -> None:
         header = self._header
-        self._tick.tv_nsec = int(1e9 * min(TICK_SECONDS, self.timeout_seconds / 2))
+        tick = min(TICK_SECONDS, self.timeout_seconds / 2)
         header.turn = lib.TARGET_TURN
         futex_wake(self._turn)
         while True:
-            futex_wait(self._turn, lib.TARGET_TURN, self._tick)
+            futex_wait(self._turn, lib.TARGET_TURN, tick)
             if header.turn != lib.TARGET_TURN:
                 return
             if self.server.exit_status is not None:

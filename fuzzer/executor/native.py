@@ -7,31 +7,39 @@ from typing import Any
 import cffi
 
 from pyfuzz import runtime
+from pyfuzz.executor.syscalls import NUMBERS
 
 ffi: Any = cffi.FFI()
 ffi.cdef(
     (runtime.DIRECTORY / "channel.h").read_text()
     + """
-    struct timespec { long tv_sec, tv_nsec; };
-    long syscall(long number, uint32_t *word, long operation, long value, struct timespec *timeout);
+    long syscall(long number, long first, long second, long third, long fourth);
     int fallocate(int descriptor, int mode, long offset, long length);
     int personality(unsigned long persona);
     """
 )
 lib: Any = ffi.dlopen(None)
 
-_SYS_FUTEX = 202  # On x86-64.
-_FUTEX_WAIT, _FUTEX_WAKE = 0, 1
+_FUTEX, _FUTEX_WAIT, _FUTEX_WAKE = NUMBERS["futex"], 0, 1
 _KEEP_SIZE_AND_PUNCH_HOLE = 3
 _QUERY_PERSONALITY, _ADDR_NO_RANDOMIZE = 0xFFFFFFFF, 0x0040000
 
 
-def futex_wake(word: Any) -> None:
-    lib.syscall(_SYS_FUTEX, word, _FUTEX_WAKE, 1, ffi.NULL)
+def system_call(name: str, *arguments: int | bytes) -> int:
+    """Bytes are passed by their address."""
+    buffers = [ffi.from_buffer(each) if isinstance(each, bytes) else each for each in arguments]
+    words = [int(ffi.cast("long", each)) for each in buffers]
+    return int(lib.syscall(NUMBERS[name], *words, *[0] * (4 - len(words))))
 
 
-def futex_wait(word: Any, value: int, timeout: Any) -> None:
-    lib.syscall(_SYS_FUTEX, word, _FUTEX_WAIT, value, timeout)
+def futex_wake(address: int) -> None:
+    lib.syscall(_FUTEX, address, _FUTEX_WAKE, 1, 0)
+
+
+def futex_wait(address: int, value: int, seconds: float) -> None:
+    """`seconds` is under 1."""
+    timeout = ffi.new("long[]", (0, int(1e9 * seconds)))
+    lib.syscall(_FUTEX, address, _FUTEX_WAIT, value, int(ffi.cast("long", timeout)))
 
 
 def punch_hole(descriptor: int, offset: int, length: int) -> None:

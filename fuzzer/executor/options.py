@@ -12,3 +12,7 @@ class RunOptions:
     timeout_ms: int = 1000
     memory_mb: int = 2048
     mode: str = "auto"
+    confined: bool = True
+    writable: tuple[str, ...] = ()
+    """Absolute paths that a confined target may change, besides its scratch directory."""
+    allow_network: bool = False

@@ -2,22 +2,29 @@
 
 import fcntl
 import os
-import secrets
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
+from pyfuzz.corpus.inputs import MAX_INPUT_BYTES
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.executor import filters
 from pyfuzz.executor.channel import Channel
+from pyfuzz.executor.confinement import confinement_settings, filter_settings
 from pyfuzz.executor.native import fixed_addresses, lib, punch_hole
 from pyfuzz.executor.options import INPUT_PLACEHOLDER, RunOptions
 
 MAX_OUTPUT_BYTES = 1 << 20
+MAX_FILE_BYTES = MAX_INPUT_BYTES
+_UNLIMITED = 2**64 - 1
+_MAX_SCRATCH_ENTRIES, _ENTRY_BYTES = 2048, 64 << 10
 _SHUTDOWN_SECONDS = 5
-MODE_NUMBERS = {"persistent": lib.MODE_PERSISTENT, "fork": lib.MODE_FORK}
+MODE_NUMBERS = {"persistent": lib.MODE_PERSISTENT, "reset": lib.MODE_RESET, "fork": lib.MODE_FORK}
 
 
 @dataclass(frozen=True)
@@ -32,14 +39,12 @@ class Executable:
 
 def resolve_mode(options: RunOptions, is_harness: bool) -> str:
     if options.mode == "auto":
-        return "persistent" if is_harness else "fork"
+        return "persistent" if is_harness else "reset"
     if options.mode == "persistent" and not is_harness:
         raise PyfuzzError(
             "Persistent mode needs LLVMFuzzerTestOneInput, and the target has only main(). "
             "Leave --mode out."
         )
-    if options.mode not in MODE_NUMBERS:
-        raise PyfuzzError(f"There is no {options.mode} mode. Leave --mode out.")
     return options.mode
 
 
@@ -48,13 +53,18 @@ class Server:
         self, executable: Executable, options: RunOptions, channel: Channel, keep_output: bool
     ) -> None:
         in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else tempfile.gettempdir()
-        self.scratch = Path(in_memory, f"pyfuzz-{secrets.token_hex(8)}")
+        self.scratch = Path(tempfile.mkdtemp(prefix="pyfuzz-", dir=in_memory))
+        confinement = confinement_settings(options, self.scratch)
+        ruleset = [confinement["ruleset"]] if confinement["ruleset"] >= 0 else []
         self.input_path = self.scratch / "input"
         channel.configure(
             engine=os.getpid(),
             input_on_stdin=not any(INPUT_PLACEHOLDER in each for each in options.arguments),
             output_is_kept=keep_output,
-            memory_limit=options.memory_mb << 20,
+            confinement=confinement,
+            reset_filter=filter_settings(filters.resetting()),
+            watch_filter=filter_settings(filters.watching()),
+            file_limit=MAX_FILE_BYTES if options.confined else _UNLIMITED,
             stack_limit=executable.stack_bytes,
             scratch=bytes(self.scratch),
             input_path=b"" if executable.is_harness else bytes(self.input_path),
@@ -62,7 +72,11 @@ class Server:
         arguments = [
             each.replace(INPUT_PLACEHOLDER, str(self.input_path)) for each in options.arguments
         ]
-        own = {"PYFUZZ_CHANNEL": str(channel.descriptor), "TMPDIR": str(self.scratch)}
+        own = {
+            "PYFUZZ_CHANNEL": str(channel.descriptor),
+            "TMPDIR": str(self.scratch),
+            "LD_BIND_NOW": "1",  # Or else each input would bind the libraries' symbols again.
+        }
         self._output = os.memfd_create("pyfuzz-output")
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
         with fixed_addresses():
@@ -72,14 +86,24 @@ class Server:
                 stdin=subprocess.DEVNULL,
                 stdout=self._output if keep_output else subprocess.DEVNULL,
                 stderr=self._output,
-                pass_fds=[channel.descriptor],
+                pass_fds=[channel.descriptor, *ruleset],
                 start_new_session=True,  # Ctrl-C is for the engine alone.
             )
         self.pid = self._process.pid
+        for descriptor in ruleset:
+            os.close(descriptor)
 
     @property
     def exit_status(self) -> int | None:
         return self._process.poll()
+
+    def scratch_bytes(self) -> int:
+        """Roughly. Each entry counts as large, so that a multitude is soon past any limit."""
+        total = 0
+        with suppress(OSError, RecursionError):
+            for path in islice(self.scratch.rglob("*"), _MAX_SCRATCH_ENTRIES):
+                total += _ENTRY_BYTES + (path != self.input_path) * path.lstat().st_blocks * 512
+        return total
 
     def cap_output(self) -> None:
         """Give the middle's memory back. The end is kept, since it tells of a crash."""

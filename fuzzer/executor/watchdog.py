@@ -2,24 +2,27 @@
 
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
 
 from pyfuzz.executor.native import lib
 from pyfuzz.executor.outcome import Status
+from pyfuzz.executor.server import Server
 
 TICK_SECONDS = 0.01
 START_SECONDS = 60.0
 """For constructors and LLVMFuzzerInitialize."""
+_MAX_LEFT_DESCRIPTORS, _MAX_LEFT_PROCESSES, _MAX_LEFT_FILE_BYTES = 512, 32, 64 << 20
 _SAMPLE_SECONDS = 0.003
 _MAX_SLEEP_PER_TICK = 2 * TICK_SECONDS
 
 
 class Watchdog:
-    def __init__(self, header: Any, server_pid: int, memory_bytes: int) -> None:
+    def __init__(self, header: Any, server: Server, memory_bytes: int) -> None:
         self._header = header
-        self._server_pid = server_pid
+        self._server = server
         self._memory_bytes = memory_bytes
         self._watched: tuple[int, int] | None = None
         self._spent = self._cpu = self._looked = 0.0
@@ -28,7 +31,7 @@ class Watchdog:
         """The target can scribble on the channel, so the ID found there is checked."""
         with suppress(psutil.Error, ValueError):
             worker = psutil.Process(self._header.worker)
-            if worker.ppid() == self._server_pid:
+            if worker.ppid() == self._server.pid:
                 return worker
         return None
 
@@ -40,16 +43,23 @@ class Watchdog:
             return
         limit = timeout_seconds if header.phase == lib.PHASE_RUNNING else START_SECONDS
         with suppress(psutil.Error, OSError):
-            if worker.memory_info().rss > self._memory_bytes:
+            # Scratch files are memory too, but only an input that takes long can write many.
+            files = self._server.scratch_bytes() if self._spent > TICK_SECONDS else 0
+            if worker.memory_info().rss + files > self._memory_bytes:
                 self._end(worker, Status.OUT_OF_MEMORY, min(stack_samples, 1))
             elif self._charge(worker, position) > limit and header.executed == position[0]:
                 self._end(worker, Status.TIMEOUT, stack_samples)
 
     def is_bloated(self) -> bool:
-        """Whether what earlier inputs leaked would soon be blamed on a later one."""
-        with suppress(psutil.Error):
+        """Whether what earlier inputs left behind would soon harm a later one, or the machine."""
+        with suppress(psutil.Error, OSError):
             if worker := self.worker():
-                return worker.memory_info().rss > self._memory_bytes // 2
+                return (
+                    worker.memory_info().rss > self._memory_bytes // 2
+                    or worker.num_fds() > _MAX_LEFT_DESCRIPTORS
+                    or _children(worker.pid) + _children(self._server.pid) > _MAX_LEFT_PROCESSES
+                    or self._server.scratch_bytes() > _MAX_LEFT_FILE_BYTES
+                )
         return False
 
     def _charge(self, worker: psutil.Process, position: tuple[int, int]) -> float:
@@ -79,3 +89,8 @@ class Watchdog:
 def _cpu_clock(pid: int) -> int:
     """What clock_getcpuclockid gives. The times in /proc are only in hundredths of a second."""
     return ~pid << 3 | 2
+
+
+def _children(pid: int) -> int:
+    """psutil would read all of /proc for this."""
+    return len(Path(f"/proc/{pid}/task/{pid}/children").read_text().split())

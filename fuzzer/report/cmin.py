@@ -47,18 +47,19 @@ class Minimizer:
     solver_seconds: float = 10.0
 
     def minimize(self, paths: Sequence[Path]) -> Minimized:
-        """Calls a harness again and again if that proves repeatable, or else starts afresh."""
+        """Uses the quickest mode that proves repeatable."""
+        sample = paths[:: len(paths) // _SAMPLE_SIZE + 1]
         with self.target.fast_executor() as executor:
-            if executor.mode == "fork":
-                return self._minimize(paths, executor)
-            if self._repeats(paths[:: len(paths) // _SAMPLE_SIZE + 1], executor):
-                result = self._minimize(paths, executor)
-                if not result.lost:
-                    return result
-        self.target.progress.note(
-            "The target keeps state from one input to the next, so each input gets a fresh one."
-        )
-        with self.target.fast_executor("fork") as executor:
+            while executor.mode != "fork":
+                if self._repeats(sample, executor):
+                    result = self._minimize(paths, executor)
+                    if not result.lost:
+                        return result
+                if executor.mode == "persistent":
+                    self.target.progress.note(
+                        "The harness keeps state from one input to the next, so it is reset."
+                    )
+                executor.mode = "reset" if executor.mode == "persistent" else "fork"
             return self._minimize(paths, executor)
 
     def _minimize(self, paths: Sequence[Path], executor: Executor) -> Minimized:
@@ -83,9 +84,14 @@ class Minimizer:
 
     def _repeats(self, sample: Sequence[Path], executor: Executor) -> bool:
         inputs = list(read_inputs(sample, lambda _: None))
-        first, second = (
-            self._survey(each, len(inputs), executor) for each in (inputs, inputs[::-1])
-        )
+        first = self._survey(inputs, len(inputs), executor)
+        if executor.leave_reset_if_futile():
+            return False
+        # A harness differs from a fresh process by its set-up, so it is compared with itself.
+        mode = executor.mode
+        executor.mode = "fork" if mode == "reset" else mode
+        second = self._survey(reversed(inputs), len(inputs), executor)
+        executor.mode = mode
         forwards, backwards = first.features, second.features[::-1]
         return len(forwards) == len(backwards) and all(map(np.array_equal, forwards, backwards))
 

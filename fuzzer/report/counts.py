@@ -48,6 +48,7 @@ def count_corpus(target: Target, paths: Sequence[Path]) -> Counts:
                 _add(counts, table, sizes, each.path, outcome)
             _find_unstable(counts, chunk, outcomes, executor)
             executor.recycle_if_bloated()
+            executor.leave_reset_if_futile()
         totals += executor.channel.startup
     if counts.paths:  # Any input reaches what runs at start-up.
         examples[(totals > 0) & (examples == NO_INPUT)] = 0

@@ -20,7 +20,7 @@ from pyfuzz.search.scheduler import Scheduler
 from pyfuzz.search.trim import trim
 
 # In the scheduler's units.
-_EXECUTION_COSTS = {"persistent": 100, "fork": 100_000}
+_EXECUTION_COSTS = {"persistent": 100, "reset": 5000, "fork": 100_000}
 _FAILURE_COSTS = {Status.TIMEOUT: 10_000_000, Status.OUT_OF_MEMORY: 1_000_000_000}
 _CRASH_COST = 300_000
 _FIRST_BATCH = 32
@@ -61,7 +61,7 @@ class Search:
     def add_seeds(self, seeds: Sequence[bytes]) -> list[Outcome]:
         """Run the seeds, whatever the budget. Those that end well join the corpus as they are."""
         outcomes: list[Outcome] = []
-        if seeds and not self._executor.executions and self._executor.mode != "fork":
+        if seeds and not self._executor.executions and self._executor.mode == "persistent":
             # What a harness sets up in its first call is not the first seed's doing.
             self._run_seeds(seeds[:1])
         while len(outcomes) < len(seeds) and not self._executor.interrupted():
@@ -101,6 +101,7 @@ class Search:
 
     def _charge(self, parents: Integers, outcomes: list[Outcome]) -> None:
         channel = self._executor.channel
+        self.scheduler.base_cost = _EXECUTION_COSTS[self._executor.mode]
         self.scheduler.charge(parents, channel.work, channel.sizes)
         for outcome in outcomes:
             if outcome.failed:

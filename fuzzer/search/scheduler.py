@@ -42,7 +42,7 @@ Counts = NDArray[np.uint32]
 
 class Scheduler:
     def __init__(self, edge_count: int, base_cost: int) -> None:
-        self._base_cost = base_cost
+        self.base_cost = base_cost
         self._entries, self._edges = Growing(_ENTRY), Growing(np.uint32)
         self._champions = np.full(edge_count, _NOBODY)
         self._cumulative: Floats = np.zeros(0)
@@ -54,7 +54,7 @@ class Scheduler:
         return int(self._entries.values["favoured"].sum())
 
     def add(self, edges: Counts, size: int, work: int) -> None:
-        cost = self._base_cost + work + size // _BYTES_PER_UNIT
+        cost = self.base_cost + work + size // _BYTES_PER_UNIT
         start = len(self._edges.values)
         self._entries.extend([(cost * (size + 1), cost, 1, start, start + len(edges), False)])
         if _challenge(self._entries.values, edges, self._champions):
@@ -78,7 +78,7 @@ class Scheduler:
         return parents[: _pick(rng, entries, self._cumulative, parents)]
 
     def charge(self, parents: Integers, work: Counts, sizes: Counts) -> None:
-        self._spent += _charge(self._entries.values, parents, work, sizes, self._base_cost)
+        self._spent += _charge(self._entries.values, parents, work, sizes, self.base_cost)
 
     def penalise(self, parent: int, cost: int) -> None:
         self._entries.values["spent"][parent] += cost

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pyfuzz.corpus.shrink import cut, shrink
+from pyfuzz.executor.confinement import describe_denial
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.target import Target
@@ -67,6 +68,8 @@ class Examiner:
             faults.pop()
         if not any(fault.is_fatal for fault in faults):
             faults += fast_faults
+        if faults and faults[-1].is_fatal and faults[-1].kind != TIMEOUT:
+            faults[-1] = self._with_denial(faults[-1], case)
         return Examination(faults, output)
 
     def read(self, outcome: Outcome, executor: Executor, output: bytes = b"") -> list[Fault]:
@@ -83,6 +86,16 @@ class Examiner:
                 if again.is_same_bug(fault) and again.kind == fault.kind:
                     return again, smaller
         return fault, case
+
+    def _with_denial(self, fault: Fault, case: Case) -> Fault:
+        """A target that does not expect to be refused may crash for that reason alone."""
+        if not self._target.options.confined:
+            return fault
+        denial = describe_denial(self._fast.run_watched(case.data).report)
+        self._fast.server.take_output()
+        return (
+            replace(fault, message=f"{fault.message}. Before that, {denial}") if denial else fault
+        )
 
     def _shrink(self, fault: Fault, case: Case, give_up: Callable[[], bool]) -> Case:
         def matches(outcome: Outcome) -> bool:

@@ -15,7 +15,7 @@ _FRAME = re.compile(r"^#(\d+) (.*)\+(0x[0-9a-f]+)$", re.MULTILINE)
 _OWN_OFFSET = re.compile(r"^#\d+ (?!/lib|/usr/lib).*\+(\w+)$", re.MULTILINE)
 _STACK = re.compile(r"(?:^#\d+ .*\n)+", re.MULTILINE)
 _HEADING = re.compile(
-    r"^(?:==pyfuzz== (?P<event>\S+) at (?P<address>\w+)"
+    r"^(?:==pyfuzz== (?P<event>[\w-]+) at (?P<address>\w+)"
     r"|.*: runtime error: (?P<undefined>.*)"
     r"|(?P<leak>(?:Direct|Indirect) leak of .*) allocated from:"
     r"|(?:==\d+==ERROR|WARNING): (?!Leak\w+: detected)\w+Sanitizer: (?P<error>.*))$",

@@ -12,7 +12,7 @@ from pyfuzz.cli.bugs import report_findings
 from pyfuzz.cli.main import CLEAN, FINDINGS, Result
 from pyfuzz.cli.outputs import check_output
 from pyfuzz.cli.screen import Screen, summary
-from pyfuzz.cli.targets import named_campaign, open_target
+from pyfuzz.cli.targets import named_campaign, open_target, repeat_permissions
 from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.report.blockers import find_blockers
 from pyfuzz.report.sources import SourceTexts
@@ -54,7 +54,12 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
 
     root = short_path(directory.root)
     report_findings(
-        result.findings, target.program, [root], options.sarif, terminal, options.verbose
+        result.findings,
+        target.program,
+        [root, *repeat_permissions(options)],
+        options.sarif,
+        terminal,
+        options.verbose,
     )
     if not options.json and not (result.findings and options.stop_on_finding):
         blockers = find_blockers(target.fast.table, result.covered, target.toolchain)

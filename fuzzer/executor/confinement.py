@@ -1,0 +1,106 @@
+"""Keeping a target to its scratch directory, with what the kernel gives an ordinary user."""
+
+import os
+import re
+import struct
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pyfuzz.errors import PyfuzzError
+from pyfuzz.executor import filters, syscalls
+from pyfuzz.executor.native import lib, system_call
+from pyfuzz.executor.options import RunOptions
+
+_QUERY_VERSION, _PATH_BENEATH = 1, 1
+_SECCOMP_HAS_ACTION, _SECCOMP_TRAP = 2, 0x00030000
+_WRITE_FILE, _TRUNCATE, _SCOPE_SIGNALS = 1 << 1, 1 << 14, 1 << 1
+_MAKE_DEVICES = 1 << 6 | 1 << 11
+_RIGHTS_SINCE = {1: _WRITE_FILE | 0x1FF0, 2: 1 << 13, 3: _TRUNCATE}
+"""Landlock's rights to change things, by the version that brought them."""
+_SIGNALS_SINCE = 6
+_HARMLESS_DEVICES = (Path("/dev/null"), Path("/dev/zero"), Path("/dev/full"))
+_DENIAL = re.compile(r"^==pyfuzz== denied (\d+) (.*)$", re.MULTILINE)
+
+
+@cache
+def landlock_version() -> int:
+    return max(0, system_call("landlock_create_ruleset", 0, 0, _QUERY_VERSION))
+
+
+@cache
+def has_seccomp() -> bool:
+    return system_call("seccomp", _SECCOMP_HAS_ACTION, 0, struct.pack("I", _SECCOMP_TRAP)) == 0
+
+
+def shortcomings(options: RunOptions) -> str | None:
+    """What this kernel cannot keep the target from."""
+    unguarded = [
+        *["writing and deleting your files (no Landlock)"] * (not landlock_version()),
+        *["using the network and changing permissions (no seccomp)"] * (not has_seccomp()),
+    ]
+    if not options.confined or not unguarded:
+        return None
+    return (
+        f"This kernel cannot keep the target from {', or from '.join(unguarded)}. Use a container."
+    )
+
+
+def describe_denial(report: str) -> str | None:
+    """The first denial that a watched run recorded, and the way around it."""
+    denial = _DENIAL.search(report)
+    if denial is None:
+        return None
+    number, path = int(denial[1]), denial[2]
+    if number == syscalls.NUMBERS["socket"]:
+        return "pyfuzz kept the target from opening a socket. --allow-network lets it."
+    if path:
+        return f"pyfuzz kept the target from changing {path}. --allow-write DIRECTORY lets it."
+    return (
+        "pyfuzz kept the target from changing a file or signalling a process. --no-confine lets it."
+    )
+
+
+def confinement_settings(options: RunOptions, scratch: Path) -> dict[str, Any]:
+    """A `struct confinement`. The caller closes its `ruleset`, unless that is -1."""
+    writable = [scratch.resolve(), *(Path(each).resolve() for each in options.writable)]
+    is_filtered = options.confined and has_seccomp()
+    guards_signals = is_filtered and landlock_version() < _SIGNALS_SINCE
+    paths = b"\0".join(map(bytes, writable)) + b"\0\0"
+    if len(paths) > lib.MAX_PATH:
+        raise PyfuzzError(
+            "The paths of --allow-write are too long together. Name a parent of them."
+        )
+    unguarded = [*syscalls.OPENS, *syscalls.DIRECTORY_CHANGES.values()]
+    file_calls = [(*call, False) for call in unguarded]
+    file_calls += [(*call, is_filtered) for call in syscalls.METADATA_CHANGES.values()]
+    program = filters.confining(allow_network=options.allow_network, guard_signals=guards_signals)
+    return {
+        "filter": filter_settings(program if is_filtered else []),
+        "guards_signals": guards_signals,
+        "writable": paths,
+        "file_calls": file_calls,
+        "file_call_count": len(file_calls),
+        "ruleset": _ruleset(writable) if options.confined and landlock_version() else -1,
+    }
+
+
+def filter_settings(program: filters.Program) -> dict[str, Any]:
+    return {"length": len(program), "code": program}
+
+
+def _ruleset(writable: Iterable[Path]) -> int:
+    version = landlock_version()
+    rights = sum(each for since, each in _RIGHTS_SINCE.items() if version >= since)
+    handled = struct.pack("QQQ", rights, 0, _SCOPE_SIGNALS if version >= _SIGNALS_SINCE else 0)
+    ruleset = system_call("landlock_create_ruleset", handled, len(handled), 0)
+    if ruleset < 0:
+        raise PyfuzzError("Landlock refuses to confine the target. --no-confine runs it without.")
+    for path in filter(Path.exists, (*writable, *_HARMLESS_DEVICES)):
+        granted = rights & (~_MAKE_DEVICES if path.is_dir() else _WRITE_FILE | _TRUNCATE)
+        descriptor = os.open(path, os.O_PATH)
+        rule = struct.pack("=Qi", granted, descriptor)
+        system_call("landlock_add_rule", ruleset, _PATH_BENEATH, rule, 0)
+        os.close(descriptor)
+    return ruleset

@@ -1,0 +1,117 @@
+"""The seccomp filters that the runtime installs, in classic BPF."""
+
+import errno
+import os
+import signal
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+from pyfuzz.executor import syscalls
+from pyfuzz.executor.native import lib
+from pyfuzz.executor.syscalls import NUMBERS
+
+_LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
+_NUMBER, _ARCHITECTURE, _CALL_SITE, _ARGUMENTS = 0, 4, 8, 16
+_ALLOW, _TRAP, _DENY = 0x7FFF0000, 0x00030000, 0x00050000 | errno.EACCES
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_SET_FILE_FLAGS = (0x40086602, 0x401C5820)  # The ioctls behind chattr.
+
+
+class Step(NamedTuple):
+    code: int
+    skip_if_true: int
+    skip_if_false: int
+    value: int
+
+
+Program = list[Step]
+
+
+def confining(*, allow_network: bool, guard_signals: bool) -> Program:
+    guarded = [call.number for call in syscalls.METADATA_CHANGES.values()]
+    guarded += [NUMBERS["kill"], NUMBERS["rt_sigqueueinfo"]] * guard_signals
+    denied = [*syscalls.FORBIDDEN.values(), *[NUMBERS["socket"]] * (not allow_network)]
+    return [
+        *_native_calls_only(_DENY),
+        *_for_calls(denied, _answer(_DENY)),
+        *_for_calls(guarded, _trap_unless_own()),
+        *_by_argument(
+            NUMBERS["ioctl"], 1, _IF_EQUAL, _SET_FILE_FLAGS, _answer(_DENY), _answer(_ALLOW)
+        ),
+        *_answer(_ALLOW),
+    ]
+
+
+@cache
+def resetting() -> Program:
+    """Stops each call that might leave a trace."""
+    allow, trap = _answer(_ALLOW), _trap_unless_own()
+    return [
+        *_native_calls_only(_TRAP),
+        *_for_calls(syscalls.TRACELESS.values(), allow),
+        *_opens_for_writing(),
+        *_by_argument(NUMBERS["tgkill"], 2, _IF_EQUAL, [signal.SIGABRT], allow, trap),
+        *_by_argument(NUMBERS["prlimit64"], 2, _IF_EQUAL, [0], allow, trap),
+        *trap,
+    ]
+
+
+@cache
+def watching() -> Program:
+    """Stops each call that confinement might deny, so that the runtime sees its result."""
+    watched = [call.number for call in syscalls.DIRECTORY_CHANGES.values()]
+    return [
+        Step(_LOAD, 0, 0, _NUMBER),
+        *_for_calls([*watched, NUMBERS["socket"]], _trap_unless_own()),
+        *_opens_for_writing(),
+        *_answer(_ALLOW),
+    ]
+
+
+def _answer(action: int) -> Program:
+    return [Step(_RETURN, 0, 0, action)]
+
+
+def _native_calls_only(otherwise: int) -> Program:
+    """Leaves the call's number loaded."""
+    return [
+        Step(_LOAD, 0, 0, _ARCHITECTURE),
+        Step(_IF_EQUAL, 0, 2, syscalls.AUDIT_ARCH),
+        Step(_LOAD, 0, 0, _NUMBER),
+        Step(_IF_AT_LEAST, 0, 1, syscalls.FIRST_X32_NUMBER),
+        *_answer(otherwise),
+    ]
+
+
+def _if_any(test: int, values: Iterable[int], body: Program) -> Program:
+    """`body` must end in an answer."""
+    *others, last = values
+    jumps = [Step(test, len(others) - index, 0, value) for index, value in enumerate(others)]
+    return [*jumps, Step(test, 0, len(body), last), *body]
+
+
+def _for_calls(numbers: Iterable[int], body: Program) -> Program:
+    return _if_any(_IF_EQUAL, numbers, body)
+
+
+def _by_argument(
+    number: int, place: int, test: int, values: Iterable[int], then: Program, otherwise: Program
+) -> Program:
+    load = Step(_LOAD, 0, 0, _ARGUMENTS + 8 * place)
+    return _for_calls([number], [load, *_if_any(test, values, then), *otherwise])
+
+
+def _trap_unless_own() -> Program:
+    """The runtime's handler makes the call itself, from the one place that is let through."""
+    own = _if_any(_IF_EQUAL, [lib.OWN_CALL_SITE], _answer(_ALLOW))
+    return [Step(_LOAD, 0, 0, _CALL_SITE), *own, *_answer(_TRAP)]
+
+
+def _opens_for_writing() -> Program:
+    trap, allow = _trap_unless_own(), _answer(_ALLOW)
+    return [
+        step
+        for call, place in syscalls.OPENS.items()
+        for step in _by_argument(call.number, place, _IF_ANY_BIT, [_WRITING], trap, allow)
+    ]
