@@ -112,3 +112,9 @@ def test_threads_can_wait_for_one_another(project):
       assert(answer.wait_for(std::chrono::seconds(10)) == std::future_status::ready);"""
     project.write("t.cc", harness(body, "#include <future>"))
     assert project.json("replay", "t.cc", "-i", "t.cc").kinds == []
+
+
+def test_a_file_with_such_instructions_is_sanitized_among_others(project):
+    project.write("a.c", "int a[2]; int at(int n) { return a[n] + !__builtin_ia32_rdtsc(); }")
+    project.write("t.c", harness("return at(2) + b[0];", "int at(int), b[2];"))
+    assert project.json("replay", "t.c", "a.c", "-i", "t.c").kinds == ["global-buffer-overflow"]

@@ -26,7 +26,7 @@ from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.passes.table import EdgeTable
 
-_MAY_USE_ENTROPY = re.compile(rb"rdrand|rdseed|rdtsc|readcyclecounter")
+_MAY_USE_ENTROPY = re.compile(rb"_rdrand|_rdseed|_rdtsc|readcyclecounter")
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ def apt_packages(version: int | None = None) -> list[str]:
 
 
 def find_toolchain(choice: str | None = None) -> Toolchain:
-    """The chosen set, or else `clang` or the newest that is complete. A choice is a version or a command."""
+    """The chosen version or command, or else `clang`, or else the newest complete set."""
     if sys.platform != "linux" or platform.machine() != "x86_64":
         raise PyfuzzError(
             f"pyfuzz runs on Linux on x86-64, and this is {platform.system()} on "
