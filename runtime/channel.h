@@ -90,12 +90,13 @@ struct channel {
 
   /* Set once by the engine. Offsets count from the start of this structure. */
   int32_t engine;
-  uint32_t input_on_stdin, output_is_kept;
+  uint32_t input_on_stdin, output_is_kept, needs_whole_exit;
   uint32_t hits_capacity;
   uint64_t stack_limit, file_limit;
   uint64_t counters_offset; /* The bitmap: the counters of the input in progress. */
   uint64_t startup_offset;  /* The counters as they stood before a worker's first input. */
   uint64_t seen_offset;     /* For each edge, a bit for each hit-count bucket seen so far. */
+  uint64_t stash_offset;    /* Twice the bitmap's size, for the scan's own use. */
   uint64_t hits_offset;
   uint64_t data_offset, data_capacity;
   char scratch[MAX_PATH];

@@ -23,8 +23,8 @@ void pyfuzz_share_counters(int descriptor) {
   size_t size = round_up((size_t)counter_count * counter_bytes + 1, PAGE_BYTES);
   chunk_count = round_up((size_t)counter_count * counter_bytes, CHUNK_BYTES) / CHUNK_BYTES;
   scan = pyfuzz_widest_scan();
-  stash = pyfuzz_map_guarded(size, MAP_PRIVATE, -1);
-  stashed_numbers = pyfuzz_map_guarded(size, MAP_PRIVATE, -1);
+  stash = shared_at(pyfuzz_channel->stash_offset);
+  stashed_numbers = (uint32_t *)(stash + size);
 
   /* ifunc resolvers have already counted. */
   memcpy(shared_at(pyfuzz_channel->startup_offset), __pyfuzz_counters, size);

@@ -5,27 +5,32 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 /* A private copy: a wild write into the channel must not change what gets deleted. */
 static char scratch[MAX_PATH];
+static bool is_in_memory;
 
 void pyfuzz_enter_scratch(void) {
   if (chdir(pyfuzz_channel->scratch)) pyfuzz_die("cannot enter the scratch directory");
   strcpy(scratch, pyfuzz_channel->scratch);
+  struct statfs system;
+  is_in_memory = !statfs(".", &system) && system.f_type == TMPFS_MAGIC;
 }
 
 /* As a subreaper, the server inherits each orphan, even one that has left its session. */
 void pyfuzz_end_descendants(void) {
   while (waitpid(-1, NULL, WNOHANG) >= 0) {
-    char children[PAGE_BYTES];
+    char children[256];
     int list = open("/proc/thread-self/children", O_RDONLY);
     if (list < 0) return;
     ssize_t length = read(list, children, sizeof children);
@@ -81,6 +86,14 @@ bool pyfuzz_scratch_has_files(void) {
 void pyfuzz_empty_scratch(void) {
   pyfuzz_syscall(SYS_chmod, (long[6]){(long)scratch, S_IRWXU});
   list_directory(AT_FDCWD, scratch, pyfuzz_input_name(), remove_entry);
+}
+
+/* For the server. In memory a directory's size counts its entries, which is quicker than a list. */
+bool pyfuzz_scratch_is_surely_empty(void) {
+  enum { TMPFS_ENTRY_BYTES = 20 };
+  struct stat status;
+  return is_in_memory && !stat(".", &status) && status.st_mode == (S_IFDIR | S_IRWXU) &&
+         status.st_size == TMPFS_ENTRY_BYTES * (*pyfuzz_input_name() ? 3 : 2);
 }
 
 void pyfuzz_remove_scratch(void) { remove_entry(AT_FDCWD, scratch); }

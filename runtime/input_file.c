@@ -31,19 +31,25 @@ bool pyfuzz_fill_input_file(int file, size_t old_size) {
   return pwrite(file, data, size, 0) == (ssize_t)size && (size >= old_size || !ftruncate(file, size));
 }
 
-/* For the next worker. */
-void pyfuzz_prepare_input_file(void) {
-  if (!*path) return;
-  int file = pyfuzz_open_input_file();
-  if (!pyfuzz_is_input_file(file)) {
-    close(file);
-    unlink(path);
-    file = pyfuzz_open_input_file();
-  }
-  if (!pyfuzz_fill_input_file(file, SIZE_MAX)) pyfuzz_die("cannot write the input file");
-  close(file);
-  if (pyfuzz_channel->input_on_stdin) {
-    close(STDIN_FILENO);
-    if (open(path, O_RDONLY) != STDIN_FILENO) pyfuzz_die("cannot open the input file");
-  }
+static int servers_file = -1;
+
+static void renew_input_file(void) {
+  close(servers_file);
+  unlink(path);
+  servers_file = pyfuzz_open_input_file();
+  if (!pyfuzz_channel->input_on_stdin) return;
+  close(STDIN_FILENO);
+  if (open(path, O_RDONLY) != STDIN_FILENO) pyfuzz_die("cannot open the input file");
 }
+
+/* For the next worker. */
+void pyfuzz_prepare_scratch(void) {
+  bool is_intact = !*path || pyfuzz_is_input_file(servers_file);
+  if (!is_intact || !pyfuzz_scratch_is_surely_empty()) pyfuzz_empty_scratch();
+  if (!*path) return;
+  if (!is_intact) renew_input_file();
+  if (!pyfuzz_fill_input_file(servers_file, SIZE_MAX)) pyfuzz_die("cannot write the input file");
+  lseek(STDIN_FILENO, 0, SEEK_SET);
+}
+
+void pyfuzz_leave_input_file(void) { close(servers_file); }

@@ -57,6 +57,7 @@ void pyfuzz_end_descendants(void);
 void pyfuzz_empty_scratch(void);
 void pyfuzz_remove_scratch(void);
 bool pyfuzz_scratch_has_files(void);
+bool pyfuzz_scratch_is_surely_empty(void);
 
 /* input_file.c */
 void pyfuzz_name_input_file(void);
@@ -64,7 +65,8 @@ const char *pyfuzz_input_name(void);
 int pyfuzz_open_input_file(void);
 bool pyfuzz_is_input_file(int file);
 bool pyfuzz_fill_input_file(int file, size_t old_size);
-void pyfuzz_prepare_input_file(void);
+void pyfuzz_prepare_scratch(void);
+void pyfuzz_leave_input_file(void);
 
 /* pages.c */
 bool pyfuzz_snapshot_memory(int pagemap);
@@ -83,6 +85,7 @@ void pyfuzz_confine_server(void);
 void pyfuzz_confine_worker(void);
 
 /* sanitizers.c */
+void __sanitizer_set_death_callback(void (*callback)(void)) WEAK; /* Every sanitizer has it. */
 void pyfuzz_hook_sanitizers(void);
 void pyfuzz_account_for_leaks(void);
 

@@ -5,7 +5,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-void __sanitizer_set_death_callback(void (*callback)(void)) WEAK;
 int __sanitizer_install_malloc_and_free_hooks(void (*on_malloc)(const volatile void *, size_t),
                                               void (*on_free)(const volatile void *)) WEAK;
 int __lsan_do_recoverable_leak_check(void) WEAK;
@@ -56,7 +55,3 @@ void pyfuzz_account_for_leaks(void) {
   }
   unfreed = 0;
 }
-
-/* For main(): after the target's own destructors, which run in the reverse of this order. */
-__attribute__((section(".fini_array.00000"), used)) static void (*at_exit)(void) =
-    pyfuzz_account_for_leaks;

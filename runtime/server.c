@@ -36,6 +36,8 @@ struct channel *pyfuzz_channel;
 bool pyfuzz_is_worker;
 enum mode pyfuzz_mode;
 
+pid_t _Fork(void) WEAK;
+
 enum { ORPHANED_SIGNAL = SIGHUP };
 
 _Noreturn void pyfuzz_die(const char *what) {
@@ -77,18 +79,20 @@ static void handle_shutdown_with(void (*handler)(int)) {
 
 static void disown_child(void) { pyfuzz_is_worker = false; }
 
-static void become_worker(void) {
+static void become_worker(enum mode mode) {
+  pyfuzz_mode = mode;
   handle_shutdown_with(SIG_DFL);
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   pyfuzz_is_worker = true;
   pyfuzz_channel->worker = getpid();
+  pyfuzz_leave_input_file();
   pyfuzz_confine_worker();
-  if (pyfuzz_mode == MODE_RESET) pyfuzz_reserve_heap();
+  if (mode == MODE_RESET) pyfuzz_reserve_heap();
 }
 
 /* Tells whether the input in progress must run again, in a process of its own. */
-static bool await_worker(pid_t worker) {
+static bool await_worker(pid_t worker, enum mode mode) {
   struct channel *channel = pyfuzz_channel;
   int status;
   for (pid_t ended; (ended = wait(&status)) != worker;)
@@ -98,7 +102,7 @@ static bool await_worker(pid_t worker) {
 
   if (channel->phase == PHASE_IDLE) return false;
   /* A call that the filter stops while the target blocks its signal ends the process. */
-  bool was_stopped = pyfuzz_mode == MODE_RESET && WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS;
+  bool was_stopped = mode == MODE_RESET && WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS;
   if (channel->phase == PHASE_ABANDONED || was_stopped) {
     pyfuzz_discard_coverage();
     channel->abandoned++;
@@ -120,15 +124,15 @@ static void serve(void) {
   struct channel *channel = pyfuzz_channel;
   for (bool needs_fork = false;;) {
     while (!pyfuzz_await_input()) pyfuzz_hand_back();
-    pyfuzz_empty_scratch();
-    pyfuzz_prepare_input_file();
-    pyfuzz_mode = needs_fork ? MODE_FORK : channel->mode;
+    pyfuzz_prepare_scratch();
+    enum mode mode = needs_fork ? MODE_FORK : channel->mode;
     channel->earlier_inputs = 0;
     channel->phase = PHASE_STARTING;
-    pid_t worker = fork();
+    /* The server has no threads, so it can spare both processes the page faults of libc's locks. */
+    pid_t worker = _Fork && !__sanitizer_set_death_callback ? _Fork() : fork();
     if (worker < 0) pyfuzz_die("cannot fork");
-    if (worker == 0) return become_worker();
-    needs_fork = await_worker(worker);
+    if (worker == 0) return become_worker(mode);
+    needs_fork = await_worker(worker, mode);
   }
 }
 
@@ -155,6 +159,8 @@ static void start(void) {
   pthread_atfork(NULL, NULL, disown_child);
   pyfuzz_catch_faults();
   pyfuzz_hook_sanitizers();
+  void *volatile block = malloc(1); /* Sets the heap up once for all workers. */
+  free(block);
   pyfuzz_confine_server();
   serve();
 }

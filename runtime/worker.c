@@ -92,3 +92,14 @@ int __wrap_main(int argc, char **argv, char **environment) {
   }
   return __real_main(argc, argv, environment);
 }
+
+/* The last of the program's destructors. */
+static void finish_main(void) {
+  pyfuzz_account_for_leaks();
+  if (!pyfuzz_is_worker || pyfuzz_channel->needs_whole_exit) return;
+  /* What is left is the system libraries' destructors, which cost a sixth of a small input. */
+  fflush(NULL);
+  _exit(0);
+}
+
+__attribute__((section(".fini_array.00000"), used)) static void (*finish_entry)(void) = finish_main;

@@ -41,7 +41,7 @@ class Linker:
         first = [str(each) for each in objects if each.stem != "no_main"]
         last = [str(each) for each in objects if each.stem == "no_main"]
         # Symbols are bound once in the server, instead of in each worker.
-        arguments = [*first, *inputs, *last, "-Wl,-z,now,--gc-sections"]
+        arguments = [*first, *inputs, *last, "-Wl,-z,now,--gc-sections", "-static-libgcc"]
 
         traced = [f"-Wl,-y,{name}" for name in (HARNESS, *hooked)]
         trace = self._run([*arguments, *_wrap(hooked), *traced], output)

@@ -27,6 +27,7 @@ class Channel:
             "counters_offset": map_bytes,
             "startup_offset": map_bytes,
             "seen_offset": map_bytes,
+            "stash_offset": 2 * _whole_pages(map_bytes),
             "hits_offset": (self._hits_capacity + 1) * ffi.sizeof("struct hit"),
             "data_offset": MAX_INPUT_BYTES,
         }

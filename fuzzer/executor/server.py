@@ -61,6 +61,7 @@ class Server:
             engine=os.getpid(),
             input_on_stdin=not any(INPUT_PLACEHOLDER in each for each in options.arguments),
             output_is_kept=keep_output,
+            needs_whole_exit=keep_output,
             confinement=confinement,
             reset_filter=filter_settings(filters.resetting()),
             watch_filter=filter_settings(filters.watching()),
