@@ -9,7 +9,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import highspy
 import numpy as np
 from numpy.typing import NDArray
 
@@ -112,6 +111,8 @@ def _greedy(sets: list[Indexes], feature_count: int) -> list[int]:
 
 
 def _solve(sets: list[Features], weights: list[int], seconds: float) -> Cover:
+    import highspy  # Slow to load, and most corpora never get this far.
+
     deadline = time.monotonic() + seconds
     features, rows = np.unique(np.concatenate(sets), return_inverse=True)
     ends = np.cumsum([len(each) for each in sets])

@@ -6,6 +6,8 @@ from typing import Any
 
 from pyfuzz import sanitizers
 from pyfuzz.compiler.arguments import parse_arguments
+from pyfuzz.compiler.settings import Settings
+from pyfuzz.corpus.inputs import read_input
 from pyfuzz.executor.options import RunOptions
 
 
@@ -19,6 +21,17 @@ class TargetSpec:
     sanitizers: tuple[str, ...] = sanitizers.DEFAULT
     real_entropy: bool = False
     clang: str | None = None
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    passes: tuple[str, ...] = ()
+    """The user's own, as files."""
+    plugins: tuple[str, ...] = ()
+    """Libraries that the target has been seen to open."""
+
+    def settings(self) -> Settings:
+        texts = ((name, read_input(self.directory / name)) for name in self.passes)
+        passes = tuple((name, text.decode("utf-8-sig", "replace")) for name, text in texts)
+        return Settings(self.include, self.exclude, passes, self.real_entropy)
 
     @property
     def files(self) -> list[Path]:

@@ -1,18 +1,23 @@
 """A program, and an executor for each of its builds."""
 
 import os
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 from pyfuzz import sanitizers
 from pyfuzz.compiler.builder import Build, Builder
 from pyfuzz.compiler.commands import Commands
 from pyfuzz.compiler.gather import gather
-from pyfuzz.compiler.program import Program
+from pyfuzz.compiler.program import NativeObject, Program
+from pyfuzz.compiler.sections import embedded_library
 from pyfuzz.compiler.toolchain import find_toolchain
+from pyfuzz.corpus.inputs import read_inputs
 from pyfuzz.executor.confinement import shortcomings
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.options import RunOptions
+from pyfuzz.executor.outcome import loaded_libraries
 from pyfuzz.executor.server import Executable, resolve_mode
 from pyfuzz.progress import SILENT, Progress
 from pyfuzz.spec import TargetSpec
@@ -21,6 +26,7 @@ from pyfuzz.spec import TargetSpec
 _SLOWDOWN = 10
 _LARGE_STACK_BYTES = 64 << 20
 _SANITIZER_MEMORY_MB = 256
+_PLUGIN_SAMPLE = 2000
 
 
 class Target:
@@ -31,9 +37,9 @@ class Target:
         self.spec = spec
         self.progress = progress
         self.toolchain = find_toolchain(spec.clang)
-        commands = Commands(progress)
-        self.program = program or gather(spec.words, spec.directory, self.toolchain, commands)
-        self.builder = Builder(self.program, self.toolchain, commands, spec.real_entropy)
+        program = program or gather(spec.words, spec.directory, self.toolchain, Commands(progress))
+        self._adopt(program._replace(settings=spec.settings().over(program.settings)))
+        self.add_plugins(map(Path, spec.plugins))
         arguments = tuple(map(self._anchored, spec.run.arguments))
         self.options = replace(spec.run, arguments=arguments)
         if warning := shortcomings(self.options):
@@ -53,13 +59,18 @@ class Target:
 
     def fast_executor(self, mode: str | None = None, *, keep_output: bool = False) -> Executor:
         build = self.fast
-        executable = Executable(build.binary, build.is_harness, len(build.table.edges))
+        executable = replace(self._executable(build), counter_count=len(build.table.edges))
         return Executor(executable, self._options(mode), keep_output=keep_output)
 
     def exact_executor(self, mode: str | None = None) -> Executor:
         build = self.exact
         counters = len(build.table.edges) + len(build.table.lines)
-        executable = Executable(build.binary, build.is_harness, counters, 4, _LARGE_STACK_BYTES)
+        executable = replace(
+            self._executable(build),
+            counter_count=counters,
+            counter_bytes=4,
+            stack_bytes=_LARGE_STACK_BYTES,
+        )
         options = self._options(mode)
         return Executor(executable, replace(options, timeout_ms=_SLOWDOWN * options.timeout_ms))
 
@@ -68,12 +79,11 @@ class Target:
     ) -> Executor:
         """Thorough runs record whole allocation stacks."""
         options = self._options(mode)
-        if resolve_mode(options, self.checking.is_harness) == "reset":
+        if resolve_mode(options, self.checking.interface) == "reset":
             options = replace(options, mode="fork")  # A sanitizer's shadow memory is too vast.
         symbolizer = self.toolchain.tool("llvm-symbolizer")
-        executable = Executable(
-            self.checking.binary,
-            self.checking.is_harness,
+        executable = replace(
+            self._executable(self.checking),
             stack_bytes=_LARGE_STACK_BYTES,
             environment=sanitizers.environment(
                 self.spec.sanitizers, options.memory_mb, symbolizer, thorough=thorough
@@ -85,6 +95,51 @@ class Target:
             memory_mb=options.memory_mb + _SANITIZER_MEMORY_MB,
         )
         return Executor(executable, options, keep_output=keep_output)
+
+    @cached_property
+    def may_load_plugins(self) -> bool:
+        natives = (part.code for part in self.program.parts if isinstance(part, NativeObject))
+        return any(b"dlopen" in each for each in (*self.program.files.values(), *natives))
+
+    def find_plugins(self, inputs: Iterable[bytes]) -> None:
+        """Take in the libraries from pyfuzz-cc that these inputs make the target open."""
+        inputs = list(inputs) if self.may_load_plugins else []
+        while inputs:
+            with self.fast_executor("fork") as executor:
+                loaded = [
+                    path for each in inputs for path in loaded_libraries(executor.run_watched(each))
+                ]
+            if not self.add_plugins(loaded):
+                break
+
+    def find_plugins_in(self, paths: Sequence[Path]) -> None:
+        sample = paths[:: len(paths) // _PLUGIN_SAMPLE + 1]
+        self.find_plugins(each.data for each in read_inputs(sample, lambda _: None))
+
+    def add_plugins(self, paths: Iterable[Path]) -> bool:
+        """Tells whether any is new, and so has changed the builds and their IDs."""
+        known = {library.path for library in self.program.all_libraries()}
+        fresh = {path.resolve() for path in paths if path.is_file()} - set(map(Path, known))
+        read = (
+            embedded_library(path.read_bytes(), path, is_linked=False) for path in sorted(fresh)
+        )
+        if plugins := tuple(filter(None, read)):
+            self._adopt(self.program._replace(libraries=self.program.libraries + plugins))
+            paths_now = dict.fromkeys([*self.spec.plugins, *(each.path for each in plugins)])
+            self.spec = replace(self.spec, plugins=tuple(paths_now))
+        return bool(plugins)
+
+    def _adopt(self, program: Program) -> None:
+        self.program = program
+        self.builder = Builder(program, self.toolchain, Commands(self.progress))
+        for name in ("fast", "exact", "checking"):
+            vars(self).pop(name, None)
+
+    def _executable(self, build: Build) -> Executable:
+        has_libraries = bool(self.program.libraries)
+        return Executable(
+            build.binary, build.interface, home=self.spec.directory, has_libraries=has_libraries
+        )
 
     def _options(self, mode: str | None) -> RunOptions:
         return replace(self.options, mode=mode or self.options.mode)

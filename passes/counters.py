@@ -12,9 +12,6 @@ from pyfuzz.passes.edges import CallSite, Decision, Entry, Numbering, select_con
 from pyfuzz.passes.ir import Block, Function, Instruction, Module
 from pyfuzz.passes.table import EdgeKind
 
-MAP_SYMBOL = "__pyfuzz_counters"
-PAGE_BYTES = 4096
-_COUNTER_PREFIX = ".Lcounter"
 _C_ALIAS_ROOT = '!{!"Simple C/C++ TBAA"}'
 _CXX_ALIAS_ROOT = '!{!"Simple C++ TBAA"}'
 
@@ -22,8 +19,12 @@ _CXX_ALIAS_ROOT = '!{!"Simple C++ TBAA"}'
 class CounterMap:
     """The module's counters, and the code that counts."""
 
-    def __init__(self, module: Module, counter_bytes: int) -> None:
+    def __init__(self, module: Module, symbol: str, counter_bytes: int, is_imported: bool) -> None:
+        """A shared library imports its part of the map from the program."""
         self.module = module
+        self._symbol, self._is_imported = symbol, is_imported
+        if is_imported:
+            module.lines.append(f"@{symbol} = external global [0 x i8]")
         self._bytes = counter_bytes
         self._type = f"i{8 * counter_bytes}"
         self._has_c = _C_ALIAS_ROOT in module.metadata.values()
@@ -31,10 +32,12 @@ class CounterMap:
 
     def declare(self, first_id: int, length: int = 1) -> str:
         """A pointer to a counter, or to the first of several."""
-        name = f"{_COUNTER_PREFIX}{first_id}"
+        if self._is_imported:
+            return f"getelementptr (i8, ptr @{self._symbol}, i64 {first_id * self._bytes})"
+        name = f".L{self._symbol}.{first_id}"
         self.module.lines += (
             f"@{name} = external dso_local global [{length} x {self._type}], align {self._bytes}",
-            f'module asm ".set {name}, {MAP_SYMBOL} + {first_id * self._bytes}"',
+            f'module asm ".set {name}, {self._symbol} + {first_id * self._bytes}"',
         )
         return f"@{name}"
 
@@ -54,20 +57,6 @@ class CounterMap:
             Instruction(f"store {self._type} {new}, ptr {pointer}, !tbaa {tag}"),
         ]
 
-    def define(self, count: int) -> None:
-        """Reserve whole pages, over which the runtime maps shared memory."""
-        size = (count * self._bytes // PAGE_BYTES + 1) * PAGE_BYTES
-        lines = self.module.lines
-        # Overflows run upwards, so the map is safest below the target's variables.
-        lines.insert(
-            next((at for at, line in enumerate(lines) if line.startswith("@")), len(lines)),
-            f"@{MAP_SYMBOL} = dso_local global [{size} x i8] zeroinitializer, align {PAGE_BYTES}",
-        )
-        lines += (
-            f"@__pyfuzz_counter_count = dso_local constant i32 {count}",
-            f"@__pyfuzz_counter_bytes = dso_local constant i32 {self._bytes}",
-        )
-
     def _alias_tag(self, root: str) -> str:
         """A type beside `char` in the language's alias tree: no pointer of the target's hits it."""
         parent = self.module.add_metadata(root)
@@ -75,10 +64,10 @@ class CounterMap:
         return self.module.add_metadata(f"!{{{node}, {node}, i64 0}}")
 
 
-def surviving_ids(symbols: Iterable[str]) -> list[int]:
+def surviving_ids(variables: Iterable[str], symbol: str) -> list[int]:
     """The first IDs of the counters among a module's global variables."""
-    prefix = len(_COUNTER_PREFIX)
-    return [int(name[prefix:]) for name in symbols if name.startswith(_COUNTER_PREFIX)]
+    prefix = f".L{symbol}."
+    return [int(name.removeprefix(prefix)) for name in variables if name.startswith(prefix)]
 
 
 def count_edges(counters: CounterMap, numbering: Numbering) -> None:

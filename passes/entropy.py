@@ -39,7 +39,8 @@ def replace_entropy(module: Module) -> None:
             module.functions.append(Function(f"define internal {result} {name}()", [block]))
     if not stand_ins:
         return
-    module.lines += (f"declare i64 {name}()" for name in (_RANDOM, _CLOCK))
+    for name in (_RANDOM, _CLOCK):
+        module.declare(f"i64 {name}()")
     for function in module.functions:
         for call in function.instructions():
             if (callee := call.callee) in stand_ins:

@@ -181,6 +181,13 @@ class Function:
         for block in self.blocks:
             yield from block.instructions
 
+    def split_header(self) -> tuple[str, str]:
+        """The header up to the end of the parameters, and what follows."""
+        end = (
+            self.header.index(self.name) + len(self.name) + len(self._parameter_text()) + len("()")
+        )
+        return self.header[:end], self.header[end:]
+
     def _parameter_text(self) -> str:
         return bracketed(self.header, self.header.index(self.name) + len(self.name))
 
@@ -192,6 +199,8 @@ class Module:
     functions: list[Function] = field(default_factory=list)
     attribute_groups: dict[int, str] = field(default_factory=dict)
     metadata: dict[int, str] = field(default_factory=dict)
+    uncounted: set[Function] = field(default_factory=set)
+    """Those that --include and --exclude leave out."""
     _serial: Iterator[int] = field(default_factory=count)
 
     def fresh_name(self) -> str:
@@ -203,9 +212,27 @@ class Module:
         self.metadata[number] = text
         return f"!{number}"
 
+    def declare(self, prototype: str) -> None:
+        """Declare a function, as in `i32 @f(ptr)`, unless the module has it already."""
+        name = globals_in(prototype)[0]
+        if all(function.name != name for function in self.functions):
+            self.lines.append(self.take_line(name) or f"declare {prototype}")
+
     def attributes(self, function: Function) -> list[str]:
         groups = [group for group in _ATTRIBUTE_GROUP.findall(function.header) if group]
         return split(self.attribute_groups[int(groups[0])], " ") if groups else []
+
+    def add_target_feature(self, function: Function, feature: str) -> None:
+        """Let a function use more of the processor, as in `+rdrnd`."""
+        key, attributes = '"target-features"=', self.attributes(function)
+        old = [each.removeprefix(key).strip('"') for each in attributes if each.startswith(key)]
+        others = [each for each in attributes if not each.startswith(key)]
+        number = next(reversed(self.attribute_groups), -1) + 1
+        self.attribute_groups[number] = " ".join([*others, f'{key}"{",".join([*old, feature])}"'])
+        head, tail = function.split_header()
+        words = [word for word in split(tail, " ") if not word.startswith("#")]
+        place = sum(word.endswith("unnamed_addr") for word in words[:1])
+        function.header = " ".join([head, *words[:place], f"#{number}", *words[place:]])
 
     def aliases(self) -> dict[str, str]:
         matches = (_ALIAS.match(line) for line in self.lines if " alias " in line)
@@ -224,5 +251,6 @@ class Module:
             function
             for function in self.functions
             if function.linkage != "available_externally"
+            and function not in self.uncounted
             and "naked" not in self.attributes(function)
         ]

@@ -26,9 +26,9 @@ def find_lines(module: Module) -> list[LineProbe]:
     return [probe for function in module.own_functions() for probe in _probes(function, positions)]
 
 
-def count_lines(counters: CounterMap, probes: list[LineProbe], first_id: int) -> None:
+def count_lines(counters: CounterMap, probes: list[LineProbe]) -> None:
     inserted: dict[Instruction, list[Instruction]] = defaultdict(list)
-    for probe_id, probe in enumerate(probes, first_id):
+    for probe_id, probe in enumerate(probes):
         inserted[probe.before] += counters.increment(probe.function, counters.declare(probe_id))
     for block in {probe.block for probe in probes}:
         block.instructions = [

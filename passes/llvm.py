@@ -25,6 +25,20 @@ def read_bitcode(bitcode: bytes, *, keep_dead_code: bool = False) -> Module:
         return parse_module(str(native))
 
 
+def serialize(module: Module, suffix: str) -> bytes:
+    """As bitcode for `.bc`, or else as text."""
+    native = llvm.parse_assembly(print_module(module), llvm.create_context())
+    return bytes(native.as_bitcode()) if suffix == ".bc" else str(native).encode()
+
+
+def find_problem(module: Module) -> str | None:
+    try:
+        llvm.parse_assembly(print_module(module), llvm.create_context()).verify()
+    except RuntimeError as error:
+        return str(error)
+    return None
+
+
 def keep_crash_sites_apart() -> None:
     """Merged tails would give different crashes one address. This holds for the whole process."""
     llvm.set_option("pyfuzz", "-enable-tail-merge=false")

@@ -1,47 +1,54 @@
 """The passes that make each build, in order."""
 
-from pyfuzz.passes.constructors import lower_constructors
-from pyfuzz.passes.counters import CounterMap, count_edges, surviving_ids
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pyfuzz.passes.counters import CounterMap, count_edges
 from pyfuzz.passes.edges import number_edges
 from pyfuzz.passes.ir import Module
 from pyfuzz.passes.lines import count_lines, find_lines
-from pyfuzz.passes.llvm import generate
-from pyfuzz.passes.table import EdgeTable
-from pyfuzz.passes.tabulate import mark_coverable, tabulate
+from pyfuzz.passes.table import EdgeTable, MapSymbols
+from pyfuzz.passes.tabulate import tabulate
 
 
-def fast(module: Module) -> tuple[bytes, EdgeTable]:
-    """Optimised, with a byte for each edge."""
+def fast(module: Module, symbols: MapSymbols) -> EdgeTable:
+    """A byte for each edge."""
     numbering = number_edges(module)
     table = tabulate(module, numbering)
-    counters = CounterMap(module, counter_bytes=1)
-    count_edges(counters, numbering)
-    counters.define(numbering.count)
-    lower_constructors(module)
-    code = generate(module, optimise=True)
-    return code.object_file, mark_coverable(table, surviving_ids(code.variables))
+    count_edges(CounterMap(module, symbols.edges, 1, symbols.is_imported), numbering)
+    return table
 
 
-def exact(module: Module) -> tuple[bytes, EdgeTable]:
-    """Unoptimised, with the same IDs, wide counters, and a probe on each line."""
-    numbering = number_edges(module)
-    lines = find_lines(module)
+def exact(module: Module, symbols: MapSymbols) -> EdgeTable:
+    """The same IDs, wide counters, and a probe on each line."""
+    numbering, lines = number_edges(module), find_lines(module)
     table = tabulate(module, numbering, [(line.block, line.position) for line in lines])
-    counters = CounterMap(module, counter_bytes=4)
-    count_lines(counters, lines, first_id=numbering.count)
-    count_edges(counters, numbering)
-    counters.define(numbering.count + len(lines))
-    lower_constructors(module)
-    return generate(module, optimise=False).object_file, table
+    count_lines(CounterMap(module, symbols.lines, 4, symbols.is_imported), lines)
+    count_edges(CounterMap(module, symbols.edges, 4, symbols.is_imported), numbering)
+    return table
 
 
-def uncounted(module: Module) -> tuple[bytes, None]:
-    """For a file of the checking build that another pass had to change."""
-    lower_constructors(module)
-    return generate(module, optimise=False).object_file, None
-
-
-def listing(module: Module) -> tuple[bytes, EdgeTable]:
-    """No code, but the lines and branches of one file, whether or not they get linked."""
+def listing(module: Module, _: MapSymbols) -> EdgeTable:
+    """The lines and branches of one file, whether or not they get linked."""
     lines = [(line.block, line.position) for line in find_lines(module)]
-    return b"", tabulate(module, number_edges(module), lines)
+    return tabulate(module, number_edges(module), lines)
+
+
+def uncounted(_module: Module, _: MapSymbols) -> None:
+    """For a file of the checking build that another pass has to change."""
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    instrument: Callable[[Module, MapSymbols], EdgeTable | None]
+    is_whole_program: bool = False
+    optimise: bool = False
+    makes_code: bool = True
+
+
+PIPELINES = {
+    "fast": Pipeline(fast, is_whole_program=True, optimise=True),
+    "exact": Pipeline(exact, is_whole_program=True),
+    "listing": Pipeline(listing, makes_code=False),
+    "uncounted": Pipeline(uncounted),
+}

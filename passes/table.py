@@ -1,9 +1,11 @@
 """The edge table: what each ID stands for, and the control-flow graph around it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +41,18 @@ EDGE = _record("kind", "function", "source", "target", "decision", "file", "line
 the edges that are alternatives to one another."""
 LINK = _record("source", "target")
 LINE = _record("block", "file", "line")
+_RECORD_ARRAYS = ("functions", "blocks", "edges", "flows", "calls", "lines")
+_INDEXES = {"file": "files", "function": "functions", "decision": "edges"}
+_INDEXES |= dict.fromkeys(("entry", "source", "target", "block"), "blocks")
+"""The array that each column points into."""
+
+
+class MapSymbols(NamedTuple):
+    """Where the link puts a module's counters."""
+
+    edges: str
+    lines: str
+    is_imported: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +91,27 @@ class EdgeTable:
             reached[targets[followed]] = True
             sources, targets = sources[~followed], targets[~followed]
         return reached
+
+    @classmethod
+    def join(cls, tables: Sequence["EdgeTable"]) -> "EdgeTable":
+        """One table for several modules, whose IDs follow one another."""
+        shifted: dict[str, list[Records]] = {name: [] for name in _RECORD_ARRAYS}
+        starts = dict.fromkeys(_INDEXES.values(), 0)
+        for table in tables:
+            for name, parts in shifted.items():
+                records = getattr(table, name).copy()
+                for column in _INDEXES.keys() & records.dtype.names:
+                    records[column][records[column] >= 0] += starts[_INDEXES[column]]
+                parts.append(records)
+            starts = {name: start + len(getattr(table, name)) for name, start in starts.items()}
+        names = "\0".join(name for table in tables for name in table.symbols)
+        return cls(
+            files=np.concatenate([table.files for table in tables]),
+            names=np.array(names.encode()),
+            coverable=np.concatenate([table.coverable for table in tables]),
+            unpaired_sites=np.array(sum(int(table.unpaired_sites) for table in tables)),
+            **{name: np.concatenate(parts) for name, parts in shifted.items()},
+        )
 
     def save(self, path: Path) -> None:
         with path.open("wb") as file:

@@ -10,17 +10,28 @@ static bool has_room_for_report(const struct channel *channel) {
          TEXT_CAPACITY - channel->text_end >= MAX_TEXT_PER_INPUT;
 }
 
-/* Waits for the target's turn, and tells whether there is an input to run in it. */
-bool pyfuzz_await_input(void) {
-  struct channel *channel = pyfuzz_channel;
-  while (UNLIKELY(__atomic_load_n(&channel->turn, __ATOMIC_ACQUIRE) != TARGET_TURN))
-    syscall(SYS_futex, &channel->turn, FUTEX_WAIT, ENGINE_TURN, NULL);
-  return channel->cursor < channel->count && has_room_for_report(channel);
+static void await_turn(void) {
+  uint32_t *turn = &pyfuzz_channel->turn;
+  for (uint32_t now; UNLIKELY((now = __atomic_load_n(turn, __ATOMIC_ACQUIRE)) != TARGET_TURN);)
+    syscall(SYS_futex, turn, FUTEX_WAIT, now, NULL);
 }
 
-void pyfuzz_hand_back(void) {
-  __atomic_store_n(&pyfuzz_channel->turn, ENGINE_TURN, __ATOMIC_RELEASE);
+static void pass_turn(enum turn turn) {
+  __atomic_store_n(&pyfuzz_channel->turn, turn, __ATOMIC_RELEASE);
   syscall(SYS_futex, &pyfuzz_channel->turn, FUTEX_WAKE, 1);
+}
+
+/* Waits for the target's turn, and tells whether there is an input to run in it. */
+bool pyfuzz_await_input(void) {
+  await_turn();
+  return pyfuzz_channel->cursor < pyfuzz_channel->count && has_room_for_report(pyfuzz_channel);
+}
+
+void pyfuzz_hand_back(void) { pass_turn(ENGINE_TURN); }
+
+void pyfuzz_ask_for_mutation(void) {
+  pass_turn(MUTATOR_TURN);
+  await_turn();
 }
 
 void pyfuzz_finish_input(enum status status) {

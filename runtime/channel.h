@@ -6,7 +6,15 @@ enum { MAX_BATCH = 4096, TEXT_CAPACITY = 1048576, MAX_TEXT_PER_INPUT = 131072, M
 /* Asks a worker for its stack. Targets seldom use this real-time signal. */
 enum { SAMPLE_SIGNAL = 62 };
 
-enum turn { ENGINE_TURN, TARGET_TURN };
+enum turn { ENGINE_TURN, TARGET_TURN, MUTATOR_TURN };
+
+/* Where an input begins: at main(), __AFL_INIT(), each __AFL_LOOP(), or each call of a harness. */
+enum entry { ENTRY_MAIN, ENTRY_DEFERRED, ENTRY_LOOP, ENTRY_HARNESS };
+
+/* What the harness does to each input of a batch before it runs it. */
+enum mutation { MUTATION_NONE, MUTATION_CUSTOM, MUTATION_CROSS_OVER };
+enum { MAX_MUTATION = 16777216 };
+
 enum mode { MODE_PERSISTENT, MODE_RESET, MODE_FORK };
 enum phase { PHASE_IDLE, PHASE_STARTING, PHASE_RUNNING, PHASE_ABANDONED };
 
@@ -72,7 +80,8 @@ struct channel {
   /* The batch, from the engine. Inputs `cursor` up to `count` are still to run. */
   uint32_t cursor, count;
   uint32_t mode, reporting;
-  uint32_t stop_on_failure, check_leaks, watch_denials;
+  uint32_t stop_on_failure, check_leaks, is_watched;
+  uint32_t mutation, mutant_limit, mutation_seed;
   uint32_t report_count, hits_end, text_end;
 
   /* The input in progress. */
@@ -84,11 +93,15 @@ struct channel {
   uint32_t verdict; /* A status, set by whoever first sees the input fail. */
   uint32_t signal;
 
+  /* What LLVMFuzzerMutate asks for in the MUTATOR_TURN. The bytes are at `mutation_offset`. */
+  uint32_t mutation_size, mutation_limit;
+
   /* Inputs that reset mode left to a process of their own, and the last system call to blame. */
   uint64_t abandoned;
   int32_t obstacle;
 
   /* Set once by the engine. Offsets count from the start of this structure. */
+  uint32_t entry;
   int32_t engine;
   uint32_t input_on_stdin, output_is_kept, needs_whole_exit;
   uint32_t hits_capacity;
@@ -97,8 +110,9 @@ struct channel {
   uint64_t startup_offset;  /* The counters as they stood before a worker's first input. */
   uint64_t seen_offset;     /* For each edge, a bit for each hit-count bucket seen so far. */
   uint64_t stash_offset;    /* Twice the bitmap's size, for the scan's own use. */
-  uint64_t hits_offset;
+  uint64_t hits_offset, mutation_offset;
   uint64_t data_offset, data_capacity;
+  char home[MAX_PATH]; /* The user's working directory. */
   char scratch[MAX_PATH];
   char input_path[MAX_PATH];
   struct confinement confinement;

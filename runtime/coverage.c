@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-/* The counters pass defines these. A build without counters has none of them. */
+/* The link defines these. A build without counters has none of them. */
 extern uint8_t __pyfuzz_counters[] WEAK;
 extern const uint32_t __pyfuzz_counter_count WEAK, __pyfuzz_counter_bytes WEAK;
 

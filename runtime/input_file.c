@@ -53,3 +53,11 @@ void pyfuzz_prepare_scratch(void) {
 }
 
 void pyfuzz_leave_input_file(void) { close(servers_file); }
+
+/* For a worker that takes one input after another from the file. */
+void pyfuzz_rewrite_input_file(void) {
+  static int file = -1;
+  if (file < 0 || !pyfuzz_fill_input_file(file, SIZE_MAX))
+    pyfuzz_fill_input_file(file = pyfuzz_open_input_file(), SIZE_MAX);
+  lseek(STDIN_FILENO, 0, SEEK_SET);
+}

@@ -38,7 +38,16 @@ bool pyfuzz_is_own_mapping(uintptr_t start);
 /* batch.c */
 bool pyfuzz_await_input(void);
 void pyfuzz_hand_back(void);
+void pyfuzz_ask_for_mutation(void);
 void pyfuzz_finish_input(enum status status);
+
+/* worker.c */
+void pyfuzz_finish_starting(void);
+void pyfuzz_next_input(enum status status);
+
+/* harness.c */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) WEAK;
+int pyfuzz_run_harness(int argc, char **argv);
 
 /* coverage.c */
 void pyfuzz_share_counters(int descriptor);
@@ -66,6 +75,7 @@ int pyfuzz_open_input_file(void);
 bool pyfuzz_is_input_file(int file);
 bool pyfuzz_fill_input_file(int file, size_t old_size);
 void pyfuzz_prepare_scratch(void);
+void pyfuzz_rewrite_input_file(void);
 void pyfuzz_leave_input_file(void);
 
 /* pages.c */

@@ -89,7 +89,7 @@ static void on_trap(int signal, siginfo_t *info, void *context) {
   if (!result)
     result = pyfuzz_is_resetting() ? pyfuzz_call_undoably(number, arguments, call != NULL)
                                    : pyfuzz_syscall(number, arguments);
-  if ((result == -EACCES || result == -EPERM) && pyfuzz_channel->watch_denials)
+  if ((result == -EACCES || result == -EPERM) && pyfuzz_channel->is_watched)
     report_denial(number, arguments, call);
   pyfuzz_set_syscall_result(context, result);
   errno = saved_errno;
@@ -114,5 +114,5 @@ void pyfuzz_confine_worker(void) {
       pyfuzz_die("cannot confine the target");
     close(confinement.ruleset);
   }
-  if (pyfuzz_channel->watch_denials) pyfuzz_install_filter(&pyfuzz_channel->watch_filter);
+  if (pyfuzz_channel->is_watched) pyfuzz_install_filter(&pyfuzz_channel->watch_filter);
 }

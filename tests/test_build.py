@@ -112,7 +112,7 @@ def test_a_newer_clang_is_refused(project):
 
 
 def test_another_platform_is_refused(project, monkeypatch):
-    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    monkeypatch.setattr("sys.platform", "darwin")
     assert "Linux on x86-64" in project.text("doctor").err
 
 

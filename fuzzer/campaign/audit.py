@@ -1,16 +1,18 @@
 """Running corpus entries again in fresh processes, to notice what the search cannot.
 
-That is: a mode that does not give a clean state, and confinement that stands in the target's way.
+That is: a mode that gives no clean state, confinement that stands in the way, and plug-ins.
 """
 
 import time
 from collections import deque
 from contextlib import ExitStack
 from functools import cached_property
+from pathlib import Path
 
 from pyfuzz.executor.confinement import describe_denial
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.modes import disagreement
+from pyfuzz.executor.outcome import loaded_libraries
 from pyfuzz.progress import Progress
 from pyfuzz.target import Target
 
@@ -30,6 +32,8 @@ class Auditor:
         self._next_comparison = 0
         self._credit = _FIRST_SECONDS
         self._compares = target.options.mode == "auto"
+        self.libraries: set[Path] = set()
+        """Those that were opened with dlopen, and not counted."""
         self._denials: set[str] = set()
 
     def close(self) -> None:
@@ -65,11 +69,12 @@ class Auditor:
         return self._resources.enter_context(self._target.fast_executor("fork"))
 
     def _watch(self, data: bytes) -> None:
-        if self._target.options.confined and len(self._denials) < _MAX_DENIALS_TOLD:
-            denial = describe_denial(self._reference.run_watched(data).report)
-            if denial and denial not in self._denials:
-                self._denials.add(denial)
-                self._progress.note(denial)
+        outcome = self._reference.run_watched(data)
+        self.libraries.update(loaded_libraries(outcome))
+        denial = describe_denial(outcome.report) if self._target.options.confined else None
+        if denial and denial not in self._denials and len(self._denials) < _MAX_DENIALS_TOLD:
+            self._denials.add(denial)
+            self._progress.note(denial)
 
     def _compare(self, data: bytes) -> None:
         if not self._compares:

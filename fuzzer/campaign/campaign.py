@@ -12,11 +12,13 @@ from pyfuzz.campaign.options import CampaignOptions
 from pyfuzz.campaign.stats import Stats, append_plot, read_stats, write_stats
 from pyfuzz.campaign.triage import Triage
 from pyfuzz.campaign.watcher import Watcher
+from pyfuzz.compiler.sections import is_instrumented
 from pyfuzz.corpus.inputs import Input, in_chunks, read_inputs
 from pyfuzz.corpus.store import Store
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.outcome import Outcome, Status
 from pyfuzz.search.engine import Search, SearchOptions
+from pyfuzz.search.plugin import Plugin
 from pyfuzz.target import Target
 from pyfuzz.triage.fault import TIMEOUT
 
@@ -50,8 +52,12 @@ class Campaign:
         self._next_show = self._next_save = 0.0
         self._plotted = self._before
         self._warned_of_one_path = False
+        self._looked_at: set[Path] = set()
+        self.plugins: list[Path] = []
+        """Newly seen. The run ends for them, to start again with a larger map."""
         seed = secrets.randbits(32) if options.seed is None else options.seed
-        search_options = SearchOptions(seed, options.runs, options.max_length, tokens)
+        plugin = Plugin(options.mutator, seed) if options.mutator else None
+        search_options = SearchOptions(seed, options.runs, options.max_length, tokens, plugin)
         self.search = Search(executor, search_options, self)
         self.triage = Triage(target, directory.findings, self._corpus, self._stamp)
         self._auditor = Auditor(target, executor, watcher)
@@ -76,7 +82,7 @@ class Campaign:
         return Stats(
             name=self._target.spec.name,
             mode=self._executor.mode,
-            seconds=self._before.seconds + self._elapsed(),
+            seconds=self._before.seconds + self.elapsed(),
             execs=self._before.execs + self._executor.executions,
             checked=self._before.checked + self.triage.checker.executions,
             edges_total=int(coverable.sum()),
@@ -91,7 +97,7 @@ class Campaign:
 
     def on_find(self, data: bytes, parent: int, stage: str) -> None:
         self._store(data, src=f"{self._queue_ids[parent]:06}", **self._stamp(), op=stage)
-        self._last_find = self._before.seconds + self._elapsed()
+        self._last_find = self._before.seconds + self.elapsed()
 
     def on_failure(self, outcome: Outcome) -> None:
         self.triage.suspects.notice(outcome, self._executor)
@@ -141,6 +147,8 @@ class Campaign:
         searched = 0.0
         while not self._poll() and self.search.runner.affordable(1):
             self._auditor.work(searched)
+            if self._found_plugins():
+                break
             started = time.perf_counter()
             self.search.step()
             searched = time.perf_counter() - started
@@ -149,12 +157,20 @@ class Campaign:
 
     def _poll(self) -> bool:
         """Keep the screen and the files current, and tell whether the run is over."""
-        elapsed, limit = self._elapsed(), self._options.seconds
+        elapsed, limit = self.elapsed(), self._options.seconds
         if elapsed >= self._next_show:
             self._next_show = elapsed + _SHOW_SECONDS
             self._publish(elapsed)
         out_of_time = limit is not None and elapsed >= limit
         return out_of_time or self._watcher.wants_stop or self._has_enough()
+
+    def _found_plugins(self) -> bool:
+        while self._auditor.libraries:
+            path = self._auditor.libraries.pop()
+            if path not in self._looked_at and is_instrumented(path):
+                self.plugins.append(path)
+            self._looked_at.add(path)
+        return bool(self.plugins)
 
     def _has_enough(self) -> bool:
         ledger = self.triage.ledger
@@ -197,8 +213,8 @@ class Campaign:
         return [self.search.corpus[index] for index in range(len(self.search.corpus))]
 
     def _stamp(self) -> dict[str, int]:
-        milliseconds = int(1000 * (self._before.seconds + self._elapsed()))
+        milliseconds = int(1000 * (self._before.seconds + self.elapsed()))
         return {"time": milliseconds, "execs": self._before.execs + self._executor.executions}
 
-    def _elapsed(self) -> float:
+    def elapsed(self) -> float:
         return 0.0 if self._started is None else (self._ended or time.monotonic()) - self._started

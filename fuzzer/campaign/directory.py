@@ -127,7 +127,11 @@ class CampaignDirectory:
 
     def target(self, spec: TargetSpec, progress: Progress) -> Target:
         """From the files as they are now, so that a fix shows; or else from the stored copy."""
-        if missing := [file for file in spec.files if not file.exists()]:
+        if missing := [
+            file
+            for file in (*spec.files, *(spec.directory / n for n in spec.passes))
+            if not file.exists()
+        ]:
             progress.note(f"{missing[0]} is gone, so the campaign's copy of the target is used.")
-            return Target(spec, progress, self.program())
+            return Target(replace(spec, passes=()), progress, self.program())
         return Target(spec, progress)

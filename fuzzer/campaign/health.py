@@ -8,6 +8,7 @@ from pyfuzz.executor.confinement import describe_denial
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.options import INPUT_PLACEHOLDER
 from pyfuzz.executor.outcome import Status
+from pyfuzz.runtime import AFL_LENGTH, HARNESS
 from pyfuzz.target import Target
 from pyfuzz.triage.examiner import Examiner
 
@@ -17,6 +18,7 @@ _LAST_WORDS_BYTES = 2000
 
 def check_target(target: Target) -> None:
     """Raise if the target dies before its first input, or never reads it."""
+    target.find_plugins([_PROBE])
     with target.fast_executor("fork", keep_output=True) as executor:
         executor.timeout_seconds = min(executor.timeout_seconds, 0.2)
         outcome = executor.run_watched(_PROBE)
@@ -35,7 +37,11 @@ def check_target(target: Target) -> None:
                 f"LLVMFuzzerInitialize. It runs in an empty directory, so it must name its own "
                 f"files by their whole paths.{said}"
             )
-        if not target.fast.is_harness and not outcome.failed and _ignores_input(executor):
+        if (
+            target.fast.interface.isdisjoint({HARNESS, AFL_LENGTH})
+            and not outcome.failed
+            and _ignores_input(executor)
+        ):
             if any(INPUT_PLACEHOLDER in each for each in target.options.arguments):
                 advice = (
                     "the file named by @@. Check its arguments, or leave @@ out for standard input"

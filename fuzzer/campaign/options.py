@@ -1,6 +1,6 @@
 """What a user says about a run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 
@@ -13,3 +13,12 @@ class CampaignOptions:
     seed: int | None = None
     max_length: int | None = None
     stop_on_finding: bool = False
+    mutator: Path | None = None
+
+    def after(self, seconds: float, runs: int) -> "CampaignOptions":
+        """With what is left of the limits."""
+        return replace(
+            self,
+            seconds=self.seconds and max(self.seconds - seconds, 0),
+            runs=self.runs and max(self.runs - runs, 0),
+        )

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from pyfuzz.campaign.companions import with_companions
 from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.health import check_target
 from pyfuzz.campaign.options import CampaignOptions
@@ -28,6 +29,7 @@ def run_campaign(
     target: Target, directory: CampaignDirectory, options: CampaignOptions, watcher: Watcher
 ) -> CampaignResult:
     directory.check_writable(target)
+    options = with_companions(options, target.spec.files)
     seeds = find_inputs(options.seeds, watcher.note)
     tokens = load_dictionaries(options.dictionaries, watcher.note)
 
@@ -38,16 +40,21 @@ def run_campaign(
             load_kernels()
             build.result()
         except BaseException:
-            target.builder.commands.cancel()
+            with target.builder.commands.cancelling():
+                thread.shutdown()
             raise
 
     from pyfuzz.campaign.campaign import Campaign
 
-    with directory.claimed(target), target.fast_executor() as executor:
-        campaign = Campaign(target, executor, directory, options, tokens, watcher)
-        stats = campaign.run(seeds)
-        covered = campaign.search.coverage.covered
-        return CampaignResult(stats, campaign.triage.ledger.findings, directory, covered)
+    while True:
+        with directory.claimed(target), target.fast_executor() as executor:
+            campaign = Campaign(target, executor, directory, options, tokens, watcher)
+            stats = campaign.run(seeds)
+        if not target.add_plugins(campaign.plugins):
+            findings, covered = campaign.triage.ledger.findings, campaign.search.coverage.covered
+            return CampaignResult(stats, findings, directory, covered)
+        watcher.note(f"The target has loaded {campaign.plugins[0]}, which is counted from now on.")
+        options = options.after(campaign.elapsed(), executor.executions)
 
 
 def load_kernels() -> None:

@@ -40,8 +40,8 @@ class Triage:
         self._credit = 0.0
 
     def close(self) -> None:
-        self._target.builder.commands.cancel()
-        self._resources.close()
+        with self._target.builder.commands.cancelling():
+            self._resources.close()
 
     def add_entry(self, data: bytes) -> None:
         if self._sanitizing:

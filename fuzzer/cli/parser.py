@@ -19,6 +19,7 @@ _TARGET_HELP = (
     "or a binary built by pyfuzz; or a campaign's directory"
 )
 _COMPILER_FLAGS = ("-I", "-D", "-U", "-l", "-L", "-std=", "-m", "-f", "-W", "-O", "-g", "-pthread")
+_IR_FORMS = ("text", "bitcode")
 _COMPILER_WORDS = ("-isystem", "-iquote", "-include")
 
 
@@ -56,6 +57,8 @@ def _set_compiler_flags_aside(words: Sequence[str]) -> tuple[list[str], dict[str
     for word in remaining:
         if word == "--cflags":  # Its value starts with a dash.
             own.append(f"--cflags={next(remaining, '')}")
+        elif word == "--emit-llvm" and not set(_IR_FORMS) & set(words):  # The next word is no form.
+            own.append("--emit-llvm=text")
         elif word.startswith(_COMPILER_FLAGS) or word in _COMPILER_WORDS:
             takes_value = next(parse_arguments([word])).value == ""
             own.append(f"\0{len(compiler)}")
@@ -109,6 +112,15 @@ def _target(parser: argparse.ArgumentParser) -> None:
         help="any other compiler or linker flags",
     )  # fmt: skip
     group.add_argument("--clang", metavar="VERSION|PATH", help="the clang to use")
+    for name, verb in (("include", "count only"), ("exclude", "do not count")):
+        group.add_argument(
+            f"--{name}", action="append", metavar="PATTERN",
+            help=f"{verb} these files or functions; may be repeated",
+        )  # fmt: skip
+    group.add_argument(
+        "--pass", dest="passes", action="append", metavar="FILE.py",
+        help="run a pass of your own on the linked module; may be repeated",
+    )  # fmt: skip
     group.add_argument(
         "--real-entropy", action="store_true", default=None,
         help="give the target real random bytes and the real time; findings may not replay",
@@ -176,7 +188,15 @@ def _run(parser: argparse.ArgumentParser) -> None:
     add("--runs", type=_at_least(0, int), metavar="N", help="stop after this many executions")
     add("--seed", type=_at_least(0, int), metavar="N", help="for a run that repeats")
     add("--max-len", type=_at_least(1, int, 1 << 28), metavar="BYTES", help="the longest mutant")
+    add("--mutator", type=Path, metavar="FILE.py", help="a mutator or post-processor of your own")
     add("--stop-on-finding", action="store_true", help="stop at the first bug")
+
+
+def _build(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--emit-llvm", choices=_IR_FORMS, nargs="?",
+        help="also write the module before and after the passes (default: as text)",
+    )  # fmt: skip
 
 
 def _replay(parser: argparse.ArgumentParser) -> None:
@@ -202,7 +222,7 @@ def _cov(parser: argparse.ArgumentParser) -> None:
 
 _COMMANDS: dict[str, tuple[Any, ...]] = {
     "run": ("fuzz a target", _target, _inputs, _run, _sarif, _running),
-    "build": ("build a binary that is a target by itself", _target, _output_file),
+    "build": ("build a binary that is a target by itself", _target, _output_file, _build),
     "replay": ("run inputs once each", _target, _inputs, _replay, _sarif, _running),
     "findings": ("show a campaign's bugs", _campaign, _sarif),
     "cov": ("report coverage, and where the fuzzer is stuck", _target, _inputs, _cov, _running),

@@ -45,6 +45,9 @@ def open_target(options: Namespace, progress: Progress) -> Target:
         sanitizers=None if sanitizers is None else parse_choice(sanitizers),
         real_entropy=options.real_entropy,
         clang=options.clang,
+        include=options.include and tuple(options.include),
+        exclude=options.exclude and tuple(options.exclude),
+        passes=options.passes and tuple(str(Path(each).absolute()) for each in options.passes),
     )
     spec = replace(spec, run=replace(spec.run, **run), **changes)
     return campaign.target(spec, progress) if campaign else Target(spec, progress)
@@ -70,6 +73,7 @@ def repeat_target(options: Namespace) -> list[str]:
     for name in ("timeout", "memory", "sanitize", "clang"):
         if (value := getattr(options, name)) is not None:
             words += [f"--{name}", str(value)]
+    words += [f"--pass={each}" for each in options.passes or ()]
     words += ["--real-entropy"] * bool(options.real_entropy)
     return [*words, "--", *options.arguments] if options.arguments else words
 

@@ -26,6 +26,8 @@ LANGUAGES = {
     ".mm": "objective-c++",
     ".ll": "ir",
     ".bc": "ir",
+    ".h": "c-header",
+    ".hpp": "c++-header",
     ".s": "assembler",
     ".S": "assembler-with-cpp",
     ".sx": "assembler-with-cpp",

@@ -1,39 +1,72 @@
 """The LTO stage, as a program: LLVM's memory and options stay out of the fuzzing process."""
 
-import argparse
 import gc
 import os
+import pickle
+import sys
+import traceback
 from pathlib import Path
+from typing import Any
 
-from pyfuzz.passes import llvm, pipelines
+from pyfuzz.compiler.objects import Job
+from pyfuzz.compiler.symbols import demangle
+from pyfuzz.passes import llvm
+from pyfuzz.passes.constructors import lower_constructors
+from pyfuzz.passes.counters import surviving_ids
 from pyfuzz.passes.entropy import replace_entropy
+from pyfuzz.passes.ir import Module
+from pyfuzz.passes.pipelines import PIPELINES
+from pyfuzz.passes.selection import select_functions
+from pyfuzz.passes.syntax import symbol
+from pyfuzz.passes.tabulate import mark_coverable
 
-_PIPELINES = {
-    "fast": pipelines.fast,
-    "exact": pipelines.exact,
-    "uncounted": pipelines.uncounted,
-    "listing": pipelines.listing,
-}
+
+def run(job: Job) -> None:
+    pipeline, settings = PIPELINES[job.pipeline], job.settings
+    module = llvm.read_bitcode(job.bitcode.read_bytes(), keep_dead_code=not pipeline.makes_code)
+    if job.emit:
+        job.emit[0].write_bytes(llvm.serialize(module, job.emit[0].suffix))
+    if not settings.real_entropy:
+        replace_entropy(module)
+    for name, text in settings.passes if pipeline.is_whole_program else ():
+        _run_users_pass(name, text, module)
+    if settings.include or settings.exclude:
+        names = demangle([symbol(each.name) for each in module.functions], job.toolchain)
+        select_functions(module, names, settings.include, settings.exclude)
+    table = pipeline.instrument(module, job.symbols)
+
+    if job.emit:
+        job.emit[1].write_bytes(llvm.serialize(module, job.emit[1].suffix))
+        return
+    if pipeline.makes_code:
+        lower_constructors(module)
+        code = llvm.generate(module, optimise=pipeline.optimise)
+        job.output.write_bytes(code.object_file)
+        if table and pipeline.optimise and not job.symbols.is_imported:
+            table = mark_coverable(table, surviving_ids(code.variables, job.symbols.edges))
+    if table:
+        table.save(job.output.with_name("table.npz"))
+
+
+def _run_users_pass(name: str, text: str, module: Module) -> None:
+    namespace: dict[str, Any] = {"__name__": Path(name).stem, "__file__": name}
+    try:
+        exec(compile(text, name, "exec"), namespace)
+        if "run" not in namespace:
+            sys.exit(f"{name} must define run(module).")
+        namespace["run"](module)
+    except Exception as error:
+        own_frames = traceback.format_tb(error.__traceback__)[1:]
+        sys.exit(f"{name} failed:\n{''.join(own_frames + traceback.format_exception_only(error))}")
+    if problem := llvm.find_problem(module):
+        sys.exit(f"{name} left invalid IR:\n{problem}")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pipeline", choices=_PIPELINES)
-    parser.add_argument("bitcode", type=Path)
-    parser.add_argument("object", type=Path, help="the edge table is written beside it")
-    parser.add_argument("--real-entropy", action="store_true")
-    arguments = parser.parse_args()
-
     gc.disable()  # The model is millions of objects that all live to the end.
     llvm.keep_crash_sites_apart()
-    is_listing = arguments.pipeline == "listing"
-    module = llvm.read_bitcode(arguments.bitcode.read_bytes(), keep_dead_code=is_listing)
-    if not arguments.real_entropy:
-        replace_entropy(module)
-    code, table = _PIPELINES[arguments.pipeline](module)
-    arguments.object.write_bytes(code)
-    if table:
-        table.save(arguments.object.with_name("table.npz"))
+    run(pickle.load(sys.stdin.buffer))
+    sys.stdout.flush()
     os._exit(0)  # Freeing those objects one by one would take longer than a small build.
 
 

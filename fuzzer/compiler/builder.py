@@ -1,6 +1,5 @@
 """Deriving a program's builds from its artefact, each when it is first needed."""
 
-import re
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
@@ -9,24 +8,20 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from pyfuzz.cache import cached, digest, evict
-from pyfuzz.compiler import flags
 from pyfuzz.compiler.commands import BuildError, Commands
-from pyfuzz.compiler.linker import HARNESS, Linker, runtime_digest
-from pyfuzz.compiler.objects import (
-    Compile,
-    build_key,
-    compile_source,
-    object_file,
-    part_digest,
-    run_backend,
-)
-from pyfuzz.compiler.program import NativeObject, Part, Program, Source
-from pyfuzz.compiler.sections import embedding_command
+from pyfuzz.compiler.layout import libraries_assembly, map_assembly
+from pyfuzz.compiler.linker import runtime_digest
+from pyfuzz.compiler.modules import ModuleCompiler
+from pyfuzz.compiler.objects import build_key
+from pyfuzz.compiler.program import Library, Program
+from pyfuzz.compiler.sections import embed
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.passes.table import EdgeTable
 
-_MAY_USE_ENTROPY = re.compile(rb"_rdrand|_rdseed|_rdtsc|readcyclecounter")
+_COUNTER_BYTES = {"fast": 1, "exact": 4}
+_Inputs = Callable[[ModuleCompiler, list[str]], list[str]]
+"""Gives a module's inputs to the linker, given the libraries that it is linked with."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +32,10 @@ class Build:
     def binary(self) -> Path:
         return self.directory / "target"
 
-    @property
-    def is_harness(self) -> bool:
-        return (self.directory / "entry").read_text() == HARNESS
+    @cached_property
+    def interface(self) -> frozenset[str]:
+        """What it has of the runtime's `INTERFACE`."""
+        return frozenset((self.directory / "interface").read_text().split())
 
     @cached_property
     def table(self) -> EdgeTable:
@@ -47,15 +43,19 @@ class Build:
 
 
 class Builder:
-    def __init__(
-        self, program: Program, toolchain: Toolchain, commands: Commands, real_entropy: bool = False
-    ) -> None:
-        self.program = program
-        self.toolchain = toolchain
-        self.commands = commands
-        self.digest = digest([part_digest(part) for part in program.parts], program.link_flags)
-        self._real_entropy = real_entropy
-        self._linker = Linker(toolchain, commands, program.link_flags)
+    def __init__(self, program: Program, toolchain: Toolchain, commands: Commands) -> None:
+        self.program, self.toolchain, self.commands = program, toolchain, commands
+        compiler = partial(
+            ModuleCompiler, settings=program.settings, toolchain=toolchain, commands=commands
+        )
+        self._main = compiler(program)
+        self._libraries = [
+            (library, compiler(library.program, library_path=library.path))
+            for library in program.all_libraries()
+        ]
+        self._modules = [self._main, *(module for _, module in self._libraries)]
+        links = [(library.name, library.is_linked) for library, _ in self._libraries]
+        self._digest = digest([module.digest for module in self._modules], links)
 
     def fast(self) -> Build:
         """Optimised, with a one-byte counter on each edge."""
@@ -68,97 +68,81 @@ class Builder:
     def checking(self, sanitizers: Sequence[str]) -> Build:
         """Unoptimised, with full debug information, these sanitizers, and no counters."""
 
+        def link(directory: Path, optimise: bool) -> None:
+            self._link(directory, lambda each, _: each.sanitized(sanitizers, optimise), str)
+
         def produce(directory: Path) -> None:
             try:
-                self._sanitize(sanitizers, directory, optimise=False)
+                link(directory, optimise=False)
             except BuildError:
                 # A C99 `inline` function with no external definition needs the inliner.
-                self._sanitize(sanitizers, directory, optimise=True)
+                link(directory, optimise=True)
 
         return self._build(("checking", *sanitizers), produce)
 
     def listings(self) -> list[EdgeTable]:
-        """A table for each source by itself, with the code that no link keeps."""
+        return [table for module in self._modules for table in module.listings()]
 
-        def list_into(source: Source, output: Path) -> None:
-            try:
-                compile_source(source, flags.LISTING, output, self.toolchain, self.commands)
-            except BuildError:  # Some headers hold functions that compile only while unused.
-                self._to_bitcode(source, output)
-            run_backend("listing", output, output, [], self.commands)
+    def export(self) -> bytes:
+        """The fast build with the artefact inside, which makes it a target by itself."""
+        with tempfile.TemporaryDirectory() as scratch:
+            draft = Path(shutil.copy(self.fast().binary, scratch))
+            embed(self.program, draft, self.toolchain)
+            return draft.read_bytes()
 
-        work = partial(
-            object_file, toolchain=self.toolchain, recipe="listing", compile_to=list_into
-        )
-        outputs = self.commands.each("Listing the sources' lines", work, self.program.sources)
-        return [Build(output.parent).table for output in outputs]
-
-    def export(self, output: Path) -> None:
-        """Write the fast build with the artefact inside, which makes it a target by itself."""
-        with tempfile.NamedTemporaryFile() as artefact:
-            Path(artefact.name).write_bytes(self.program.encode())
-            binary = self.fast().binary
-            command = embedding_command(self.toolchain, Path(artefact.name), binary, output)
-            self.commands.run(f"write {output}", command)
+    def emit_llvm(self, before: Path, after: Path) -> None:
+        self._main.emit(self._linked(self.fast().directory), before, after)
 
     def _build(self, recipe: object, produce: Callable[[Path], None]) -> Build:
         evict()
-        return Build(self._step((recipe, runtime_digest()), produce))
-
-    def _step(self, recipe: object, produce: Callable[[Path], None]) -> Path:
-        return cached(build_key(self.toolchain, self.digest, recipe, self._real_entropy), produce)
+        key = build_key(self.toolchain, self._digest, recipe, runtime_digest())
+        return Build(cached(key, produce))
 
     def _instrument(self, pipeline: str, directory: Path) -> None:
-        def run_passes(output: Path) -> None:
-            merged = self._step("merged", self._merge) / "merged.bc"
-            self.commands.progress.stage(f"Numbering the edges and making the {pipeline} build")
-            options = ["--real-entropy"] if self._real_entropy else []
-            run_backend(pipeline, merged, output / "program.o", options, self.commands)
+        tables: dict[ModuleCompiler, EdgeTable] = {}
+
+        def inputs_of(module: ModuleCompiler, libraries: list[str]) -> list[str]:
+            inputs, tables[module] = module.instrumented(pipeline, libraries)
+            return inputs
+
+        def layout() -> str:
+            modules = [(module.symbols, tables[module]) for module in self._modules]
+            return map_assembly(modules, _COUNTER_BYTES[pipeline])
 
         if not self.program.sources:
             raise PyfuzzError(
                 "The target has only native objects, and those give no coverage. "
-                "Name its source files too."
+                "Name its source files too, or build it with CC=pyfuzz-cc."
             )
-        compiled = self._step(pipeline, run_passes)
-        shutil.copyfile(compiled / "table.npz", directory / "table.npz")
-        natives = [part for part in self.program.parts if isinstance(part, NativeObject)]
-        inputs = self._inputs(natives, "bitcode", self._to_bitcode)
-        self._link(directory, [str(compiled / "program.o"), *inputs])
+        self._link(directory, inputs_of, layout)
+        table = EdgeTable.join([tables[module] for module in self._modules])
+        if not len(table.edges):
+            raise PyfuzzError("--include and --exclude leave nothing to count. Check the patterns.")
+        table.save(directory / "table.npz")
 
-    def _merge(self, directory: Path) -> None:
-        inputs = self._inputs(self.program.parts, "bitcode", self._to_bitcode)
-        self.commands.progress.stage("Linking the whole program")
-        self._linker.merge(inputs, directory / "merged.bc")
+    def _link(self, directory: Path, inputs_of: _Inputs, layout: Callable[[], str]) -> None:
+        """The libraries' builds stand beside the program's, where it finds them first."""
+        for library, module in self._libraries:
+            output = directory / _place(library)
+            output.parent.mkdir(exist_ok=True)
+            module.linker.link(inputs_of(module, []), output)
+        linked = self._linked(directory)
+        inputs = inputs_of(self._main, linked)
+        places = [(each.path, f"$ORIGIN/{_place(each)}") for each, _ in self._libraries]
+        # First, since overflows run upwards and the map is safest below the target's variables.
+        assembly = directory / "layout.s"
+        assembly.write_text(layout() + libraries_assembly(places))
+        originals = [f"-Wl,-rpath,{Path(each.path).parent}" for each, _ in self._libraries]
+        search = ["-Wl,--disable-new-dtags,-rpath,$ORIGIN/lib", *originals] if linked else []
+        arguments = [str(assembly), *inputs, *linked, *search]
+        interface = self._main.linker.link(arguments, directory / "target")
+        (directory / "interface").write_text(" ".join(sorted(interface)))
 
-    def _to_bitcode(self, source: Source, output: Path) -> None:
-        compile_source(source, flags.BITCODE, output, self.toolchain, self.commands)
+    def _linked(self, directory: Path) -> list[str]:
+        return [str(directory / _place(each)) for each, _ in self._libraries if each.is_linked]
 
-    def _sanitize(self, sanitizers: Sequence[str], directory: Path, optimise: bool) -> None:
-        def compile_to(source: Source, output: Path) -> None:
-            chosen = flags.checking(sanitizers, source.flags, optimise)
-            needs_pass = not self._real_entropy and any(
-                map(_MAY_USE_ENTROPY.search, source.files.values())
-            )
-            chosen += ["-emit-llvm"] if needs_pass else []
-            compile_source(source, chosen, output, self.toolchain, self.commands)
-            if needs_pass:
-                run_backend("uncounted", output, output, [], self.commands)
 
-        recipe = sanitizers, optimise, self._real_entropy
-        inputs = self._inputs(self.program.parts, recipe, compile_to)
-        self._link(directory, [*inputs, *flags.sanitizer_flags(sanitizers)])
-
-    def _link(self, directory: Path, inputs: list[str]) -> None:
-        without = ["entropy"] if self._real_entropy else []
-        entry = self._linker.link(inputs, directory / "target", without)
-        (directory / "entry").write_text(entry)
-
-    def _inputs(self, parts: Sequence[Part], recipe: object, compile_to: Compile) -> list[str]:
-        work = partial(object_file, toolchain=self.toolchain, recipe=recipe, compile_to=compile_to)
-        paths = map(str, self.commands.each("Compiling", work, parts))
-        return [
-            word
-            for part, path in zip(parts, paths, strict=True)
-            for word in (("-Wl,--start-lib", path, "-Wl,--end-lib") if part.lazy else (path,))
-        ]
+def _place(library: Library) -> str:
+    """Plug-ins may share a name."""
+    folder = "lib" if library.is_linked else f"plugin-{digest(library.path)}"
+    return f"{folder}/{Path(library.name).name}"

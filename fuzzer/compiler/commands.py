@@ -6,9 +6,9 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,25 +25,27 @@ class BuildError(PyfuzzError):
 
 
 class Commands:
-    """Runs commands from any thread, until it is cancelled."""
+    """Runs commands from any thread."""
 
     def __init__(self, progress: Progress = SILENT) -> None:
         self.progress = progress
         self._running: set[subprocess.Popen[bytes]] = set()
         self._cancelled = threading.Event()
 
-    def run(self, task: str, command: Command, cwd: Path | str | None = None) -> bytes:
+    def run(
+        self, task: str, command: Command, cwd: Path | None = None, given: bytes = b""
+    ) -> bytes:
         """Return the command's output. `task` completes the sentence "Could not ..."."""
         started = time.monotonic()
-        pipe, null = subprocess.PIPE, subprocess.DEVNULL
+        pipe = subprocess.PIPE
         with subprocess.Popen(
-            command, cwd=cwd, stdin=null, stdout=pipe, stderr=pipe, start_new_session=True
+            command, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
         ) as process:
             self._running.add(process)
             try:
                 if self._cancelled.is_set():
                     raise BuildError("The build was cancelled.")
-                output, errors = process.communicate()
+                output, errors = process.communicate(given)
             finally:
                 self._running.discard(process)
                 _kill(process)
@@ -71,9 +73,15 @@ class Commands:
                 raise
         return [future.result() for future in futures]
 
-    def cancel(self) -> None:
+    @contextmanager
+    def cancelling(self) -> Iterator[None]:
+        """Every command fails at once meanwhile, so that a thread which builds can be joined."""
         self._cancelled.set()
         self._kill_running()
+        try:
+            yield
+        finally:
+            self._cancelled.clear()
 
     def _kill_running(self) -> None:
         for process in list(self._running):

@@ -2,11 +2,27 @@
 
 from collections.abc import Sequence
 
-FUZZING_DEFINES = ["-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION"]
+
+def _runtime_call(result: str, name: str, parameter: str = "void", argument: str = "") -> str:
+    """An expression that needs no header, in C and inside C++ classes and namespaces."""
+    declaration = f'extern {result} {name}({parameter}) __asm__("{name}");'
+    return f"(__extension__({{ {declaration} {name}({argument}); }}))"
+
+
+FUZZING_DEFINES = [
+    "-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION=1",
+    "-D__AFL_COMPILER=1",
+    "-D__AFL_HAVE_MANUAL_CONTROL=1",
+    "-D__AFL_FUZZ_INIT()=extern int __pyfuzz_afl_unused;",
+    f"-D__AFL_INIT()={_runtime_call('void', '__pyfuzz_afl_init')}",
+    f"-D__AFL_LOOP(n)={_runtime_call('int', '__pyfuzz_afl_loop', 'unsigned', 'n')}",
+    f"-D__AFL_FUZZ_TESTCASE_BUF={_runtime_call('unsigned char *', '__pyfuzz_afl_buffer')}",
+    f"-D__AFL_FUZZ_TESTCASE_LEN={_runtime_call('unsigned', '__pyfuzz_afl_length')}",
+]
 
 _COMMON = [
     *FUZZING_DEFINES,
-    *("-w", "-fPIE", "-fno-sanitize=all", "-fasynchronous-unwind-tables"),
+    *("-w", "-fno-sanitize=all", "-fasynchronous-unwind-tables"),
     "-U_FORTIFY_SOURCE",  # Its checked copies hide accesses from ASan.
     # Without these two, null writes and endless loops are deleted, counters and all.
     "-fno-delete-null-pointer-checks",

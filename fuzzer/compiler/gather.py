@@ -1,16 +1,17 @@
 """From the words that name a target to its artefact."""
 
+import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pyfuzz.compiler.arguments import LANGUAGES, Argument, join_arguments, parse_arguments
+from pyfuzz.compiler.arguments import LANGUAGES, Argument, parse_arguments
 from pyfuzz.compiler.commands import Commands
 from pyfuzz.compiler.flags import FUZZING_DEFINES
-from pyfuzz.compiler.program import NativeObject, Part, Program, Source
-from pyfuzz.compiler.sections import embedded_program
-from pyfuzz.compiler.snapshot import read_dependencies, take_snapshot
+from pyfuzz.compiler.program import MAGIC, NativeObject, Part, Program, Source
+from pyfuzz.compiler.sections import embedded_library, embedded_program
+from pyfuzz.compiler.snapshot import lasting_flags, read_dependencies, take_snapshot
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.errors import PyfuzzError
 
@@ -23,20 +24,17 @@ _MEMBER_LINE = re.compile(rb"^\S+ \S+ +(\d+) \w+ +\d+ \S+ \d+ (.*)$", re.MULTILI
 def gather(words: Sequence[str], directory: Path, toolchain: Toolchain, run: Commands) -> Program:
     """Read the sources, objects, archives and binaries among a compiler's arguments."""
     arguments = list(parse_arguments(words))
-    reader = _Reader(arguments, directory, toolchain, run)
-    inputs = list(_link_inputs(arguments))
+    reader = Reader(arguments, directory, toolchain, run)
+    inputs = list(link_inputs(arguments))
     if not any(argument.option == "" for argument, _ in inputs):
         raise PyfuzzError(
             "No target was given. Name its source files, or a binary built from them."
         )
     programs = run.each("Reading the target", lambda each: reader.read(*each), inputs)
-    return Program(
-        [part for program in programs for part in program.parts],
-        [flag for program in programs for flag in program.link_flags],
-    )
+    return Program.join(programs)
 
 
-def _link_inputs(arguments: list[Argument]) -> Iterator[tuple[Argument, bool]]:
+def link_inputs(arguments: list[Argument]) -> Iterator[tuple[Argument, bool]]:
     """Each argument for the linker, and whether an archive in its place is linked whole."""
     whole = False
     for argument in arguments:
@@ -46,16 +44,24 @@ def _link_inputs(arguments: list[Argument]) -> Iterator[tuple[Argument, bool]]:
             yield argument, whole
 
 
-class _Reader:
+class Reader:
     def __init__(
-        self, arguments: list[Argument], directory: Path, toolchain: Toolchain, run: Commands
+        self,
+        arguments: list[Argument],
+        directory: Path,
+        toolchain: Toolchain,
+        run: Commands,
+        foreign_only: bool = False,
     ) -> None:
-        self._flags = [argument for argument in arguments if argument.for_compiler]
-        self._library_path = [directory / value for option, value in arguments
-                              if option == "-L" and value]  # fmt: skip
-        self._directory = directory
-        self._toolchain = toolchain
-        self._run = run
+        """With `foreign_only`, objects that carry an artefact are left to the native linker."""
+        self._flags = lasting_flags(arguments)
+        searched = [value for option, value in arguments if option == "-L" and value]
+        searched += [*filter(None, os.getenv("LIBRARY_PATH", "").split(":")), "/usr/local/lib"]
+        self._library_path = [directory / each for each in searched]
+        is_static = any(option in ("-static", "-Wl,-Bstatic") for option, _ in arguments)
+        self._suffixes = (".a", ".so") if is_static else (".so", ".a")
+        self._directory, self._toolchain, self._run = directory, toolchain, run
+        self._foreign_only = foreign_only
 
     def read(self, argument: Argument, whole_archive: bool) -> Program:
         option, value = argument
@@ -74,16 +80,23 @@ class _Reader:
             ) from error
 
     def _find_library(self, name: str) -> Path | None:
-        names = [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]
+        names = (
+            [name[1:]] if name.startswith(":") else [f"lib{name}{end}" for end in self._suffixes]
+        )
         candidates = (folder / each for folder in self._library_path for each in names)
         return next(filter(Path.exists, candidates), None)
 
     def _read_file(self, name: str, whole_archive: bool) -> Program:
         path = self._directory / name
         content = path.read_bytes()
-        if language := LANGUAGES.get(path.suffix):
+        language = LANGUAGES.get(path.suffix, "")
+        if language.endswith("-header"):
+            return Program([], [])
+        if language:
             return Program([self._read_source(name, language)], [])
         if _SHARED_LIBRARY.search(name):
+            if library := embedded_library(content, path, is_linked=True):
+                return Program([], [], (library,))
             return Program([], [str(path), f"-Wl,-rpath,{path.parent}"])
         if content.startswith(_ARCHIVES):
             parts = [part for member in self._members(path) for part in self._parts(*member)]
@@ -93,10 +106,12 @@ class _Reader:
                 return program
             raise PyfuzzError(
                 f"{name} was not built by pyfuzz, which needs a target's sources. Name those, or "
-                "build it with `pyfuzz build`."
+                "build it with CC=pyfuzz-cc."
             )
-        if parts := self._parts(name, content):
-            return Program(parts, [])
+        if content.startswith((_ELF, _BITCODE)) or self._foreign_only:
+            return Program(self._parts(name, content), [])
+        if content.startswith(b"#!") and (real := path.parent / ".libs" / path.name).is_file():
+            return self._read_file(str(real), whole_archive)  # libtool's wrapper script.
         raise PyfuzzError(
             f"{name} is not a source file, an object or an archive. "
             "Seeds go after -i, dictionaries after -x, and the target's own arguments after --."
@@ -105,7 +120,7 @@ class _Reader:
     def _parts(self, name: str, content: bytes) -> list[Part]:
         if content.startswith(_BITCODE):
             return [Source("input.bc", "/", "ir", [], {"input.bc": content})]
-        if not content.startswith(_ELF):
+        if not content.startswith(_ELF) or (self._foreign_only and MAGIC in content):
             return []
         program = embedded_program(content, name)
         return program.parts if program else [NativeObject(name, content)]
@@ -119,8 +134,17 @@ class _Reader:
             at += int(size)
 
     def _read_source(self, name: str, language: str) -> Part:
-        flags = join_arguments(each for each in self._flags if _suits(each, language))
-        command = [str(self._toolchain.clang), *FUZZING_DEFINES, *flags, "-w", "-x", language, name]
+        flags = [flag for flag in self._flags if _suits(flag, language)]
+        command = [
+            str(self._toolchain.clang),
+            *FUZZING_DEFINES,
+            *flags,
+            "-w",
+            "-fno-sanitize=all",
+            "-x",
+            language,
+            name,
+        ]
         task = f"compile {name}"
         if language.startswith("assembler"):
             with tempfile.NamedTemporaryFile(suffix=".o") as output:
@@ -133,6 +157,6 @@ class _Reader:
         return take_snapshot(name, self._directory, language, flags, headers, self._toolchain)
 
 
-def _suits(flag: Argument, language: str) -> bool:
+def _suits(flag: str, language: str) -> bool:
     """One command can name both C and C++ files, and a standard for each."""
-    return not flag.option.startswith("-std=") or ("++" in flag.option) == ("++" in language)
+    return not flag.startswith("-std=") or ("++" in flag) == ("++" in language)

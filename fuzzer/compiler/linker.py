@@ -1,4 +1,4 @@
-"""The two links: of the bitcode into one module, and of the target with the runtime."""
+"""The links: of the bitcode into one module, and of a program or library with the runtime."""
 
 import re
 from collections.abc import Sequence
@@ -12,12 +12,14 @@ from pyfuzz.compiler import flags
 from pyfuzz.compiler.commands import Command, Commands
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.runtime import HARNESS, INTERFACE
 
-HARNESS = "LLVMFuzzerTestOneInput"
-_ENTRY_POINTS = ("main", HARNESS, "LLVMFuzzerInitialize")
-_DEFINITION = re.compile(
-    r"^(?!.*(?:libclang_rt|/no_main\.o:)).*: (?:common )?definition of (\w+)$", re.MULTILINE
+_TRACE = re.compile(
+    r"^(?!.*(?:libclang_rt|/runtime-\w+\.o:)).*: (?:(?:common )?definition of|reference to) (\w+)$",
+    re.MULTILINE,
 )
+_REFERENCE = re.compile(r": reference to (?!__pyfuzz_afl)\w+$", re.MULTILINE)
+_EXPORTED = "-Wl,--export-dynamic-symbol=__pyfuzz_*,--export-dynamic-symbol=__wrap_*"
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Linker:
     toolchain: Toolchain
     commands: Commands
     link_flags: Sequence[str]
+    is_library: bool = False
+    real_entropy: bool = False
 
     def merge(self, inputs: list[str], output: Path) -> None:
         """Let lld resolve symbols, pull archive members and internalize, and stop there."""
@@ -32,54 +36,79 @@ class Linker:
         if not output.exists():  # No bitcode was needed.
             raise _no_entry_point()
 
-    def link(self, inputs: list[str], output: Path, without: Sequence[str] = ()) -> str:
-        """Link with the runtime, less the named files of it. Returns the entry point."""
-        sources = sorted(each for each in runtime.DIRECTORY.glob("*.c") if each.stem not in without)
-        objects = self.commands.each("Linking", self._compile_runtime, sources)
-        code = "".join(source.read_text() for source in sources)
-        hooked = set(re.findall(r"\b__wrap_(\w+)\(", code))
-        first = [str(each) for each in objects if each.stem != "no_main"]
-        last = [str(each) for each in objects if each.stem == "no_main"]
-        # Symbols are bound once in the server, instead of in each worker.
-        arguments = [*first, *inputs, *last, "-Wl,-z,now,--gc-sections", "-static-libgcc"]
+    def link(self, inputs: list[str], output: Path) -> set[str]:
+        """Returns what the target has of the runtime's `INTERFACE`."""
+        sources = _runtime_sources(self.real_entropy)
+        hooked = set(re.findall(r"\b__wrap_(\w+)\(", "".join(map(Path.read_text, sources))))
+        if self.is_library:
+            hooked.remove("main")
+            arguments = [*inputs, f"-Wl,-soname,{output.name}"]
+        else:
+            *first, last = runtime_objects(self.toolchain, self.commands, sources)
+            arguments = [*first, *inputs, last, _EXPORTED, "-static-libgcc"]
+        arguments.append("-Wl,--gc-sections")
 
-        traced = [f"-Wl,-y,{name}" for name in (HARNESS, *hooked)]
-        trace = self._run([*arguments, *_wrap(hooked), *traced], output)
-        defined = set(_DEFINITION.findall(trace.decode(errors="replace")))
-        if own := defined - {"main", HARNESS}:  # The target has a `time` or `random` of its own.
+        traced = [f"-Wl,-y,{name}" for name in {*INTERFACE, *hooked}]
+        trace = self._run([*arguments, *_wrap(hooked), *traced], output).decode(errors="replace")
+        present = set(_TRACE.findall(_REFERENCE.sub("", trace)))
+        if own := present - set(INTERFACE):  # The target has a `time` or `random` of its own.
             aliases = [f"-Wl,--defsym=__real_{name}={name}" for name in sorted(own)]
             self._run([*arguments, *_wrap(hooked - own), *aliases], output)
-        if not defined & {"main", HARNESS}:
+        if not self.is_library and present.isdisjoint({"main", HARNESS}):
             raise _no_entry_point()
-        return HARNESS if HARNESS in defined else "main"
+        return present - own
 
     def _run(self, arguments: list[str], output: Path) -> bytes:
+        kept = [f"-Wl,--undefined-glob={name}" for name in INTERFACE]
         command = [
-            *("--driver-mode=g++", "-fuse-ld=lld", f"--ld-path={self.toolchain.tool('ld.lld')}"),
-            *("-w", "-no-pie", *(f"-Wl,--undefined-glob={name}" for name in _ENTRY_POINTS)),
+            *(
+                "--driver-mode=g++",
+                "-fuse-ld=lld",
+                f"--ld-path={self.toolchain.tool('ld.lld')}",
+                "-w",
+            ),
+            *(["-shared"] if self.is_library else ["-no-pie", *kept]),
             *arguments,
             *self.link_flags,
-            *("-Wl,--as-needed", "-pthread", "-ldl"),
+            *("-Wl,--allow-shlib-undefined,--undefined-version,--as-needed", "-pthread", "-ldl"),
         ]
         return self.commands.run("link the target", [self.toolchain.clang, *command, "-o", output])
-
-    def _compile_runtime(self, source: Path) -> Path:
-        def produce(directory: Path) -> None:
-            command: Command = [self.toolchain.clang, *flags.RUNTIME, "-c", source]
-            self.commands.run("compile pyfuzz's runtime", command, directory)
-
-        return (
-            cached(
-                digest(self.toolchain.identity, runtime_digest(), flags.RUNTIME, source.name),
-                produce,
-            )
-            / f"{source.stem}.o"
-        )
 
 
 @cache
 def runtime_digest() -> str:
-    return files_digest([*runtime.DIRECTORY.glob("*.[ch]"), Path(__file__)])
+    here = Path(__file__)
+    return files_digest(
+        [*runtime.DIRECTORY.glob("*.[ch]"), here, *map(here.with_name, ("layout.py", "builder.py"))]
+    )
+
+
+def runtime_objects(toolchain: Toolchain, commands: Commands, sources: list[Path]) -> list[str]:
+    def compile_one(source: Path) -> str:
+        name = f"runtime-{source.stem}.o"
+
+        def produce(directory: Path) -> None:
+            command: Command = [toolchain.clang, *flags.RUNTIME, "-c", source, "-o", name]
+            commands.run("compile pyfuzz's runtime", command, directory)
+
+        key = digest(toolchain.identity, runtime_digest(), flags.RUNTIME, name)
+        return str(cached(key, produce) / name)
+
+    return commands.each("Linking", compile_one, sources)
+
+
+def standalone_flags(toolchain: Toolchain) -> list[str]:
+    """What a native link needs for a harness to replay files, and for AFL++'s macros to work."""
+    sources = _runtime_sources(real_entropy=True)
+    hooked = re.findall(r"\b__wrap_(\w+)\(", "".join(map(Path.read_text, sources)))
+    objects = runtime_objects(toolchain, Commands(), sources)
+    return [*objects, *_wrap(set(hooked)), "-pthread", "-ldl"]
+
+
+def _runtime_sources(real_entropy: bool) -> list[Path]:
+    """In the order of the link, where only the last follows the target."""
+    sources = sorted(runtime.DIRECTORY.glob("*.c"), key=lambda each: (each.stem == "no_main", each))
+    return [each for each in sources if not (real_entropy and each.stem == "entropy")]
 
 
 def _wrap(names: set[str]) -> list[str]:

@@ -1,20 +1,37 @@
 """Turning a program's parts into the linker's inputs, each through the cache."""
 
+import pickle
 import re
 import shutil
 import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from pyfuzz import passes
 from pyfuzz.cache import cached, digest, files_digest
 from pyfuzz.compiler.commands import BuildError, Command, Commands
 from pyfuzz.compiler.program import NativeObject, Part, Source
+from pyfuzz.compiler.settings import Settings
 from pyfuzz.compiler.snapshot import lay_out
 from pyfuzz.compiler.toolchain import Toolchain
+from pyfuzz.passes.table import MapSymbols
 
 Compile = Callable[[Source, Path], None]
+
+
+class Job(NamedTuple):
+    """One run of the backend. It writes an edge table beside `output`."""
+
+    pipeline: str
+    bitcode: Path
+    output: Path
+    symbols: MapSymbols
+    settings: Settings
+    toolchain: Toolchain
+    emit: tuple[Path, Path] | None = None
+    """Instead of code, write the module before and after the passes here."""
 
 
 def part_digest(part: Part) -> str:
@@ -53,24 +70,14 @@ def compile_source(
     shutil.rmtree(root)
 
 
-def run_backend(
-    pipeline: str, bitcode: Path, output: Path, options: list[str], commands: Commands
-) -> None:
-    command: Command = [
-        sys.executable,
-        "-m",
-        "pyfuzz.compiler.backend",
-        pipeline,
-        bitcode,
-        output,
-        *options,
-    ]
-    commands.run("run the passes", command, cwd=output.parent)
+def run_backend(job: Job, commands: Commands) -> None:
+    command = [sys.executable, "-m", "pyfuzz.compiler.backend"]
+    commands.run(f"run the {job.pipeline} passes", command, job.output.parent, pickle.dumps(job))
 
 
 @cache
 def _own_digest() -> str:
     """Changes with each edit of pyfuzz that could change a compiled file."""
     here = Path(__file__).parent
-    steps = (here / f"{name}.py" for name in ("backend", "builder", "flags", "snapshot"))
+    steps = (here / f"{name}.py" for name in ("backend", "modules", "flags", "snapshot"))
     return files_digest([*Path(passes.__file__).parent.glob("*.py"), *steps])

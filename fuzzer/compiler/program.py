@@ -9,12 +9,15 @@ thereby collects exactly the parts that went into a binary.
 """
 
 import json
+import os
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from pyfuzz.compiler.settings import Settings
 from pyfuzz.errors import PyfuzzError
 
 SECTION = ".pyfuzz"
@@ -47,41 +50,94 @@ class NativeObject(NamedTuple):
 Part = Source | NativeObject
 
 
+class Library(NamedTuple):
+    """A shared library that pyfuzz-cc built."""
+
+    name: str
+    """What the loader looks for."""
+    path: str
+    program: "Program"
+    is_linked: bool
+    """False for one that the target opens with dlopen."""
+
+
 class Program(NamedTuple):
     parts: list[Part]
     link_flags: list[str]
+    libraries: tuple[Library, ...] = ()
+    link_files: Mapping[str, bytes] = MappingProxyType({})
+    """Version scripts and the like, by the path that `link_flags` give."""
+    settings: Settings = Settings()
 
     @property
     def sources(self) -> list[Source]:
         return [part for part in self.parts if isinstance(part, Source)]
 
     @property
+    def files(self) -> dict[str, bytes]:
+        """The sources and their headers, the libraries' too, by where they were read from."""
+        return {
+            os.path.normpath(os.path.join(source.directory, name)): content  # noqa: PTH118
+            for program in (self, *(library.program for library in self.all_libraries()))
+            for source in program.sources
+            for name, content in source.files.items()
+        }
+
+    @property
     def paths(self) -> list[Path]:
-        """Where the sources and their headers were read from."""
-        return [Path(source.directory, name) for source in self.sources for name in source.files]
+        return list(map(Path, self.files))
+
+    def all_libraries(self) -> list[Library]:
+        """With those that they need in turn, each once."""
+        found: dict[str, Library] = {}
+        for library in self.libraries:
+            for each in (library, *library.program.all_libraries()):
+                found.setdefault(each.name if each.is_linked else each.path, each)
+        return list(found.values())
+
+    @classmethod
+    def join(cls, programs: Iterable["Program"]) -> "Program":
+        joined = cls([], [])
+        for each in programs:
+            joined.parts.extend(each.parts)
+            joined.link_flags.extend(each.link_flags)
+            joined = joined._replace(
+                libraries=joined.libraries + each.libraries,
+                link_files={**joined.link_files, **each.link_files},
+                settings=each.settings.over(joined.settings),
+            )
+        return joined
 
     def encode(self) -> bytes:
         records = [_encode_part(part) for part in self.parts]
-        if self.link_flags:
-            records.append(_record({"kind": "link", "flags": self.link_flags}, []))
+        for library in self.libraries:
+            header = library._asdict() | {"kind": "library", "program": None}
+            records.append(_record(header, [library.program.encode()]))
+        if self.link_flags or self.settings != Settings():
+            header = {"kind": "link", "flags": self.link_flags, "files": list(self.link_files)}
+            header["settings"] = self.settings._asdict()
+            records.append(_record(header, list(self.link_files.values())))
         return b"".join(records)
 
     @classmethod
     def decode(cls, data: bytes, name: str) -> "Program":
-        program = cls([], [])
         try:
-            for header, blobs in _records(data, name):
-                kind = header.pop("kind")
-                if kind == "link":
-                    program.link_flags.extend(header["flags"])
-                elif kind == "object":
-                    program.parts.append(NativeObject(code=blobs[0], **header))
-                else:
-                    header["files"] = dict(zip(header["files"], blobs, strict=True))
-                    program.parts.append(Source(**header))
+            return cls.join(_decode(*record, name) for record in _records(data, name))
         except (struct.error, zlib.error, ValueError) as error:
             raise PyfuzzError(f"{name} is damaged ({error}). Build it again.") from error
-        return program
+
+
+def _decode(header: dict[str, Any], blobs: list[bytes], name: str) -> Program:
+    kind = header.pop("kind")
+    if kind == "object":
+        return Program([NativeObject(code=blobs[0], **header)], [])
+    if kind == "library":
+        header["program"] = Program.decode(blobs[0], name)
+        return Program([], [], (Library(**header),))
+    header["files"] = dict(zip(header["files"], blobs, strict=True))
+    if kind == "source":
+        return Program([Source(**header)], [])
+    return Program([], header["flags"], (), header["files"], Settings.decode(header["settings"]))
 
 
 def _encode_part(part: Part) -> bytes:

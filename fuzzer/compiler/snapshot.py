@@ -1,22 +1,34 @@
 """Taking a copy of a source with its headers, and laying it out again to compile it."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from pyfuzz.cache import digest
 from pyfuzz.compiler.arguments import (
     IGNORE_LIST_OPTIONS,
     PATH_OPTIONS,
     Argument,
+    join_arguments,
     parse_arguments,
 )
 from pyfuzz.compiler.program import Source
 from pyfuzz.compiler.toolchain import Toolchain
 
+_PASSING_FLAG = re.compile(
+    r"-[cox]$|-M|-Wp,-M|-include-pch|-save-temps|-ftime-trace|-gsplit-dwarf|-g?z$|--coverage"
+    r"|-f(?:profile|coverage|test-coverage|sanitize-coverage|\w+-prefix-map|debug-compilation-dir)"
+)
+_ABSOLUTE_INCLUDE = re.compile(rb'(#\s*include\s*")(/[^"\n]*)')
 _MAKE_WORD = re.compile(r"(?:\\[ #]|\S)+")
 _MAKE_ESCAPE = re.compile(r"\\([ #])|\$(\$)")
+
+
+def lasting_flags(arguments: Iterable[Argument]) -> list[str]:
+    """The flags that say what a source means, without those for one run's outputs."""
+    lasting = (each for each in arguments if not _PASSING_FLAG.match(each.option))
+    return join_arguments(each for each in lasting if each.for_compiler)
 
 
 def read_dependencies(rule: bytes) -> list[str]:
@@ -43,7 +55,14 @@ def take_snapshot(
             system.append((path, status.st_size, status.st_mtime_ns))
         else:
             files[path] = (directory / path).read_bytes()
-    return Source(name, str(directory), language, flags, files, digest(system))
+    return Source(
+        name,
+        str(directory),
+        language,
+        flags,
+        files,
+        hashlib.sha256(ascii(system).encode()).hexdigest(),
+    )
 
 
 def lay_out(source: Source, root: Path) -> tuple[Path, list[str]]:
@@ -54,6 +73,10 @@ def lay_out(source: Source, root: Path) -> tuple[Path, list[str]]:
     directory = root / _contained(source.directory)
     directory.mkdir(parents=True, exist_ok=True)
     written: dict[bytes, Path] = {}
+
+    def relocate_include(line: re.Match[bytes]) -> bytes:
+        return line[1] + bytes(root) * (os.fsdecode(line[2]) in source.files) + line[2]
+
     for name, content in source.files.items():
         spelled = str(Path(source.directory, name))
         # `a/../b` needs `a` to exist.
@@ -66,7 +89,7 @@ def lay_out(source: Source, root: Path) -> tuple[Path, list[str]]:
             path.hardlink_to(written[content])  # One header under two names is included once.
         else:
             written[content] = path
-            path.write_bytes(content)
+            path.write_bytes(_ABSOLUTE_INCLUDE.sub(relocate_include, content))
 
     words, fallbacks = [], [str(Path(source.directory, source.name).parent)]
     for argument in parse_arguments(source.flags):

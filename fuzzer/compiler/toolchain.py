@@ -1,13 +1,12 @@
 """Finding a matching clang, lld, LLVM tools and compiler-rt."""
 
 import os
-import platform
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pyfuzz.errors import PyfuzzError
 
@@ -20,8 +19,7 @@ CONDA_PACKAGES = ["clang<23", "clangxx", "lld", "llvm-tools", "compiler-rt"]
 _TOOLS = ("ld.lld", "llvm-ar", "llvm-cxxfilt", "llvm-objcopy", "llvm-symbolizer")
 
 
-@dataclass(frozen=True)
-class Toolchain:
+class Toolchain(NamedTuple):
     clang: Path
     resources: Path
 
@@ -60,7 +58,9 @@ def apt_packages(version: int | None = None) -> list[str]:
 
 def find_toolchain(choice: str | None = None) -> Toolchain:
     """The chosen version or command, or else `clang`, or else the newest complete set."""
-    if sys.platform != "linux" or platform.machine() != "x86_64":
+    if sys.platform != "linux" or os.uname().machine != "x86_64":
+        import platform
+
         raise PyfuzzError(
             f"pyfuzz runs on Linux on x86-64, and this is {platform.system()} on "
             f"{platform.machine()}. Use an x86-64 Linux container or virtual machine."
@@ -90,6 +90,11 @@ def find_toolchain(choice: str | None = None) -> Toolchain:
 
 def _installed(commands: list[str]) -> Iterator[Toolchain]:
     for path in filter(None, map(shutil.which, commands)):
+        real = Path(path).resolve()
+        beside = list(real.parents[1].glob("lib/clang/*/include/stddef.h"))
+        if real.name.startswith("clang") and len(beside) == 1:  # Spares starting it.
+            yield Toolchain(Path(path).absolute(), beside[0].parents[1])
+            continue
         answer = subprocess.run([path, "-print-resource-dir"], capture_output=True, check=False)
         resources = Path(os.fsdecode(answer.stdout.strip()))
         if answer.returncode == 0 and resources.name[:1].isdigit():

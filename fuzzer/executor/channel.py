@@ -29,6 +29,7 @@ class Channel:
             "seen_offset": map_bytes,
             "stash_offset": 2 * _whole_pages(map_bytes),
             "hits_offset": (self._hits_capacity + 1) * ffi.sizeof("struct hit"),
+            "mutation_offset": lib.MAX_MUTATION,
             "data_offset": MAX_INPUT_BYTES,
         }
         self._offsets, end = {}, _whole_pages(ffi.sizeof("struct channel"))
@@ -47,6 +48,9 @@ class Channel:
         self.startup = self._region("startup_offset", counter, counter_count)
         self.seen: NDArray[np.uint8] = self._region("seen_offset", np.uint8, counter_count)
         self.data: NDArray[np.uint8] = self._region("data_offset", np.uint8, MAX_INPUT_BYTES)
+        self.mutation: NDArray[np.uint8] = self._region(
+            "mutation_offset", np.uint8, lib.MAX_MUTATION
+        )
         self._hits = self._region("hits_offset", np.uint32, 2 * self._hits_capacity).reshape(-1, 2)
         self.offsets: NDArray[np.uint32] = _view(self.header.offsets, np.uint32)
         self.sizes: NDArray[np.uint32] = _view(self.header.sizes, np.uint32)
@@ -68,6 +72,11 @@ class Channel:
         self.sizes[:count] = ends[:count] - self.offsets[:count]
         self.data[: ends[count - 1]] = np.frombuffer(b"".join(inputs[:count]), np.uint8)
         return count
+
+    def put(self, index: int, offset: int, data: bytes) -> None:
+        start = self._offsets["data_offset"] + offset
+        self._memory[start : start + len(data)] = data
+        self.header.offsets[index], self.header.sizes[index] = offset, len(data)
 
     def input(self, index: int) -> bytes:
         start = self._offsets["data_offset"] + self.header.offsets[index]

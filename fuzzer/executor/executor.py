@@ -4,8 +4,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from enum import IntEnum
 
+import numpy as np
 import psutil
+from numpy.typing import NDArray
 
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.channel import MAX_BATCH, Channel
@@ -25,6 +28,11 @@ _OBSTACLES = OBSTACLES | {
 }
 
 
+class Mutation(IntEnum):
+    CUSTOM = lib.MUTATION_CUSTOM
+    CROSS_OVER = lib.MUTATION_CROSS_OVER
+
+
 class Executor:
     """One target process and its shared memory. Close it, or use it in a `with` block."""
 
@@ -33,13 +41,15 @@ class Executor:
     ) -> None:
         self.executable = executable
         self.options = options
-        self.mode = resolve_mode(options, executable.is_harness)
+        self.mode = resolve_mode(options, executable.interface)
         self.timeout_seconds: float = options.timeout_ms / 1000
         self.check_leaks = False
         self.stack_samples = 0
         """How many stacks to take of an input that hangs."""
         self.interrupted: Callable[[], bool] = lambda: False
         """Asked during long batches. If it holds, the batch ends after the input in progress."""
+        self.mutator: Callable[[NDArray[np.uint8], int], int] = lambda _buffer, size: size
+        """Serves LLVMFuzzerMutate."""
         self.channel = Channel(executable.counter_count, executable.counter_bytes)
         self._header = self.channel.header
         self._turn = int(ffi.cast("long", ffi.addressof(self._header, "turn")))
@@ -92,7 +102,13 @@ class Executor:
             self._hand_over()
             if header.report_count:
                 outcomes += self.channel.take_outcomes()
+        header.mutation = lib.MUTATION_NONE
         return outcomes
+
+    def mutate_next_batch(self, mutation: Mutation, limit: int, seed: int) -> None:
+        """Have the harness change each input first, in a place that has room for `limit` bytes."""
+        header = self._header
+        header.mutation, header.mutant_limit, header.mutation_seed = mutation, limit, seed
 
     def run_all(self, inputs: Sequence[bytes], reporting: Reporting) -> Iterator[Outcome]:
         """Run any number of inputs, in as many batches as it takes."""
@@ -123,11 +139,11 @@ class Executor:
 
     def run_watched(self, data: bytes) -> Outcome:
         """Run an input so that its report names what confinement denied. For fork mode."""
-        self._header.watch_denials = True
+        self._header.is_watched = True
         try:
             return self.run(data)
         finally:
-            self._header.watch_denials = False
+            self._header.is_watched = False
 
     def leave_reset_if_futile(self) -> str | None:
         """Go over to fork mode if many inputs need a process of their own, and give the reason."""
@@ -159,12 +175,17 @@ class Executor:
 
     def _hand_over(self) -> None:
         header = self._header
-        tick = min(TICK_SECONDS, self.timeout_seconds / 2)
+        tick, next_look = min(TICK_SECONDS, self.timeout_seconds / 2), 0.0
         header.turn = lib.TARGET_TURN
         futex_wake(self._turn)
         while True:
             futex_wait(self._turn, lib.TARGET_TURN, tick)
-            if header.turn != lib.TARGET_TURN:
+            if header.turn == lib.MUTATOR_TURN:
+                self._serve_mutation()
+                if (now := time.monotonic()) < next_look:
+                    continue
+                next_look = now + tick
+            elif header.turn != lib.TARGET_TURN:
                 return
             if self.server.exit_status is not None:
                 self._replace_server()
@@ -172,6 +193,13 @@ class Executor:
             self.server.cap_output()
             if self.interrupted():
                 header.count = min(header.count, header.cursor + 1)
+
+    def _serve_mutation(self) -> None:
+        header = self._header
+        buffer = self.channel.mutation[: header.mutation_limit]
+        header.mutation_size = self.mutator(buffer, min(header.mutation_size, len(buffer)))
+        header.turn = lib.TARGET_TURN
+        futex_wake(self._turn)
 
     def _replace_server(self) -> None:
         """The target has killed its parent, and died with it. That input ends with no coverage."""

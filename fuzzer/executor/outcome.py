@@ -1,7 +1,9 @@
 """What became of one input."""
 
+import re
 from dataclasses import dataclass
 from enum import IntEnum
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,3 +67,8 @@ class Outcome:
             return differing
         ours, theirs = (each.edges.astype(np.int64) << 8 | each.buckets for each in (self, other))
         return np.unique(np.setxor1d(ours, theirs) >> 8).astype(np.uint32)
+
+
+def loaded_libraries(outcome: Outcome) -> list[Path]:
+    """Those that a watched run opened with dlopen, and that had no instrumented build."""
+    return list(map(Path, re.findall(r"^==pyfuzz== loaded (.*)$", outcome.report, re.MULTILINE)))

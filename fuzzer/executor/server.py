@@ -18,6 +18,7 @@ from pyfuzz.executor.channel import Channel
 from pyfuzz.executor.confinement import confinement_settings, filter_settings
 from pyfuzz.executor.native import fixed_addresses, lib, punch_hole
 from pyfuzz.executor.options import INPUT_PLACEHOLDER, RunOptions
+from pyfuzz.runtime import AFL_INIT, AFL_LOOP, HARNESS
 
 MAX_OUTPUT_BYTES = 1 << 20
 MAX_FILE_BYTES = MAX_INPUT_BYTES
@@ -30,20 +31,34 @@ MODE_NUMBERS = {"persistent": lib.MODE_PERSISTENT, "reset": lib.MODE_RESET, "for
 @dataclass(frozen=True)
 class Executable:
     path: Path
-    is_harness: bool
+    interface: frozenset[str]
+    """What it has of the runtime's `INTERFACE`."""
     counter_count: int = 0
     counter_bytes: int = 1
     stack_bytes: int = 8 << 20
     environment: Mapping[str, str] = field(default_factory=dict)
+    home: Path = Path("/")
+    """Where the relative paths that it gives to dlopen start from."""
+    has_libraries: bool = False
+
+    @property
+    def entry(self) -> int:
+        entries = {
+            HARNESS: lib.ENTRY_HARNESS,
+            AFL_LOOP: lib.ENTRY_LOOP,
+            AFL_INIT: lib.ENTRY_DEFERRED,
+        }
+        return int(next((entries[n] for n in entries if n in self.interface), lib.ENTRY_MAIN))
 
 
-def resolve_mode(options: RunOptions, is_harness: bool) -> str:
+def resolve_mode(options: RunOptions, interface: frozenset[str]) -> str:
+    can_persist = HARNESS in interface or AFL_LOOP in interface
     if options.mode == "auto":
-        return "persistent" if is_harness else "reset"
-    if options.mode == "persistent" and not is_harness:
+        return "persistent" if can_persist else "reset"
+    if options.mode == "persistent" and not can_persist:
         raise PyfuzzError(
-            "Persistent mode needs LLVMFuzzerTestOneInput, and the target has only main(). "
-            "Leave --mode out."
+            "Persistent mode needs LLVMFuzzerTestOneInput or __AFL_LOOP, and the target has "
+            "neither. Leave --mode out."
         )
     return options.mode
 
@@ -61,14 +76,16 @@ class Server:
             engine=os.getpid(),
             input_on_stdin=not any(INPUT_PLACEHOLDER in each for each in options.arguments),
             output_is_kept=keep_output,
-            needs_whole_exit=keep_output,
+            needs_whole_exit=keep_output or executable.has_libraries,
+            entry=executable.entry,
+            home=bytes(executable.home),
             confinement=confinement,
             reset_filter=filter_settings(filters.resetting()),
             watch_filter=filter_settings(filters.watching()),
             file_limit=MAX_FILE_BYTES if options.confined else _UNLIMITED,
             stack_limit=executable.stack_bytes,
             scratch=bytes(self.scratch),
-            input_path=b"" if executable.is_harness else bytes(self.input_path),
+            input_path=b"" if HARNESS in executable.interface else bytes(self.input_path),
         )
         arguments = [
             each.replace(INPUT_PLACEHOLDER, str(self.input_path)) for each in options.arguments

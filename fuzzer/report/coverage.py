@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pyfuzz.compiler.symbols import demangle
 from pyfuzz.passes.table import SOURCE_BRANCHES, EdgeTable, Mask
 from pyfuzz.report.blockers import Blocker, find_blockers
 from pyfuzz.report.counts import NO_INPUT, Counts, count_corpus
-from pyfuzz.report.edges import demangle
 from pyfuzz.target import Target
 
 _GENERATED = ("__cxx_global", "_GLOBAL__", "__clang_", "__tls_init", "__dtor_")

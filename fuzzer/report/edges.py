@@ -1,12 +1,11 @@
 """The edge table, and one input's map, as plain data."""
 
-import subprocess
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pyfuzz.compiler.symbols import demangle
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.executor.outcome import Status
 from pyfuzz.passes.table import EdgeKind, EdgeTable
@@ -29,16 +28,6 @@ class EdgeMap(NamedTuple):
     status: Status
     counts: NDArray[np.uint32]
     """Indexed by edge ID."""
-
-
-def demangle(symbols: Sequence[str], toolchain: Toolchain) -> list[str]:
-    mangled = [symbol for symbol in symbols if symbol.startswith("_Z")]
-    if not mangled:
-        return list(symbols)
-    tool, lines = toolchain.tool("llvm-cxxfilt"), "\n".join(mangled)
-    output = subprocess.run([tool], input=lines, capture_output=True, text=True, check=True).stdout
-    plain = dict(zip(mangled, output.splitlines(), strict=True))
-    return [plain.get(symbol, symbol) for symbol in symbols]
 
 
 def list_edges(table: EdgeTable, ids: NDArray[np.intp], toolchain: Toolchain) -> list[Edge]:

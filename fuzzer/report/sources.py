@@ -1,7 +1,6 @@
 """The text of a program's sources, as they were compiled."""
 
 import codecs
-import os
 from pathlib import Path
 
 from pyfuzz.compiler.program import Program
@@ -9,11 +8,7 @@ from pyfuzz.compiler.program import Program
 
 class SourceTexts:
     def __init__(self, program: Program) -> None:
-        self._contents = {
-            os.path.normpath(Path(source.directory, name)): content
-            for source in program.sources
-            for name, content in source.files.items()
-        }
+        self._contents = program.files
         self._lines: dict[str, list[str]] = {}
 
     def lines(self, path: str) -> list[str]:

@@ -2,21 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Protocol
 
 import numpy as np
 
 from pyfuzz.executor.channel import MAX_BATCH
-from pyfuzz.executor.executor import Executor
+from pyfuzz.executor.executor import Executor, Mutation
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.jit import Integers
+from pyfuzz.runtime import CUSTOM_CROSS_OVER, CUSTOM_MUTATOR
 from pyfuzz.search.coverage import Coverage
 from pyfuzz.search.havoc import Batch, Material, fill_batch, mutator_deck
 from pyfuzz.search.length import LengthLimit
+from pyfuzz.search.plugin import Plugin
 from pyfuzz.search.pool import Pool
 from pyfuzz.search.rng import seeded
 from pyfuzz.search.runner import Runner
 from pyfuzz.search.scheduler import Scheduler
+from pyfuzz.search.stages import Havoc, InPython, InTarget, PostProcessed, Stage
 from pyfuzz.search.trim import trim
 
 # In the scheduler's units.
@@ -24,6 +28,8 @@ _EXECUTION_COSTS = {"persistent": 100, "reset": 5000, "fork": 100_000}
 _FAILURE_COSTS = {Status.TIMEOUT: 10_000_000, Status.OUT_OF_MEMORY: 1_000_000_000}
 _CRASH_COST = 300_000
 _FIRST_BATCH = 32
+_ROOM_FOR_STRUCTURE = 4096
+"""What libFuzzer gives a custom mutator from the start."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class SearchOptions:
     runs: int | None = None
     max_length: int | None = None
     tokens: Sequence[bytes] = ()
+    plugin: Plugin | None = None
 
 
 class Observer(Protocol):
@@ -52,10 +59,14 @@ class Search:
         self._executor = executor
         self._observer = observer
         self._rng = seeded(options.seed)
-        self._tokens = Pool(options.tokens)
-        self._deck = mutator_deck(has_tokens=bool(options.tokens))
+        self._stages = cycle(self._choose_stages(options))
+        # A harness or plug-in that shapes its inputs may count on that shape.
+        self._trims = CUSTOM_MUTATOR not in executor.executable.interface and not (
+            options.plugin and options.plugin.post_processes
+        )
         self._length = LengthLimit(options.max_length)
-        self._batch = Batch(channel.data, channel.offsets, channel.sizes)
+        if not self._trims or options.plugin:
+            self._length.admit(_ROOM_FOR_STRUCTURE)
         self._parents = np.zeros(MAX_BATCH, np.int64)
 
     def add_seeds(self, seeds: Sequence[bytes]) -> list[Outcome]:
@@ -85,8 +96,8 @@ class Search:
         # Early batches are small, so that the first finds are built on at once.
         room = self.runner.affordable(_FIRST_BATCH + executor.executions // 8)
         parents = self.scheduler.pick(self._rng, self._parents[:room])
-        material = Material(self.corpus.strings, self._tokens.strings, self._deck)
-        count = fill_batch(self._rng, material, parents, self._length.value, self._batch)
+        stage = next(self._stages)
+        count = stage.fill(parents, self._length.value)
         outcomes = self.runner.run_batch(count, Reporting.NOVEL)
 
         count = executor.completed
@@ -95,9 +106,26 @@ class Search:
         self._charge(parents[:count], outcomes)
         finds = [(channel.input(each.index), each) for each in outcomes if each.status is Status.OK]
         for data, outcome in finds:
-            self._consider(data, outcome, int(parents[outcome.index]))
+            self._consider(data, outcome, int(parents[outcome.index]), stage.name)
         self.runner.adapt_timeout()
         executor.recycle_if_bloated()
+
+    def _choose_stages(self, options: SearchOptions) -> list[Stage]:
+        """They take turns, a batch each."""
+        executor, plugin = self._executor, options.plugin
+        interface, shared = executor.executable.interface, (executor, self._rng, self.corpus)
+        havoc = Havoc(*shared, options.tokens)
+        executor.mutator = havoc.mutate
+        stages: list[Stage] = [] if CUSTOM_MUTATOR in interface else [havoc]
+        if plugin and plugin.mutates:
+            stages.append(InPython(plugin.fuzz, *shared))
+        if plugin and plugin.post_processes:
+            stages = [PostProcessed(stage, plugin, executor) for stage in stages]
+        if CUSTOM_MUTATOR in interface:
+            stages.append(InTarget("custom", Mutation.CUSTOM, *shared))
+        if CUSTOM_CROSS_OVER in interface:
+            stages = [*stages * 3, InTarget("crossover", Mutation.CROSS_OVER, *shared)]
+        return stages
 
     def _charge(self, parents: Integers, outcomes: list[Outcome]) -> None:
         channel = self._executor.channel
@@ -114,11 +142,11 @@ class Search:
             self.coverage.note_reached(outcome)
         return outcomes
 
-    def _consider(self, data: bytes, outcome: Outcome, parent: int) -> None:
+    def _consider(self, data: bytes, outcome: Outcome, parent: int, stage: str) -> None:
         features = self.coverage.novel(outcome)
         if not len(features.edges):
             return
-        trimmed = trim(data, features, self.runner, self.coverage)
+        trimmed = trim(data, features, self.runner, self.coverage) if self._trims else data
         reruns = self.runner.run_twice(trimmed)
         if len(reruns) == 2 and all(each.status is Status.OK for each in reruns):
             repeats = len(self.coverage.novel(reruns[-1]).edges) > 0
@@ -129,7 +157,7 @@ class Search:
             elif not is_new:
                 return
         self._admit(data, outcome)
-        self._observer.on_find(data, parent, "havoc")
+        self._observer.on_find(data, parent, stage)
 
     def _admit(self, data: bytes, outcome: Outcome) -> None:
         self.corpus.add(data)

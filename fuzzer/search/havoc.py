@@ -100,6 +100,18 @@ def apply(mutator: int, rng: Rng, buffer: Bytes, size: int, material: Material) 
     return mutators.change_number(rng, buffer, size)
 
 
+@inlined
+def _stack_mutators(rng: Rng, material: Material, buffer: Bytes, size: int) -> int:
+    for _ in range(_STACK_DEPTHS[below(rng, len(_STACK_DEPTHS))]):
+        size = apply(material.deck[below(rng, len(material.deck))], rng, buffer, size, material)
+    return size
+
+
+@kernel
+def mutate(rng: Rng, material: Material, buffer: Bytes, size: int) -> int:
+    return _stack_mutators(rng, material, buffer, size)
+
+
 @kernel
 def fill_batch(
     rng: Rng, material: Material, parents: Integers, length_limit: int, batch: Batch
@@ -113,9 +125,7 @@ def fill_batch(
         start, size = span(material.corpus, parent)
         size = min(size, length_limit)
         move(buffer, 0, material.corpus.data, start, size)
-        for _ in range(_STACK_DEPTHS[below(rng, len(_STACK_DEPTHS))]):
-            mutator = material.deck[below(rng, len(material.deck))]
-            size = apply(mutator, rng, buffer, size, material)
+        size = _stack_mutators(rng, material, buffer, size)
         batch.offsets[index], batch.sizes[index] = end, size
         end += size
     return len(parents)

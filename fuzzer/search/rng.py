@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pyfuzz.jit import inlined
+from pyfuzz.jit import inlined, kernel
 
 Rng = NDArray[np.uint64]
 
@@ -33,3 +33,9 @@ def below(rng: Rng, bound: int) -> int:
 @inlined
 def fraction(rng: Rng) -> float:
     return bits(rng) * 2.0**-32
+
+
+@kernel
+def draw(rng: Rng) -> int:
+    """32 random bits, for Python."""
+    return bits(rng)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.options import INPUT_PLACEHOLDER
+from pyfuzz.runtime import HARNESS
 from pyfuzz.target import Target
 
 
@@ -20,7 +21,7 @@ def debug(target: Target, earlier: list[Path], path: Path) -> int:
     with tempfile.TemporaryDirectory(prefix="pyfuzz-") as scratch:
         copy = str(shutil.copyfile(path, Path(scratch, "input")))  # The target may change it.
         arguments = [each.replace(INPUT_PLACEHOLDER, copy) for each in target.options.arguments]
-        if target.checking.is_harness:
+        if HARNESS in target.checking.interface:
             arguments += [*(str(each.absolute()) for each in earlier), copy]
         commands = [
             "set breakpoint pending on",

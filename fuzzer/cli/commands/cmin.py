@@ -1,12 +1,12 @@
 from argparse import Namespace
 
+from pyfuzz import api
 from pyfuzz.cli.main import Result
 from pyfuzz.cli.targets import named_campaign, named_inputs, open_target
 from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.corpus.cover import Cover
 from pyfuzz.corpus.export import check_destination, export_inputs
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.report.cmin import Minimizer
 from pyfuzz.report.text import plural, short_path
 
 
@@ -14,7 +14,9 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
     campaign, paths = named_campaign(options), named_inputs(options, terminal)
     check_destination(options.output, [*options.inputs, *([campaign.instance] if campaign else [])])
     target = open_target(options, terminal)
-    result = Minimizer(target, options.edges_only, options.solver_time).minimize(paths)
+    result = api.minimize_corpus(
+        target, paths, edges_only=options.edges_only, solver_seconds=options.solver_time
+    )
     survey = result.survey
     for path, status in survey.set_aside.items():
         terminal.note(f"Set aside {short_path(path)}: {status.words}.")

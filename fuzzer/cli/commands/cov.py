@@ -5,6 +5,7 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
+from pyfuzz import api
 from pyfuzz.campaign.stats import read_plot
 from pyfuzz.cli.blockers import show_blockers
 from pyfuzz.cli.main import CLEAN, FINDINGS, Result
@@ -12,7 +13,7 @@ from pyfuzz.cli.outputs import check_output, write_output
 from pyfuzz.cli.targets import named_campaign, named_inputs, open_target
 from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.report.coverage import Coverage, Ratio, measure_coverage
+from pyfuzz.report.coverage import Coverage, Ratio
 from pyfuzz.report.lcov import to_lcov
 from pyfuzz.report.site import Plot, Site, check_site_directory
 from pyfuzz.report.sources import SourceTexts
@@ -33,7 +34,7 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
     if options.html:
         check_site_directory(options.html)
 
-    coverage = measure_coverage(target, paths, options.system_headers)
+    coverage = api.coverage(target, paths, system_headers=options.system_headers)
     if not coverage.counts.paths:
         raise PyfuzzError("No input could be read, so there is no coverage to report.")
     for path, status in coverage.counts.failed.items():

@@ -11,6 +11,7 @@ from pyfuzz.report.text import plural, short_path
 
 def execute(options: Namespace, terminal: Terminal) -> Result:
     target = open_target(options, terminal)
+    target.find_plugins([b""])
     table = target.fast.table
     edges = list_edges(table, np.flatnonzero(table.coverable), target.toolchain)
     collisions, unpaired = expected_afl_collisions(len(edges)), int(table.unpaired_sites)

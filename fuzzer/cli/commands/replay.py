@@ -28,6 +28,7 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
         paths = [*campaign.findings.unreported_inputs(), *(each.input for each in stored), *paths]
     target = open_target(options, terminal)
     check_output(options.sarif, target.program, [*paths, *target.spec.files])
+    target.find_plugins_in(paths)
     by_input = {finding.input.resolve(): finding for finding in stored}
     known = {
         path: by_input[path.resolve()] for path in paths if stored and path.resolve() in by_input

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from pyfuzz import api
 from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.options import CampaignOptions
-from pyfuzz.campaign.run import CampaignResult, run_campaign
+from pyfuzz.campaign.run import CampaignResult
 from pyfuzz.cli.blockers import show_blockers
 from pyfuzz.cli.bugs import report_findings
 from pyfuzz.cli.main import CLEAN, FINDINGS, Result
@@ -47,10 +48,11 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
         seed=options.seed,
         max_length=options.max_len,
         stop_on_finding=options.stop_on_finding,
+        mutator=options.mutator,
     )
     screen = Screen(terminal)
     with _stopping_cleanly(screen):
-        result = run_campaign(target, directory, campaign_options, screen)
+        result = api.fuzz(target, directory.root, campaign_options, screen)
 
     root = short_path(directory.root)
     report_findings(

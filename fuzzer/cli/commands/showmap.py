@@ -2,19 +2,21 @@ from argparse import Namespace
 
 import numpy as np
 
+from pyfuzz import api
 from pyfuzz.cli.commands.edges import describe
 from pyfuzz.cli.main import CLEAN, FINDINGS, Result
 from pyfuzz.cli.targets import open_target
 from pyfuzz.cli.terminal import Terminal
 from pyfuzz.corpus.inputs import read_input
 from pyfuzz.executor.outcome import Status
-from pyfuzz.report.edges import list_edges, map_input
+from pyfuzz.report.edges import list_edges
 
 
 def execute(options: Namespace, terminal: Terminal) -> Result:
     data = read_input(options.input)
     target = open_target(options, terminal)
-    status, counts = map_input(target, data)
+    execution = api.run_input(target, data)
+    status, counts = execution.status, execution.map
     edges = list_edges(target.exact.table, np.flatnonzero(counts), target.toolchain)
     terminal.show_lines([f"{counts[edge.id]:>9} x {describe(edge)}" for edge in edges])
     failed = status > Status.REJECTED

@@ -2,6 +2,7 @@ from argparse import Namespace
 
 from rich.text import Text
 
+from pyfuzz import api
 from pyfuzz.cli.bugs import headline
 from pyfuzz.cli.main import Result
 from pyfuzz.cli.outputs import check_output, write_output
@@ -9,8 +10,6 @@ from pyfuzz.cli.targets import named_campaign, open_target
 from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.corpus.inputs import read_input
 from pyfuzz.report.text import plural, preview
-from pyfuzz.triage.examiner import Case
-from pyfuzz.triage.tmin import minimize_input
 
 
 def execute(options: Namespace, terminal: Terminal) -> Result:
@@ -19,8 +18,8 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
     check_output(options.output, target.program, [options.input, *target.spec.files])
     campaign = named_campaign(options)
     stored = campaign.findings.load() if campaign else []
-    cases = [finding.case() for finding in stored if finding.input.samefile(options.input)]
-    data, fault = minimize_input(target, cases[0] if cases else Case(original))
+    same = [finding for finding in stored if finding.input.samefile(options.input)]
+    data, fault = api.minimize(target, original, same[0].case().earlier if same else ())
     write_output(options.output, data)
     sizes = f"{plural(len(original), 'byte')} cut to {len(data):,}, keeping "
     terminal.show(Text.assemble(sizes, headline(fault) if fault else "its edges"))

@@ -1,0 +1,105 @@
+"""pyfuzz from Python. The command line is built on these functions."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyfuzz.campaign.directory import CampaignDirectory
+from pyfuzz.campaign.options import CampaignOptions
+from pyfuzz.campaign.run import CampaignResult, run_campaign
+from pyfuzz.campaign.watcher import Watcher
+from pyfuzz.corpus.inputs import find_inputs
+from pyfuzz.executor.options import RunOptions
+from pyfuzz.executor.outcome import Status
+from pyfuzz.progress import SILENT, Progress
+from pyfuzz.report.cmin import Minimized, Minimizer
+from pyfuzz.report.coverage import Coverage, measure_coverage
+from pyfuzz.report.edges import map_input
+from pyfuzz.sanitizers import DEFAULT, parse_choice
+from pyfuzz.spec import TargetSpec
+from pyfuzz.target import Target
+from pyfuzz.triage.casebook import distinct
+from pyfuzz.triage.examiner import Case, Examiner
+from pyfuzz.triage.fault import Fault
+from pyfuzz.triage.tmin import minimize_input
+
+AnyPath = str | Path
+
+
+@dataclass(frozen=True)
+class Execution:
+    status: Status
+    map: NDArray[np.uint32]
+    """Each edge's hit count, indexed by its ID."""
+
+
+def build(
+    *words: AnyPath,
+    run: RunOptions = RunOptions(),  # noqa: B008 - It is frozen.
+    sanitize: str = ",".join(DEFAULT),
+    progress: Progress = SILENT,
+) -> Target:
+    """`words` are those of TARGET. For the other settings, give `Target` a `TargetSpec`."""
+    spec = TargetSpec(tuple(map(str, words)), run=run, sanitizers=parse_choice(sanitize))
+    target = Target(spec, progress)
+    target.fast  # noqa: B018 - A compile error belongs here, and not to the first use.
+    return target
+
+
+def run_input(target: Target, data: bytes) -> Execution:
+    """In a fresh process, start-up included. For many inputs, use `target.fast_executor()`."""
+    target.find_plugins([data])
+    return Execution(*map_input(target, data))
+
+
+def check_input(target: Target, data: bytes) -> list[Fault]:
+    """The bugs that the input shows under the target's sanitizers."""
+    target.find_plugins([data])
+    with closing(Examiner(target)) as examiner:
+        return distinct(examiner.examine(Case(data)).faults)
+
+
+def fuzz(
+    target: Target,
+    output: AnyPath,
+    options: CampaignOptions = CampaignOptions(),  # noqa: B008 - It is frozen.
+    watcher: Watcher | None = None,
+) -> CampaignResult:
+    """Start or resume the campaign in `output`."""
+    directory = CampaignDirectory(Path(output).absolute())
+    return run_campaign(target, directory, options, watcher or Watcher())
+
+
+def minimize(
+    target: Target, data: bytes, earlier: Iterable[bytes] = ()
+) -> tuple[bytes, Fault | None]:
+    """The simplest input found with the same bug, or with the same edges if there is no bug."""
+    target.find_plugins([data])
+    return minimize_input(target, Case(data, list(earlier)))
+
+
+def minimize_corpus(
+    target: Target,
+    inputs: Iterable[AnyPath],
+    *,
+    edges_only: bool = False,
+    solver_seconds: float = 10,
+) -> Minimized:
+    """Chooses inputs, and writes nothing."""
+    return Minimizer(target, edges_only, solver_seconds).minimize(_files(target, inputs))
+
+
+def coverage(
+    target: Target, inputs: Iterable[AnyPath], *, system_headers: bool = False
+) -> Coverage:
+    return measure_coverage(target, _files(target, inputs), system_headers)
+
+
+def _files(target: Target, inputs: Iterable[AnyPath]) -> list[Path]:
+    paths = find_inputs(map(Path, inputs), target.progress.note)
+    target.find_plugins_in(paths)
+    return paths

@@ -1,0 +1,138 @@
+"""Compiling one module: the program itself, or one of its shared libraries."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+
+from pyfuzz.cache import cached, digest
+from pyfuzz.compiler import flags
+from pyfuzz.compiler.commands import BuildError, Commands
+from pyfuzz.compiler.linker import Linker
+from pyfuzz.compiler.objects import (
+    Compile,
+    Job,
+    build_key,
+    compile_source,
+    object_file,
+    part_digest,
+    run_backend,
+)
+from pyfuzz.compiler.program import NativeObject, Part, Program, Source
+from pyfuzz.compiler.settings import Settings
+from pyfuzz.compiler.toolchain import Toolchain
+from pyfuzz.passes.table import EdgeTable, MapSymbols
+
+_MAY_USE_ENTROPY = re.compile(rb"_rdrand|_rdseed|_rdtsc|readcyclecounter")
+
+
+class ModuleCompiler:
+    def __init__(
+        self,
+        program: Program,
+        settings: Settings,
+        toolchain: Toolchain,
+        commands: Commands,
+        library_path: str | None = None,
+    ) -> None:
+        self._program, self._settings = program, settings
+        self._toolchain, self._commands = toolchain, commands
+        self._is_library = library_path is not None
+        parts = [part_digest(part) for part in program.parts]
+        self.digest = digest(
+            parts, program.link_flags, dict(program.link_files), settings, library_path
+        )
+        tag = f"_{self.digest[:16]}" if self._is_library else ""
+        self.symbols = MapSymbols(f"__pyfuzz_edges{tag}", f"__pyfuzz_lines{tag}", self._is_library)
+
+    def instrumented(self, pipeline: str, libraries: list[str]) -> tuple[list[str], EdgeTable]:
+        """The linker's inputs. `libraries` show which symbols must stay visible."""
+
+        def run_passes(directory: Path) -> None:
+            job = self._job(pipeline, self._merged(libraries), directory / "program.o")
+            self._commands.progress.stage(f"Numbering the edges and making the {pipeline} build")
+            run_backend(job, self._commands)
+
+        compiled = self._step((pipeline, [Path(each).name for each in libraries]), run_passes)
+        natives = [part for part in self._program.parts if isinstance(part, NativeObject)]
+        inputs = [str(compiled / "program.o"), *self._inputs(natives, "bitcode", self._to_bitcode)]
+        return inputs, EdgeTable.load(compiled / "table.npz")
+
+    def sanitized(self, sanitizers: Sequence[str], optimise: bool) -> list[str]:
+        def compile_to(source: Source, output: Path) -> None:
+            needs_pass = not self._settings.real_entropy and any(
+                map(_MAY_USE_ENTROPY.search, source.files.values())
+            )
+            chosen = flags.checking(sanitizers, source.flags, optimise)
+            self._compile(source, [*chosen, *["-emit-llvm"] * needs_pass], output)
+            if needs_pass:
+                run_backend(self._job("uncounted", output, output), self._commands)
+
+        recipe = sanitizers, optimise, self._settings.real_entropy
+        inputs = self._inputs(self._program.parts, recipe, compile_to)
+        return [*inputs, *flags.sanitizer_flags(sanitizers)]
+
+    def listings(self) -> list[EdgeTable]:
+        """A table for each source by itself, with the code that no link keeps."""
+
+        def list_into(source: Source, output: Path) -> None:
+            try:
+                self._compile(source, flags.LISTING, output)
+            except BuildError:  # Some headers hold functions that compile only while unused.
+                self._to_bitcode(source, output)
+            run_backend(self._job("listing", output, output), self._commands)
+            output.unlink()
+
+        recipe = "listing", self._settings.include, self._settings.exclude
+        work = partial(object_file, toolchain=self._toolchain, recipe=recipe, compile_to=list_into)
+        outputs = self._commands.each("Listing the sources' lines", work, self._program.sources)
+        return [EdgeTable.load(output.with_name("table.npz")) for output in outputs]
+
+    def emit(self, libraries: list[str], before: Path, after: Path) -> None:
+        """Write the linked module as it is before the fast build's passes, and after them."""
+        job = self._job("fast", self._merged(libraries), after)
+        run_backend(job._replace(emit=(before, after)), self._commands)
+
+    @cached_property
+    def linker(self) -> Linker:
+        def write_files(directory: Path) -> None:
+            for number, content in enumerate(self._program.link_files.values()):
+                (directory / str(number)).write_bytes(content)
+
+        link_flags = self._program.link_flags
+        for number, name in enumerate(self._program.link_files):
+            copy = self._step("link files", write_files) / str(number)
+            link_flags = [flag.replace(f"={name}", f"={copy}") for flag in link_flags]
+        real_entropy = self._settings.real_entropy
+        return Linker(self._toolchain, self._commands, link_flags, self._is_library, real_entropy)
+
+    def _step(self, recipe: object, produce: Callable[[Path], None]) -> Path:
+        return cached(build_key(self._toolchain, self.digest, recipe), produce)
+
+    def _merged(self, libraries: list[str]) -> Path:
+        def merge(directory: Path) -> None:
+            inputs = self._inputs(self._program.parts, "bitcode", self._to_bitcode)
+            self._commands.progress.stage("Linking the whole program")
+            self.linker.merge([*inputs, *libraries], directory / "merged.bc")
+
+        return self._step(("merged", [Path(each).name for each in libraries]), merge) / "merged.bc"
+
+    def _job(self, pipeline: str, bitcode: Path, output: Path) -> Job:
+        return Job(pipeline, bitcode, output, self.symbols, self._settings, self._toolchain)
+
+    def _to_bitcode(self, source: Source, output: Path) -> None:
+        self._compile(source, flags.BITCODE, output)
+
+    def _compile(self, source: Source, chosen: list[str], output: Path) -> None:
+        position = "-fPIC" if self._is_library else "-fPIE"
+        compile_source(source, [*chosen, position], output, self._toolchain, self._commands)
+
+    def _inputs(self, parts: Sequence[Part], recipe: object, compile_to: Compile) -> list[str]:
+        recipe = recipe, self._is_library
+        work = partial(object_file, toolchain=self._toolchain, recipe=recipe, compile_to=compile_to)
+        paths = map(str, self._commands.each("Compiling", work, parts))
+        return [
+            word
+            for part, path in zip(parts, paths, strict=True)
+            for word in (("-Wl,--start-lib", path, "-Wl,--end-lib") if part.lazy else (path,))
+        ]

@@ -1,0 +1,97 @@
+"""What pyfuzz-cc adds to a link, so that its output can be built again from itself alone.
+
+The linker has collected the artefacts of the objects that it used. This adds the rest: objects
+from other compilers, shared libraries, and the flags that decide what a symbol means.
+"""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pyfuzz.compiler.arguments import Argument, join_arguments
+from pyfuzz.compiler.commands import Commands
+from pyfuzz.compiler.gather import Reader, link_inputs
+from pyfuzz.compiler.program import NativeObject, Program, Source
+from pyfuzz.compiler.toolchain import Toolchain
+from pyfuzz.runtime import HARNESS
+
+_NEEDS_RUNTIME = (HARNESS.encode(), b"__pyfuzz_afl", b"__AFL_", b"LLVMFuzzerMutate")
+_DRIVER_FLAGS = ("-L", "-l", "-u", "-pthread", "-stdlib=", "-fopenmp", "-rdynamic", "--sysroot")
+_VALUED_OPTIONS = frozenset({"wrap", "defsym", "rpath", "undefined", "u", "export-dynamic-symbol"})
+_FILE_OPTIONS = frozenset({"version-script", "dynamic-list"})
+_SWITCHES = frozenset(
+    {"export-dynamic", "E", "Bsymbolic", "Bsymbolic-functions", "allow-multiple-definition"}
+    | {"whole-archive", "no-whole-archive"}
+)
+
+
+class NativeLink:
+    def __init__(
+        self, arguments: list[Argument], sources: dict[str, str], toolchain: Toolchain
+    ) -> None:
+        """`arguments` are without the source files, which `sources` gives with their languages."""
+        self._arguments, self._sources, self._toolchain = arguments, sources, toolchain
+        self._options = dict(arguments)
+
+    def extra_flags(self) -> list[str]:
+        """The runtime, for a harness or a user of AFL++'s macros, so that it runs by itself."""
+        if not self._options.keys().isdisjoint({"-shared", "-r", "-nostdlib"}):
+            return []
+        files = [
+            *self._sources,
+            *(value for option, value in self._arguments if not option and value),
+        ]
+        contents = (Path(name).read_bytes() for name in files if Path(name).is_file())
+        if not any(mark in content for content in contents for mark in _NEEDS_RUNTIME):
+            return []
+        from pyfuzz.compiler.linker import (
+            standalone_flags,  # Needs the cache, which is slow to load.
+        )
+
+        return ["-x", "none", *standalone_flags(self._toolchain)]
+
+    def program(self, sources: Sequence[Source]) -> Program:
+        files: dict[str, bytes] = {}
+        arguments = list(self._lasting_arguments(files))
+        reader = Reader(self._arguments, Path.cwd(), self._toolchain, Commands(), foreign_only=True)
+        inputs = [reader.read(*each) for each in link_inputs(arguments)]
+        return Program.join(
+            [Program([*sources, *self._assembled()], [], link_files=files), *inputs]
+        )
+
+    def _assembled(self) -> Iterator[NativeObject]:
+        flags = join_arguments(each for each in self._arguments if each.option in ("-I", "-D"))
+        for name, language in self._sources.items():
+            if language.startswith("assembler"):
+                with tempfile.NamedTemporaryFile(suffix=".o") as output:
+                    command = [*flags, "-w", "-c", "-x", language, name, "-o", output.name]
+                    Commands().run(f"assemble {name}", [self._toolchain.clang, *command])
+                    yield NativeObject(name, Path(output.name).read_bytes())
+
+    def _lasting_arguments(self, files: dict[str, bytes]) -> Iterator[Argument]:
+        """Those that still apply when lld links another build of the program."""
+        pending: str | None = None
+        origin = Path(self._options.get("-o") or "a.out").absolute().parent
+        for argument in self._arguments:
+            option, value = argument
+            if (not option and Path(value or "").is_file()) or option.startswith(_DRIVER_FLAGS):
+                yield argument
+            words = (
+                [value or ""]
+                if option == "-Xlinker"
+                else option.split(",")[1:] * option.startswith("-Wl,")
+            )
+            for word in words:
+                name, equals, given = (
+                    (pending, "=", word) if pending else word.lstrip("-").partition("=")
+                )
+                pending = name if name in _VALUED_OPTIONS | _FILE_OPTIONS and not equals else None
+                if name in _SWITCHES:
+                    yield Argument(f"-Wl,-{name}")
+                elif equals and name in _FILE_OPTIONS:
+                    files[os.path.abspath(given)] = Path(given).read_bytes()  # noqa: PTH100
+                    yield Argument(f"-Wl,--{name}={os.path.abspath(given)}")  # noqa: PTH100
+                elif equals and name in _VALUED_OPTIONS:
+                    name = "undefined" if name == "u" else name
+                    yield Argument(f"-Wl,--{name}={given.replace('$ORIGIN', str(origin))}")

@@ -1,0 +1,158 @@
+"""pyfuzz-cc and pyfuzz-c++.
+
+clang does what the build asks, natively, and the artefact is added to its output. So `ar`, libtool
+and configure's probes behave as ever, and only a program that is fuzzed pays for the LTO stage.
+This starts once for each file of a project, so it imports little.
+"""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NoReturn
+
+from pyfuzz.compiler.arguments import LANGUAGES, Argument, join_arguments, parse_arguments
+from pyfuzz.compiler.flags import FUZZING_DEFINES
+from pyfuzz.compiler.program import Program, Source
+from pyfuzz.compiler.sections import embed
+from pyfuzz.compiler.snapshot import lasting_flags, take_snapshot
+from pyfuzz.compiler.toolchain import Toolchain, find_toolchain
+from pyfuzz.errors import PyfuzzError
+
+_NO_OBJECT = {"-E", "-S", "-M", "-MM", "-fsyntax-only", "-emit-llvm", "-###", "--precompile"}
+_ENGINE = re.compile(r"libclang_rt\.fuzzer(?!_interceptors)|(lib)?FuzzingEngine|libAFLDriver")
+_FUZZER_SANITIZERS = ("fuzzer", "fuzzer-no-link")
+_ELF = b"\x7fELF"
+
+
+def main_c() -> NoReturn:
+    _main(is_cxx=False)
+
+
+def main_cxx() -> NoReturn:
+    _main(is_cxx=True)
+
+
+def _main(is_cxx: bool) -> NoReturn:
+    try:
+        sys.exit(Invocation(find_toolchain(), _expand(sys.argv[1:]), is_cxx).run())
+    except (PyfuzzError, OSError) as error:
+        sys.exit(f"{Path(sys.argv[0]).name}: error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _expand(words: list[str]) -> list[str]:
+    """Read response files."""
+    expanded = []
+    for word in words:
+        if word.startswith("@") and Path(word[1:]).is_file():
+            expanded += _expand(shlex.split(os.fsdecode(Path(word[1:]).read_bytes())))
+        else:
+            expanded.append(word)
+    return expanded
+
+
+def _without_precompiled_headers(arguments: Iterator[Argument]) -> Iterator[Argument]:
+    """clang does not list what is in one. CMake names the header itself as well."""
+    for argument in arguments:
+        if argument == ("-Xclang", "-include-pch"):
+            next(arguments, None)
+        elif argument == ("-Xclang", "-include"):
+            yield Argument("-include", next(arguments, argument).value)
+        else:
+            yield argument
+
+
+def _for_clang(argument: Argument) -> list[Argument]:
+    """Without libFuzzer, whose place pyfuzz takes, and without LTO, which hides the section."""
+    option, value = argument
+    if option.startswith(("-fsanitize=", "-fno-sanitize=")):
+        name, _, listed = option.partition("=")
+        others = [each for each in listed.split(",") if each not in _FUZZER_SANITIZERS]
+        return [Argument(f"{name}={','.join(others)}")] if others else []
+    is_engine = option in ("", "-l") and _ENGINE.match(Path(value or "").name)
+    is_replaced = option.startswith(("-fsanitize-coverage", "-flto", "-fwhole-program-vtables"))
+    return [] if is_engine or is_replaced else [argument]
+
+
+class Invocation:
+    def __init__(self, toolchain: Toolchain, words: list[str], is_cxx: bool) -> None:
+        self._toolchain, self._is_cxx = toolchain, is_cxx
+        given = _without_precompiled_headers(parse_arguments(words))
+        self._arguments = [kept for each in given for kept in _for_clang(each)]
+        self._options = dict(self._arguments)
+        self._sources = self._find_sources()
+
+    def run(self) -> int:
+        driver = ["--driver-mode=g++"] * self._is_cxx
+        # A build may pass -Werror to a step that has no use for the macros.
+        macros = ["--start-no-unused-arguments", *FUZZING_DEFINES, "--end-no-unused-arguments"]
+        command = [str(self._toolchain.clang), *driver, *macros, *join_arguments(self._arguments)]
+        if "" not in self._options or not _NO_OBJECT.isdisjoint(self._options):
+            os.execv(command[0], command)
+        if "-c" in self._options:
+            return self._compile(command)
+        return self._link(command)
+
+    def _compile(self, command: list[str]) -> int:
+        status, sources = self._run_clang(command)
+        for source in sources:
+            output = self._options.get("-o") or Path(source.name).stem + ".o"
+            self._embed(Program([source], []), Path(output))
+        return status
+
+    def _link(self, command: list[str]) -> int:
+        from pyfuzz.compiler.native_link import NativeLink  # Most invocations only compile.
+
+        others = [
+            each for each in self._arguments if each.option or each.value not in self._sources
+        ]
+        link = NativeLink(others, self._sources, self._toolchain)
+        status, sources = self._run_clang([*command, *link.extra_flags()])
+        if status == 0:
+            self._embed(link.program(sources), Path(self._options.get("-o") or "a.out"))
+        return status
+
+    def _run_clang(self, command: list[str]) -> tuple[int, list[Source]]:
+        """Has clang list the headers on the side, since the build may be using -MD itself."""
+        log = os.memfd_create("headers")
+        listing = {
+            "CC_PRINT_HEADERS": "1",
+            "CC_PRINT_HEADERS_FILE": f"/proc/{os.getpid()}/fd/{log}",
+        }
+        status = subprocess.call(command, env=os.environ | listing, close_fds=False)
+        if status != 0:
+            return (status if status > 0 else 128 - status), []
+        lines = os.fsdecode(os.pread(log, os.fstat(log).st_size, 0)).splitlines()
+        headers = dict.fromkeys(re.sub(r"\\(.)", r"\1", line) for line in lines)
+        flags = lasting_flags(self._arguments)
+        return 0, [
+            take_snapshot(name, Path.cwd(), language, flags, headers, self._toolchain)
+            for name, language in self._sources.items()
+            if not language.startswith("assembler") and not language.endswith("-header")
+        ]
+
+    def _embed(self, program: Program, output: Path) -> None:
+        if output.is_file():
+            with output.open("rb") as file:
+                is_elf = file.read(len(_ELF)) == _ELF
+            if is_elf:
+                embed(program, output, self._toolchain)
+
+    def _find_sources(self) -> dict[str, str]:
+        """The language of each input that is a source file."""
+        sources, forced = {}, None
+        for option, value in self._arguments:
+            if option == "-x":
+                forced = None if value == "none" else value
+            elif not option and value and Path(value).is_file():
+                language = forced or LANGUAGES.get(Path(value).suffix)
+                if language == "c" and self._is_cxx and not forced:
+                    language = "c++"
+                if language:
+                    sources[value] = language
+        return sources

@@ -1,0 +1,46 @@
+"""A user's mutator or post-processor, in a Python file with AFL++'s functions."""
+
+import random
+import runpy
+import traceback
+from pathlib import Path
+from typing import Any
+
+from pyfuzz.corpus.inputs import MAX_INPUT_BYTES
+from pyfuzz.errors import PyfuzzError
+
+
+class Plugin:
+    def __init__(self, path: Path, seed: int) -> None:
+        self._path = path
+        random.seed(seed)  # So that a plug-in which uses it repeats with the run.
+        self._functions = self._guarded(runpy.run_path, str(path))
+        self.mutates = "fuzz" in self._functions
+        self.post_processes = "post_process" in self._functions
+        if not self.mutates and not self.post_processes:
+            raise PyfuzzError(
+                f"{path} must define fuzz(data, other, max_size), post_process(data), or both."
+            )
+        if "init" in self._functions:
+            self._guarded(self._functions["init"], seed)
+
+    def fuzz(self, data: bytes, other: bytes, limit: int) -> bytes:
+        return self._call("fuzz", bytearray(data), bytearray(other), limit)[:limit]
+
+    def post_process(self, data: bytes) -> bytes:
+        return self._call("post_process", bytearray(data))[:MAX_INPUT_BYTES]
+
+    def _call(self, name: str, *arguments: object) -> bytes:
+        result = self._guarded(self._functions[name], *arguments)
+        if not isinstance(result, bytes | bytearray):
+            raise PyfuzzError(f"{name}() in {self._path} must return bytes, not {result!r:.50}.")
+        return bytes(result)
+
+    def _guarded(self, function: Any, *arguments: object) -> Any:
+        try:
+            return function(*arguments)
+        except Exception as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [f":{each.lineno}" for each in frames if each.filename == str(self._path)]
+            where = f"{self._path}{lines[-1] if lines else ''}"
+            raise PyfuzzError(f"{where}: {type(error).__name__}: {error}") from error

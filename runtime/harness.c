@@ -1,0 +1,102 @@
+/* libFuzzer's contract. */
+#include "runtime.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+int LLVMFuzzerInitialize(int *argc, char ***argv) WEAK;
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t limit, unsigned seed) WEAK;
+size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const uint8_t *second,
+                                 size_t second_size, uint8_t *out, size_t limit, unsigned seed) WEAK;
+void __asan_init(void) WEAK;
+
+enum { MALLOC_ALIGNMENT = 16 };
+
+/* The engine's own mutators do this, so that none is written twice. */
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t limit) {
+  struct channel *channel = pyfuzz_channel;
+  if (!pyfuzz_is_worker || !limit) return size;
+  uint8_t *shared = shared_at(channel->mutation_offset);
+  channel->mutation_limit = limit < MAX_MUTATION ? limit : MAX_MUTATION;
+  channel->mutation_size = size < channel->mutation_limit ? size : channel->mutation_limit;
+  memcpy(shared, data, channel->mutation_size);
+  pyfuzz_ask_for_mutation();
+  memcpy(data, shared, channel->mutation_size);
+  return channel->mutation_size;
+}
+
+/* The batch holds parents, each with room to grow. A parent's partner is the one after it. */
+static void mutate_in_place(uint8_t *batch, uint8_t *spare) {
+  struct channel *channel = pyfuzz_channel;
+  uint32_t index = channel->cursor, partner = (index + 1) % channel->count;
+  uint8_t *parent = batch + channel->offsets[index];
+  size_t size = channel->sizes[index], limit = channel->mutant_limit;
+  unsigned seed = (channel->mutation_seed + index) * 2654435761u;
+  if (channel->mutation == MUTATION_CROSS_OVER) {
+    size = LLVMFuzzerCustomCrossOver(parent, size, batch + channel->offsets[partner],
+                                     channel->sizes[partner], spare, limit, seed);
+  } else {
+    size = LLVMFuzzerCustomMutator(memcpy(spare, parent, size), size, limit, seed);
+  }
+  if (size && size <= limit) memcpy(parent, spare, channel->sizes[index] = size);
+  pyfuzz_discard_coverage();
+}
+
+/* ASan sees a read past the end only of a block that has exactly the input's size. */
+static int test_heap_copy(const uint8_t *data, size_t size) {
+  uint8_t *copy = malloc(size ? size : 1);
+  memcpy(copy, data, size);
+  /* An empty block would still have one readable byte. */
+  int result = LLVMFuzzerTestOneInput(size ? copy : copy + 1, size);
+  free(copy);
+  return result;
+}
+
+/* Ends the copy at a guard page, so that reading on never finds an earlier input's bytes. */
+static int test_guarded_copy(const uint8_t *data, size_t size, uint8_t *guard) {
+  uint8_t *copy = guard - round_up(size, MALLOC_ALIGNMENT);
+  memset(guard - MALLOC_ALIGNMENT, 0, MALLOC_ALIGNMENT);
+  memcpy(copy, data, size);
+  return LLVMFuzzerTestOneInput(copy, size);
+}
+
+_Noreturn static void run_batches(void) {
+  struct channel *channel = pyfuzz_channel;
+  uint8_t *batch = shared_at(channel->data_offset);
+  uint8_t *spare = pyfuzz_map_guarded(channel->data_capacity, MAP_PRIVATE, -1);
+  uint8_t *guard = spare + channel->data_capacity;
+  pyfuzz_finish_starting();
+  for (;;) {
+    channel->phase = PHASE_RUNNING;
+    if (UNLIKELY(channel->mutation)) mutate_in_place(batch, spare);
+    const uint8_t *input = batch + channel->offsets[channel->cursor];
+    size_t size = channel->sizes[channel->cursor];
+    int result = __asan_init ? test_heap_copy(input, size) : test_guarded_copy(input, size, guard);
+    pyfuzz_next_input(result == -1 ? STATUS_REJECTED : STATUS_OK);
+  }
+}
+
+static void replay_file(const char *path) {
+  FILE *file = fopen(path, "rb");
+  if (!file) pyfuzz_die(path);
+  char *data = NULL, block[PAGE_BYTES];
+  size_t size = 0;
+  FILE *collected = open_memstream(&data, &size);
+  for (size_t got; (got = fread(block, 1, sizeof block, file));) fwrite(block, 1, got, collected);
+  if (ferror(file)) pyfuzz_die(path);
+  fclose(collected);
+  fclose(file);
+  test_heap_copy((uint8_t *)data, size);
+  free(data);
+}
+
+int pyfuzz_run_harness(int argc, char **argv) {
+  if (LLVMFuzzerInitialize) LLVMFuzzerInitialize(&argc, &argv);
+  if (pyfuzz_is_worker) run_batches();
+  if (argc < 2) fprintf(stderr, "usage: %s FILE...\nTo fuzz it: pyfuzz run %s\n", *argv, *argv);
+  for (int index = 1; index < argc; index++)
+    if (argv[index][0] != '-') replay_file(argv[index]);
+  return 0;
+}
