@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench setup
+.PHONY: demo test bench projects setup
 
 demo: setup  ## Fuzz an example until it finds the bug. Exit status 1 means that it did.
 	rm -rf pyfuzz-out/demo
 	$(BIN)/pyfuzz run examples/demo.c --stop-on-finding --time 60; test $$? -eq 1
 
+# Without these the tests that need them are skipped, so they are installed only where that is free.
+TEST_TOOLS := autoconf automake libtool gobjc gdb lcov chromium
 test: setup
+	@if test "$$(id -u)" = 0 && command -v apt-get > /dev/null && \
+	    ! dpkg -s $(TEST_TOOLS) > /dev/null 2>&1; then \
+	  echo "Installing what the tests use: $(TEST_TOOLS)"; \
+	  apt-get update -qq && apt-get install --yes -qq --no-install-recommends $(TEST_TOOLS) > /dev/null; \
+	fi
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -16,6 +23,9 @@ test: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)
+
+projects: setup  ## Build large real projects with pyfuzz-cc, and fuzz each.
+	$(BIN)/python -m benchmarks projects $(ARGS)
 
 setup: .venv/installed
 	@$(BIN)/python -m pyfuzz.compiler.setup

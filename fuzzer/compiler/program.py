@@ -36,7 +36,7 @@ class Source(NamedTuple):
     files: dict[str, bytes]
     """By the path that the compiler used, which may be relative to `directory`."""
     system_headers: str = ""
-    """A digest of the headers that are left to the machine."""
+    """The names, sizes and times of the headers that are left to the machine, for the cache."""
     lazy: bool = False
     """An archive's member, linked only if something needs it."""
 

@@ -1,6 +1,5 @@
 """Taking a copy of a source with its headers, and laying it out again to compile it."""
 
-import hashlib
 import os
 import re
 from collections.abc import Iterable
@@ -27,8 +26,11 @@ _MAKE_ESCAPE = re.compile(r"\\([ #])|\$(\$)")
 
 def lasting_flags(arguments: Iterable[Argument]) -> list[str]:
     """The flags that say what a source means, without those for one run's outputs."""
-    lasting = (each for each in arguments if not _PASSING_FLAG.match(each.option))
-    return join_arguments(each for each in lasting if each.for_compiler)
+    kept = (
+        each for each in arguments if each.for_compiler and not _PASSING_FLAG.match(each.option)
+    )
+    words = "\0".join(join_arguments(kept)).replace("-Xclang\0-include\0-Xclang\0", "-include\0")
+    return words.split("\0") if words else []
 
 
 def read_dependencies(rule: bytes) -> list[str]:
@@ -61,7 +63,7 @@ def take_snapshot(
         language,
         flags,
         files,
-        hashlib.sha256(ascii(system).encode()).hexdigest(),
+        ascii(system),
     )
 
 

@@ -38,7 +38,8 @@ def main_cxx() -> NoReturn:
 
 def _main(is_cxx: bool) -> NoReturn:
     try:
-        sys.exit(Invocation(find_toolchain(), _expand(sys.argv[1:]), is_cxx).run())
+        # Nothing is buffered, and Python's own tidying up would be paid for with each file.
+        os._exit(Invocation(find_toolchain(), _expand(sys.argv[1:]), is_cxx).run())
     except (PyfuzzError, OSError) as error:
         sys.exit(f"{Path(sys.argv[0]).name}: error: {error}")
     except KeyboardInterrupt:
@@ -61,8 +62,6 @@ def _without_precompiled_headers(arguments: Iterator[Argument]) -> Iterator[Argu
     for argument in arguments:
         if argument == ("-Xclang", "-include-pch"):
             next(arguments, None)
-        elif argument == ("-Xclang", "-include"):
-            yield Argument("-include", next(arguments, argument).value)
         else:
             yield argument
 
