@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from pyfuzz.compiler.sections import is_instrumented
 from pyfuzz.compiler.toolchain import find_toolchain
 from tests.project import harness, program
 
@@ -93,6 +94,16 @@ def test_objects_from_other_compilers_and_assembly_come_along(project, shell):
     project.write("src/two.c", "int two(void) { return 2; }")
     shell("cd src; gcc -c two.c; $CC -c parse.c; ar rc lib.a two.o parse.o; $CC tool.c one.S lib.a")
     assert_is_a_target(project, "src/a.out")
+
+
+@pytest.mark.parametrize(
+    ("flags", "sections"), [("-m32", 1), ("-target powerpc64-linux-gnu", 1), ("", 66_000)]
+)
+def test_any_kind_of_object_takes_the_artefact(project, shell, flags, sections):
+    project.write("many.c", "".join(f"int v{n} = 1;" for n in range(sections)))
+    linker = find_toolchain().tool("ld.lld")
+    assert not shell(f"$CC {flags} -fdata-sections -c many.c; {linker} -e0 many.o -o linked")
+    assert is_instrumented(Path("linked"))
 
 
 @pytest.mark.parametrize(

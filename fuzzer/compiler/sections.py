@@ -1,13 +1,33 @@
 """The artefact inside an ELF file."""
 
 import io
-import os
-import subprocess
+import struct
 from pathlib import Path
+from typing import NamedTuple
 
 from pyfuzz.compiler.program import MAGIC, SECTION, Library, Program
-from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.errors import PyfuzzError
+
+_CLASS_OFFSET, _CLASS_64 = 4, 2
+_ORDER_OFFSET, _LITTLE_ENDIAN = 5, 1
+_FIRST_RESERVED_INDEX, _SEE_FIRST_ENTRY = 0xFF00, 0xFFFF
+_PROGBITS = 1
+_TABLE_ALIGNMENT = 8
+
+
+class _Entry(NamedTuple):
+    """A row of the section table."""
+
+    name: int
+    kind: int
+    flags: int = 0
+    address: int = 0
+    offset: int = 0
+    size: int = 0
+    link: int = 0
+    info: int = 0
+    alignment: int = 1
+    entry_size: int = 0
 
 
 def embedded_program(elf: bytes, name: str) -> Program | None:
@@ -23,14 +43,47 @@ def is_instrumented(path: Path) -> bool:
     return path.is_file() and embedded_program(path.read_bytes(), str(path)) is not None
 
 
-def embed(program: Program, elf: Path, toolchain: Toolchain) -> None:
-    """Add a section. One that the linker has collected stays, and both are read."""
-    objcopy = [str(toolchain.tool("llvm-objcopy")), f"--add-section={SECTION}=/dev/stdin"]
-    done = subprocess.run(
-        [*objcopy, elf], input=program.encode(), stderr=subprocess.PIPE, check=False
-    )
-    if done.returncode != 0:
-        raise PyfuzzError(f"Could not write {elf}: {os.fsdecode(done.stderr).strip()}")
+def embed(program: Program, elf: Path, _toolchain: object = None) -> None:
+    """Add a section. One that the linker has collected stays, and both are read.
+
+    The section, the names and the section table are appended, so nothing moves. objcopy would
+    take as long to start as clang does, for every file of a build.
+    """
+    content, data = elf.read_bytes(), program.encode()
+    header_format, entry_format = _formats(content)
+    try:
+        *leading, table_at, between, count, names_index = header_format.unpack_from(content)
+        if not table_at:
+            return
+        # Numbers too large for the file's header are kept in the first entry.
+        first = _Entry(*entry_format.unpack_from(content, table_at))
+        table = content[table_at : table_at + (count or first.size) * entry_format.size]
+        entries = [_Entry(*fields) for fields in entry_format.iter_unpack(table)]
+        index = first.link if names_index == _SEE_FIRST_ENTRY else names_index
+        old = entries[index]
+    except (struct.error, IndexError) as error:
+        raise PyfuzzError(f"{elf} is damaged ({error}). Build it again.") from error
+
+    names = content[old.offset : old.offset + old.size] + SECTION.encode() + b"\0"
+    entries[index] = old._replace(offset=len(content) + len(data), size=len(names))
+    entries.append(_Entry(old.size, _PROGBITS, offset=len(content), size=len(data)))
+    count = len(entries) if len(entries) < _FIRST_RESERVED_INDEX else 0
+    entries[0] = first._replace(size=0 if count else len(entries))
+    added = data + names
+    added += bytes(-(len(content) + len(added)) % _TABLE_ALIGNMENT)
+    with elf.open("r+b") as file:
+        file.seek(len(content))
+        file.write(added + b"".join(entry_format.pack(*entry) for entry in entries))
+        file.seek(0)
+        table_at = len(content) + len(added)
+        file.write(header_format.pack(*leading, table_at, between, count, names_index))
+
+
+def _formats(elf: bytes) -> tuple[struct.Struct, struct.Struct]:
+    """Of the file's header and of a section's entry. A build may probe with -m32 or -target."""
+    word = "Q" if elf[_CLASS_OFFSET] == _CLASS_64 else "I"
+    order = "<" if elf[_ORDER_OFFSET] == _LITTLE_ENDIAN else ">"
+    return struct.Struct(f"{order}24s3{word}12sHH"), struct.Struct(f"{order}II4{word}II2{word}")
 
 
 def _read(elf: bytes, name: str) -> tuple[Program | None, str | None]:

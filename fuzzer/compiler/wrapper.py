@@ -140,7 +140,7 @@ class Invocation:
             with output.open("rb") as file:
                 is_elf = file.read(len(_ELF)) == _ELF
             if is_elf:
-                embed(program, output, self._toolchain)
+                embed(program, output)
 
     def _find_sources(self) -> dict[str, str]:
         """The language of each input that is a source file."""
