@@ -13,7 +13,8 @@ from benchmarks.fuzzers.interface import Settings
 from benchmarks.fuzzers.pyfuzz import Pyfuzz
 from benchmarks.lines import HTML_TARGET
 from benchmarks.pinning import usable_cores
-from benchmarks.recipes import EMPTY_TARGET, HARNESSES, PROGRAMS, RECIPES, prepare
+from benchmarks.projects import PROJECTS
+from benchmarks.recipes import EMPTY_TARGET, HARNESSES, PROGRAM_NAMES, RECIPES, prepare
 from benchmarks.search import Plan
 from benchmarks.tools import BenchmarkError
 
@@ -45,6 +46,7 @@ def _parser() -> argparse.ArgumentParser:
         ("cmin", _define_cmin, "minimizing corpora, beside afl-cmin and libFuzzer's merge"),
         ("lines", _define_lines, "covered lines against llvm-cov's, and the HTML report's time"),
         ("programs", _define_programs, "speed on main() programs, beside AFL++'s fork server"),
+        ("projects", _define_projects, "real projects built with pyfuzz-cc, beside plain clang"),
         ("search", _define_search, "branches against time over repeated runs, beside the peers"),
         ("sources", _define_sources, "print a target's compiler arguments"),
     ):
@@ -100,7 +102,19 @@ def _define_programs(parser: argparse.ArgumentParser) -> None:
 
     parser.set_defaults(action=run)
     _add_pinned_run_options(parser)
-    _add_selection(parser, "--targets", PROGRAMS)
+    _add_selection(parser, "--targets", PROGRAM_NAMES)
+
+
+def _define_projects(parser: argparse.ArgumentParser) -> None:
+    def run(options: argparse.Namespace) -> None:
+        settings = Settings(options.time, options.core, options.seed, options.sanitize)
+        suites.run_projects(options.targets, settings, fresh=options.fresh)
+
+    parser.set_defaults(action=run)
+    _add_pinned_run_options(parser, seconds=5)
+    _add_selection(parser, "--targets", PROJECTS)
+    parser.add_argument("--sanitize", action="store_true", help="with the default sanitizers")
+    parser.add_argument("--fresh", action="store_true", help="redo the cached builds")
 
 
 def _define_search(parser: argparse.ArgumentParser) -> None:
@@ -143,9 +157,9 @@ def _define_sources(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", choices=RECIPES)
 
 
-def _add_pinned_run_options(parser: argparse.ArgumentParser) -> None:
+def _add_pinned_run_options(parser: argparse.ArgumentParser, seconds: int = 20) -> None:
     cores = usable_cores()
-    _add_time(parser, default=20)
+    _add_time(parser, default=seconds)
     # libFuzzer takes seed 0 to mean a random seed.
     parser.add_argument("--seed", type=_at_least(1), default=1, metavar="N", help="random seed")
     parser.add_argument(

@@ -18,6 +18,8 @@ def build_binary(
 ) -> Path:
     """The binary of `target`, compiled unless an earlier run used the same ingredients."""
     command = [str(compiler), "-w", *flags, *target.arguments]
+    if target.is_cxx and "++" not in compiler.name:
+        command.insert(1, "--driver-mode=g++")
 
     def compile_into(directory: Path) -> None:
         announce(f"Building {target.name} for {label}")

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from benchmarks.cache import CACHE, cached_directory, digest
 from benchmarks.debian import source_tree, source_version
+from benchmarks.project_builds import PYFUZZ_CC, build, sources_of
+from benchmarks.projects import PROJECTS, READELF, Project
 from benchmarks.tools import announce, require, run
 
 _TARGETS = Path(__file__).resolve().parent / "targets"
@@ -18,7 +20,7 @@ EMPTY_TARGET = "null"
 @dataclass(frozen=True)
 class Recipe:
     packages: tuple[str, ...]
-    # Takes an empty directory and the packages' trees; leaves there the C files and headers.
+    # Takes an empty directory and the packages' trees; leaves there the sources and headers.
     gather: Callable[..., None]
     defines: tuple[str, ...] = ()
     has_main: bool = False
@@ -38,7 +40,7 @@ class Target:
     @property
     def arguments(self) -> list[str]:
         """Sources and flags, as every compiler and pyfuzz take them."""
-        sources = [*self.own_sources, *sorted(self.library.glob("*.c"))]
+        sources = [*self.own_sources, *_sources_in(self.library)]
         defines = [f"-D{define}" for define in self.defines]
         return [
             *map(str, sources),
@@ -49,12 +51,33 @@ class Target:
         ]
 
     @property
+    def is_cxx(self) -> bool:
+        return any(source.suffix == ".cpp" for source in self.own_sources)
+
+    @property
     def fingerprint(self) -> str:
         """Changes with the code or the seeds. The library's directory is named for its contents."""
         files = (*self.own_sources, *sorted(self.seeds.iterdir()))
         return digest(
             self.library.name, *self.defines, *(file.read_bytes().hex() for file in files)
         )
+
+
+@dataclass(frozen=True)
+class ProjectTarget(Target):
+    """One that its own build system builds."""
+
+    project: Project
+
+    @property
+    def arguments(self) -> list[str]:
+        """For pyfuzz alone: another fuzzer needs a build by its own compiler."""
+        harness = [*map(str, self.own_sources), f"-I{self.library}"] if self.own_sources else []
+        return [*harness, str(build(self.project, PYFUZZ_CC).product)]
+
+
+def _sources_in(directory: Path) -> tuple[Path, ...]:
+    return tuple(sorted(path for end in ("c", "cc", "cpp") for path in directory.glob(f"*.{end}")))
 
 
 def _copy(source: Path, patterns: str, destination: Path) -> None:
@@ -99,6 +122,23 @@ def _gather_libpng(library: Path, libpng: Path, zlib: Path) -> None:
     _copy(zlib, "adler32.c crc32.c deflate.c inf*.c trees.c zutil.c *.h", library)
 
 
+def _gather_libxml2(library: Path, libxml2: Path) -> None:
+    scratch = library / "build"
+    scratch.mkdir()
+    # Without what needs another library or the network, or is far from the parser.
+    unwanted = "python zlib lzma iconv icu threads modules http ftp catalog debug legacy"
+    unwanted += " schemas schematron xpath xptr xinclude c14n reader writer pattern html docbook"
+    run([libxml2 / "configure", *(f"--without-{part}" for part in unwanted.split())], cwd=scratch)
+    _copy(libxml2, "*.c *.h", library)
+    _copy(scratch, "config.h", library)
+    for tree in (libxml2, scratch):
+        _copy(tree, "include/libxml/*.h", library / "libxml")
+    shutil.rmtree(scratch)
+    for pattern in ("test*.c", "run*.c", "trio*.c", "xmllint.c", "xmlcatalog.c"):
+        for path in library.glob(pattern):
+            path.unlink()
+
+
 def _gather_pcre2(library: Path, pcre2: Path) -> None:
     sources = pcre2 / "src"
     _copy(sources, "pcre2_*.c pcre2_*.h", library)
@@ -111,6 +151,12 @@ def _gather_pcre2(library: Path, pcre2: Path) -> None:
     for fragment in ("jit_match", "jit_misc", "printint", "ucptables"):
         for path in library.glob(f"pcre2_{fragment}.c"):
             path.rename(library / "include" / path.name)
+
+
+def _gather_re2(library: Path, re2: Path) -> None:
+    _copy(re2, "re2/*.cc util/rune.cc util/strutil.cc", library)
+    for folder in ("re2", "util"):
+        _copy(re2 / folder, "*.h", library / folder)
 
 
 def _gather_sqlite(library: Path, sqlite: Path) -> None:
@@ -130,9 +176,16 @@ HARNESSES = {
     "cjson": Recipe(("cjson",), _gather_cjson),
     "expat": Recipe(("expat",), _gather_expat),
     "libpng": Recipe(("libpng1.6", "zlib"), _gather_libpng),
+    "libxml2": Recipe(
+        # The macro fixes the seed of its hash tables. Not every compiler defines it.
+        ("libxml2",),
+        _gather_libxml2,
+        ("FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION=1",),
+    ),
     "pcre2": Recipe(
         ("pcre2",), _gather_pcre2, ("HAVE_CONFIG_H", "PCRE2_CODE_UNIT_WIDTH=8", "SUPPORT_UNICODE")
     ),
+    "re2": Recipe(("re2",), _gather_re2, ("NDEBUG",)),
     "sqlite": Recipe(
         ("sqlite3",), _gather_sqlite, ("SQLITE_THREADSAFE=0", "SQLITE_OMIT_LOAD_EXTENSION")
     ),
@@ -149,14 +202,33 @@ CRASHERS = {
     "overflow-main": Recipe((), _gather_nothing, has_main=True),
 }
 RECIPES = HARNESSES | PROGRAMS | CRASHERS
+PROGRAM_NAMES = (*PROGRAMS, READELF.name)
 
 
 def library_versions(name: str) -> dict[str, str]:
-    return {package: source_version(package) for package in RECIPES[name].packages}
+    packages = RECIPES[name].packages if name in RECIPES else (PROJECTS[name].package,)
+    return {package: source_version(package) for package in packages}
+
+
+def prepare_project(project: Project) -> ProjectTarget:
+    home = _TARGETS / project.inputs
+    harness = _sources_in(home)
+    return ProjectTarget(
+        name=project.name,
+        own_sources=harness,
+        seeds=home / "seeds",
+        library=sources_of(project),
+        defines=(),
+        has_main=not harness,
+        program_arguments=project.program_arguments,
+        project=project,
+    )
 
 
 def prepare(name: str) -> Target:
     """The target `name`, with its library downloaded and configured."""
+    if name not in RECIPES:
+        return prepare_project(PROJECTS[name])
     recipe = RECIPES[name]
 
     def gather(library: Path) -> None:
@@ -168,7 +240,7 @@ def prepare(name: str) -> Target:
     home = _TARGETS / name
     return Target(
         name=name,
-        own_sources=tuple(sorted([*home.glob("*.c"), *home.glob("*.cpp")])),
+        own_sources=_sources_in(home),
         seeds=home / "seeds",
         library=library,
         defines=recipe.defines,

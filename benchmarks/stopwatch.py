@@ -1,9 +1,10 @@
 """Timing a command from outside."""
 
+import resource
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,14 @@ def seconds_to_exit(command: Command) -> float:
     start = time.monotonic()
     run(command)
     return time.monotonic() - start
+
+
+def cpu_seconds(command: Command, cwd: Path, env: Mapping[str, str] | None = None) -> float:
+    """User and system time of the process tree, which other load on the machine alters little."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    run(command, cwd=cwd, env=env)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def seconds_to_first_file(command: Command, directory: Path, statuses: Collection[int]) -> float:

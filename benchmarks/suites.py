@@ -18,6 +18,7 @@ from benchmarks import (
     lines,
     plot,
     programs,
+    project_trials,
     search,
     speed,
     startup,
@@ -29,8 +30,9 @@ from benchmarks.comparison import mean_over_libraries, speed_ratios
 from benchmarks.fuzzers.aflplusplus import AflPlusPlus
 from benchmarks.fuzzers.interface import Fuzzer, Settings
 from benchmarks.fuzzers.pyfuzz import Pyfuzz
+from benchmarks.projects import PROJECTS
 from benchmarks.recipes import library_versions, prepare
-from benchmarks.tools import announce
+from benchmarks.tools import BenchmarkError, announce
 
 _RESULTS_FILE = "results.json"
 
@@ -154,6 +156,31 @@ def run_programs(target_names: Sequence[str], settings: Settings) -> None:
         )
     _show(tables.rates_table(rates, settings))
     _finish(directory, versions)
+
+
+def run_projects(names: Sequence[str], settings: Settings, *, fresh: bool) -> None:
+    clang, clang_version = startup.clang_of_pyfuzz()
+    versions = _versions([Pyfuzz()], names) | {"clang": clang_version}
+    plain = project_trials.plain_compilers(clang)
+    directory = new_results_directory("projects")
+    starts = project_trials.measure_starts(plain)
+    trials: list[project_trials.Trial] = []
+    for name in names:
+        home = directory / name
+        trials.append(project_trials.run_trial(PROJECTS[name], plain, settings, home, fresh=fresh))
+        _save(
+            directory,
+            settings=asdict(settings),
+            versions=versions,
+            starts=[asdict(start) for start in starts],
+            trials=[asdict(trial) | {"ratio": trial.ratio} for trial in trials],
+        )
+    _show(tables.starts_table(starts))
+    _show(tables.projects_table(trials))
+    _show(tables.growth_table(trials, settings))
+    _finish(directory, versions)
+    if failed := [trial.project for trial in trials if not trial.works]:
+        raise BenchmarkError(f"config.h differs, or coverage did not grow: {', '.join(failed)}")
 
 
 def run_search(target_names: Sequence[str], fuzzers: Sequence[Fuzzer], plan: search.Plan) -> None:

@@ -6,7 +6,7 @@ from itertools import groupby
 from rich import box
 from rich.table import Column, Table
 
-from benchmarks import cmin, curves, lines, programs, search, tmin
+from benchmarks import cmin, curves, lines, programs, project_trials, search, tmin
 from benchmarks.comparison import Ratio
 from benchmarks.fuzzers.interface import Settings
 from benchmarks.speed import Trial
@@ -21,9 +21,8 @@ _MEMORY_CAPTION = (
 
 
 def trials_table(trials: Sequence[Trial], settings: Settings) -> Table:
-    sanitizers = "with" if settings.sanitize else "no"
     table = _table(
-        f"One {settings.seconds} s run each on core {settings.core}, {sanitizers} sanitizers, "
+        f"One {settings.seconds} s run each on core {settings.core}, {_sanitizers(settings)}, "
         f"inputs up to {settings.max_length:,} bytes",
         labels=("target", "fuzzer"),
         figures=("executions/s", "corpus", "mean length", "branches"),
@@ -208,6 +207,50 @@ def rates_table(rates: Sequence[programs.Rate], settings: Settings) -> Table:
     return table
 
 
+def projects_table(trials: Sequence[project_trials.Trial]) -> Table:
+    table = _table(
+        "CPU time to configure and build, once each",
+        labels=("project", "config.h"),
+        figures=("clang", "pyfuzz-cc", "ratio", "reused"),
+    )
+    for trial in trials:
+        same = f"{trial.config_headers} identical" if trial.config_headers else "none"
+        table.add_row(
+            trial.project,
+            "\n".join(f"{name} DIFFERS" for name in trial.differing_headers) or same,
+            f"{trial.plain_cpu_seconds:.1f} s",
+            f"{trial.wrapped_cpu_seconds:.1f} s",
+            f"{trial.ratio:.2f}",
+            "yes" if trial.reused else "no",
+        )
+    table.caption = "Reused builds come from the cache; --fresh redoes them."
+    return table
+
+
+def growth_table(trials: Sequence[project_trials.Trial], settings: Settings) -> Table:
+    table = _table(
+        f"One {settings.seconds} s run each on core {settings.core}, {_sanitizers(settings)}",
+        labels=("project", "mode"),
+        figures=("executions/s", "edges of the seed", "edges in the end"),
+    )
+    for trial in trials:
+        counts = (trial.executions_per_second, trial.seed_edges, trial.final_edges)
+        table.add_row(trial.project, trial.mode, *(f"{count:,.0f}" for count in counts))
+    return table
+
+
+def starts_table(starts: Sequence[project_trials.Start]) -> Table:
+    table = _table(
+        f"CPU time on an empty program, median of {project_trials.START_REPEATS}",
+        labels=("step",),
+        figures=("clang", "pyfuzz-cc", "added"),
+    )
+    for start in starts:
+        times = (start.plain, start.wrapped, start.wrapped - start.plain)
+        table.add_row(start.step, *(f"{seconds * 1000:.0f} ms" for seconds in times))
+    return table
+
+
 def series_table(all_series: Sequence[curves.Series], plan: search.Plan) -> Table:
     table = _table(
         f"Branches {plan.seconds} s after the process started, over {plan.repeats} runs",
@@ -288,6 +331,10 @@ def _warnings(run: str, seconds: float, planned_seconds: int, inputs_failed: int
     if inputs_failed:
         warnings.append(f"inputs that crashed or hung in replay: {inputs_failed}")
     return [f"{run}: {warning}." for warning in warnings]
+
+
+def _sanitizers(settings: Settings) -> str:
+    return "with sanitizers" if settings.sanitize else "no sanitizers"
 
 
 def _or_miss(value: float | None, unit: str = "") -> str:

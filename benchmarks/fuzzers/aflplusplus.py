@@ -12,7 +12,8 @@ from benchmarks.clang import clang_version
 from benchmarks.fuzzers.interface import Campaign, Settings
 from benchmarks.inputs import seconds_to_write
 from benchmarks.pinning import run_pinned
-from benchmarks.recipes import Target
+from benchmarks.project_builds import Compilers, build
+from benchmarks.recipes import ProjectTarget, Target
 from benchmarks.tools import require, run
 
 _ENVIRONMENT = {
@@ -81,11 +82,24 @@ def asan_binary(target: Target) -> Path:
 
 
 def _compile(target: Target, label: str, env: dict[str, str]) -> Path:
-    is_cpp = any(source.suffix == ".cpp" for source in target.own_sources)
-    compiler = require("afl-clang-lto++" if is_cpp else "afl-clang-lto", "afl++")
+    if isinstance(target, ProjectTarget):
+        return build(target.project, Compilers(label, _build_variables() | env)).product
+    compiler = require("afl-clang-lto++" if target.is_cxx else "afl-clang-lto", "afl++")
     # The wrapper answers -fsanitize=fuzzer by linking its persistent driver.
     driver = [] if target.has_main else ["-fsanitize=fuzzer"]
     return build_binary(target, label, compiler, ["-O2", *driver], env)
+
+
+def _build_variables() -> dict[str, str]:
+    """Its objects are bitcode, which only LLVM's archiver is sure to index."""
+    compiler = require("afl-clang-lto", "afl++")
+    major = clang_version(compiler).partition(".")[0]
+    return {
+        "CC": str(compiler),
+        "CXX": f"{compiler}++",
+        "AR": str(require(f"llvm-ar-{major}", f"llvm-{major}")),
+        "RANLIB": str(require(f"llvm-ranlib-{major}", f"llvm-{major}")),
+    }
 
 
 def _before_trimming(written_after: Mapping[Path, float]) -> dict[Path, float]:

@@ -29,6 +29,7 @@ class Campaign:
     corpus: Path
     found_after: Mapping[Path, float]  # For each input, seconds since the process started.
     mode: str | None = None  # How the inputs were run, if the fuzzer reports it.
+    edges: int | None = None  # Covered, by the fuzzer's own count, which no other shares.
 
     @property
     def executions_per_second(self) -> float:

@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from benchmarks.fuzzers.interface import Campaign, Settings
 from benchmarks.inputs import seconds_to_write
@@ -33,11 +34,11 @@ def run_command(arguments: Sequence[str], output: Path, *, sanitize: bool) -> li
     return [str(executable()), "run", *arguments, "-o", str(output), *sanitizers, "-j", "1"]
 
 
-def warm_up(arguments: Sequence[str], *, sanitize: bool, ending: Sequence[str] = ()) -> None:
-    """Run one input, which leaves the builds and the compiled mutators in pyfuzz's caches."""
+def warm_up(arguments: Sequence[str], *, sanitize: bool, ending: Sequence[str] = ()) -> str:
+    """Run one input, which fills pyfuzz's caches of builds and mutators. Returns the summary."""
     with tempfile.TemporaryDirectory() as scratch:
         command = run_command(arguments, Path(scratch) / "out", sanitize=sanitize)
-        run([*command, "--runs", "1", "--json", *ending], statuses=RUN_STATUSES)
+        return run([*command, "--runs", "1", "--json", *ending], statuses=RUN_STATUSES)
 
 
 def seeded_arguments(target: Target) -> list[str]:
@@ -54,8 +55,10 @@ class Pyfuzz:
         return run([executable(), "--version"]).strip()
 
     def build(self, target: Target, settings: Settings) -> None:
-        announce(f"Warming up {target.name} for {self.name}")
-        warm_up(seeded_arguments(target), sanitize=settings.sanitize, ending=self._ending(target))
+        self._warm_up(target, settings)
+
+    def edges_of_seeds(self, target: Target, settings: Settings) -> int:
+        return int(_parse_summary(self._warm_up(target, settings))["edges_covered"])
 
     def fuzz(self, target: Target, settings: Settings, directory: Path) -> Campaign:
         command = [
@@ -67,20 +70,34 @@ class Pyfuzz:
             *self._ending(target),
         ]
         transcript = run_pinned(command, settings.core, directory, statuses=RUN_STATUSES)
-        try:
-            summary = json.loads(transcript.stdout)
-        except json.JSONDecodeError:
-            # An uncaught exception also ends Python with status 1.
-            raise BenchmarkError(f"pyfuzz printed no summary:\n{transcript.stderr}") from None
+        summary = _parse_summary(transcript.stdout, transcript.stderr)
         corpus = directory / summary["corpus_dir"]
         found_after = seconds_to_write(corpus, transcript.started_at)
         return Campaign(
-            summary["execs"], summary["seconds"], corpus, found_after, mode=summary["mode"]
+            summary["execs"],
+            summary["seconds"],
+            corpus,
+            found_after,
+            mode=summary["mode"],
+            edges=summary["edges_covered"],
         )
+
+    def _warm_up(self, target: Target, settings: Settings) -> str:
+        announce(f"Warming up {target.name} for {self.name}")
+        arguments = seeded_arguments(target)
+        return warm_up(arguments, sanitize=settings.sanitize, ending=self._ending(target))
 
     def _ending(self, target: Target) -> list[str]:
         """The extra options come last, so that they override the benchmark's own."""
         return [*self._extra_options, *_after_dashes(target)]
+
+
+def _parse_summary(output: str, errors: str = "") -> Any:
+    try:
+        return json.loads(output)
+    except json.JSONDecodeError:
+        # An uncaught exception also ends Python with status 1.
+        raise BenchmarkError(f"pyfuzz printed no summary.\n{errors}") from None
 
 
 def _after_dashes(target: Target) -> list[str]:
