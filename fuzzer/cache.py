@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -16,6 +17,8 @@ from pyfuzz.errors import PyfuzzError
 MAX_BYTES = 5 << 30
 GRACE_SECONDS = 24 * 3600
 """Entries used this recently may belong to a running command, and are never evicted."""
+
+_making: dict[str, threading.Lock] = {}
 
 
 def digest(*parts: object) -> str:
@@ -52,6 +55,14 @@ def cached(key: str, produce: Callable[[Path], object]) -> Path:
         os.utime(entry)
         return entry
     entries.mkdir(exist_ok=True)
+    with _making.setdefault(key, threading.Lock()):  # Builds in two threads share their steps.
+        if not entry.exists():
+            _make(entry, produce)
+    return entry
+
+
+def _make(entry: Path, produce: Callable[[Path], object]) -> None:
+    entries = entry.parent
     draft = Path(tempfile.mkdtemp(prefix="draft-", dir=entries))
     try:
         produce(draft)
@@ -62,7 +73,6 @@ def cached(key: str, produce: Callable[[Path], object]) -> Path:
                 raise
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    return entry
 
 
 def evict() -> None:

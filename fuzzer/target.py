@@ -26,7 +26,7 @@ from pyfuzz.spec import TargetSpec
 _SLOWDOWN = 10
 _LARGE_STACK_BYTES = 64 << 20
 _SANITIZER_MEMORY_MB = 256
-_PLUGIN_SAMPLE = 2000
+_PLUGIN_SAMPLE, _DENIAL_SAMPLE = 2000, 20
 
 
 class Target:
@@ -50,6 +50,10 @@ class Target:
         return self.builder.fast()
 
     @cached_property
+    def comparing(self) -> Build:
+        return self.builder.comparing()
+
+    @cached_property
     def exact(self) -> Build:
         return self.builder.exact()
 
@@ -61,6 +65,26 @@ class Target:
         build = self.fast
         executable = replace(self._executable(build), counter_count=len(build.table.edges))
         return Executor(executable, self._options(mode), keep_output=keep_output)
+
+    def search_executor(self) -> Executor:
+        """The fast build, with its table features in the map and its comparisons' flags."""
+        table = self.fast.table
+        counters = (
+            table.first_table_feature + int(table.table_features)
+            if table.table_features
+            else len(table.edges)
+        )
+        executable = replace(
+            self._executable(self.fast), counter_count=counters, flag_count=len(table.comparisons)
+        )
+        return Executor(executable, self.options)
+
+    def comparing_executor(self) -> Executor:
+        flags = len(self.comparing.table.comparisons)
+        executable = replace(
+            self._executable(self.comparing), flag_count=flags, stack_bytes=_LARGE_STACK_BYTES
+        )
+        return Executor(executable, self.options)
 
     def exact_executor(self, mode: str | None = None) -> Executor:
         build = self.exact
@@ -116,6 +140,11 @@ class Target:
         sample = paths[:: len(paths) // _PLUGIN_SAMPLE + 1]
         self.find_plugins(each.data for each in read_inputs(sample, lambda _: None))
 
+    def warn_of_denials(self, executor: Executor, paths: Sequence[Path]) -> None:
+        inputs = read_inputs(paths[:: len(paths) // _DENIAL_SAMPLE + 1], lambda _: None)
+        if denial := executor.first_denial(each.data for each in inputs):
+            self.progress.note(denial)
+
     def add_plugins(self, paths: Iterable[Path]) -> bool:
         """Tells whether any is new, and so has changed the builds and their IDs."""
         known = {library.path for library in self.program.all_libraries()}
@@ -132,7 +161,7 @@ class Target:
     def _adopt(self, program: Program) -> None:
         self.program = program
         self.builder = Builder(program, self.toolchain, Commands(self.progress))
-        for name in ("fast", "exact", "checking"):
+        for name in ("fast", "comparing", "exact", "checking"):
             vars(self).pop(name, None)
 
     def _executable(self, build: Build) -> Executable:

@@ -23,6 +23,7 @@ class CounterMap:
         """A shared library imports its part of the map from the program."""
         self.module = module
         self._symbol, self._is_imported = symbol, is_imported
+        self._declared: set[str] = set()
         if is_imported:
             module.lines.append(f"@{symbol} = external global [0 x i8]")
         self._bytes = counter_bytes
@@ -35,6 +36,9 @@ class CounterMap:
         if self._is_imported:
             return f"getelementptr (i8, ptr @{self._symbol}, i64 {first_id * self._bytes})"
         name = f".L{self._symbol}.{first_id}"
+        if name in self._declared:
+            return f"@{name}"
+        self._declared.add(name)
         self.module.lines += (
             f"@{name} = external dso_local global [{length} x {self._type}], align {self._bytes}",
             f'module asm ".set {name}, {self._symbol} + {first_id * self._bytes}"',
@@ -47,8 +51,7 @@ class CounterMap:
     def increment(self, function: Function, pointer: str) -> list[Instruction]:
         """Count without wrapping. Stopping one short of the maximum gives x86's `cmp; adc`."""
         old, room, step, new = (self.module.fresh_name() for _ in range(4))
-        is_c = self._has_c and not function.header.count("@_Z")
-        tag = self._tags[_C_ALIAS_ROOT if is_c else _CXX_ALIAS_ROOT]
+        tag = self._tag(function)
         return [
             Instruction(f"{old} = load {self._type}, ptr {pointer}, !tbaa {tag}"),
             Instruction(f"{room} = icmp ult {self._type} {old}, -2"),
@@ -56,6 +59,14 @@ class CounterMap:
             Instruction(f"{new} = add {self._type} {old}, {step}"),
             Instruction(f"store {self._type} {new}, ptr {pointer}, !tbaa {tag}"),
         ]
+
+    def mark(self, function: Function, pointer: str) -> Instruction:
+        """Note that something happened, but not how often."""
+        return Instruction(f"store {self._type} 1, ptr {pointer}, !tbaa {self._tag(function)}")
+
+    def _tag(self, function: Function) -> str:
+        is_c = self._has_c and "@_Z" not in function.header
+        return self._tags[_C_ALIAS_ROOT if is_c else _CXX_ALIAS_ROOT]
 
     def _alias_tag(self, root: str) -> str:
         """A type beside `char` in the language's alias tree: no pointer of the target's hits it."""

@@ -1,29 +1,46 @@
 """The passes that make each build, in order."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from pyfuzz.passes.comparisons import Flags, allow_forcing, find_comparisons, log_operands
+from pyfuzz.passes.constants import watch_tables
 from pyfuzz.passes.counters import CounterMap, count_edges
-from pyfuzz.passes.edges import number_edges
+from pyfuzz.passes.edges import Numbering, number_edges
 from pyfuzz.passes.ir import Module
 from pyfuzz.passes.lines import count_lines, find_lines
-from pyfuzz.passes.table import EdgeTable, MapSymbols
-from pyfuzz.passes.tabulate import tabulate
+from pyfuzz.passes.table import COMPARISON, EdgeTable, MapSymbols
+from pyfuzz.passes.tabulate import add_search_aids, tabulate
 
 
 def fast(module: Module, symbols: MapSymbols) -> EdgeTable:
-    """A byte for each edge."""
+    """A byte for each edge, and for each value that is read from a constant table."""
     numbering = number_edges(module)
-    table = tabulate(module, numbering)
+    comparisons = find_comparisons(module, numbering)
+    table = add_search_aids(tabulate(module, numbering), module, comparisons)
+    features = watch_tables(CounterMap(module, symbols.extras, 1, symbols.is_imported))
+    allow_forcing(Flags(module, symbols.flags), comparisons)
     count_edges(CounterMap(module, symbols.edges, 1, symbols.is_imported), numbering)
-    return table
+    return replace(table, table_features=np.array(features))
+
+
+def comparing(module: Module, symbols: MapSymbols) -> EdgeTable:
+    """No counters, but a log of operands, under the fast build's numbers."""
+    comparisons = find_comparisons(module, number_edges(module))
+    flags = Flags(module, symbols.flags)
+    log_operands(flags, comparisons)
+    allow_forcing(flags, comparisons)
+    nothing = tabulate(Module(), Numbering())
+    return replace(nothing, comparisons=np.zeros(len(comparisons), COMPARISON))
 
 
 def exact(module: Module, symbols: MapSymbols) -> EdgeTable:
     """The same IDs, wide counters, and a probe on each line."""
     numbering, lines = number_edges(module), find_lines(module)
     table = tabulate(module, numbering, [(line.block, line.position) for line in lines])
-    count_lines(CounterMap(module, symbols.lines, 4, symbols.is_imported), lines)
+    count_lines(CounterMap(module, symbols.extras, 4, symbols.is_imported), lines)
     count_edges(CounterMap(module, symbols.edges, 4, symbols.is_imported), numbering)
     return table
 
@@ -48,6 +65,7 @@ class Pipeline:
 
 PIPELINES = {
     "fast": Pipeline(fast, is_whole_program=True, optimise=True),
+    "comparing": Pipeline(comparing, is_whole_program=True),
     "exact": Pipeline(exact, is_whole_program=True),
     "listing": Pipeline(listing, makes_code=False),
     "uncounted": Pipeline(uncounted),

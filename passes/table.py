@@ -1,7 +1,7 @@
 """The edge table: what each ID stands for, and the control-flow graph around it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+SCAN_BYTES = 64
 
 Records = NDArray[np.void]
 Mask = NDArray[np.bool_]
@@ -26,6 +28,14 @@ class EdgeKind(IntEnum):
     """One caller-to-callee pair of an indirect call."""
 
 
+class ComparisonKind(IntEnum):
+    INTEGER = 0
+    SWITCH = 1
+    FLOAT = 2
+    BYTES = 3
+    """A call such as `memcmp`, or integers of over 64 bits."""
+
+
 SOURCE_BRANCHES = (EdgeKind.BRANCH, EdgeKind.SWITCH, EdgeKind.SELECT, EdgeKind.JUMP)
 """The kinds that a reader of the source would call branches."""
 
@@ -41,8 +51,14 @@ EDGE = _record("kind", "function", "source", "target", "decision", "file", "line
 the edges that are alternatives to one another."""
 LINK = _record("source", "target")
 LINE = _record("block", "file", "line")
-_RECORD_ARRAYS = ("functions", "blocks", "edges", "flows", "calls", "lines")
-_INDEXES = {"file": "files", "function": "functions", "decision": "edges"}
+COMPARISON = _record(
+    "kind", "width", "decision", "cases", "is_equality", "has_constant", "may_be_checksum"
+)
+TOKEN_USE = _record("token", "function")
+_RECORD_ARRAYS = (
+    *("functions", "blocks", "edges", "flows", "calls", "lines", "comparisons", "token_uses"),
+)
+_INDEXES = {"file": "files", "function": "functions", "decision": "edges", "token": "token_ends"}
 _INDEXES |= dict.fromkeys(("entry", "source", "target", "block"), "blocks")
 """The array that each column points into."""
 
@@ -51,7 +67,9 @@ class MapSymbols(NamedTuple):
     """Where the link puts a module's counters."""
 
     edges: str
-    lines: str
+    extras: str
+    """The exact build's line probes, or the fast build's table features."""
+    flags: str
     is_imported: bool
 
 
@@ -73,6 +91,24 @@ class EdgeTable:
     coverable: Mask
     """False for the edges that the optimiser has proved dead."""
     unpaired_sites: NDArray[np.int64]
+    # The rest is for the search.
+    comparisons: Records = field(default_factory=lambda: np.zeros(0, COMPARISON))
+    case_values: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    """By edge ID: the value that makes a switch take it."""
+    token_bytes: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))
+    token_ends: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    token_uses: Records = field(default_factory=lambda: np.zeros(0, TOKEN_USE))
+    table_features: NDArray[np.int64] = field(default_factory=lambda: np.array(0))
+    """How many values of constant tables are watched. Their counters follow the edges'."""
+
+    @property
+    def first_table_feature(self) -> int:
+        """Aligned, so that a scan can stop before them."""
+        return -(-len(self.edges) // SCAN_BYTES) * SCAN_BYTES
+
+    @cached_property
+    def tokens(self) -> list[bytes]:
+        return [each.tobytes() for each in np.split(self.token_bytes, self.token_ends)[:-1]]
 
     @cached_property
     def symbols(self) -> list[str]:
@@ -108,6 +144,12 @@ class EdgeTable:
         return cls(
             files=np.concatenate([table.files for table in tables]),
             names=np.array(names.encode()),
+            case_values=np.concatenate([table.case_values for table in tables]),
+            token_bytes=np.concatenate([table.token_bytes for table in tables]),
+            token_ends=np.cumsum(
+                [len(n) for table in tables for n in table.tokens], dtype=np.int64
+            ),
+            table_features=np.array(sum(int(table.table_features) for table in tables)),
             coverable=np.concatenate([table.coverable for table in tables]),
             unpaired_sites=np.array(sum(int(table.unpaired_sites) for table in tables)),
             **{name: np.concatenate(parts) for name, parts in shifted.items()},
@@ -115,7 +157,7 @@ class EdgeTable:
 
     def save(self, path: Path) -> None:
         with path.open("wb") as file:
-            np.savez(file, **{field.name: getattr(self, field.name) for field in fields(self)})
+            np.savez(file, **{each.name: getattr(self, each.name) for each in fields(self)})
 
     @classmethod
     def load(cls, path: Path) -> "EdgeTable":

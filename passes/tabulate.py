@@ -6,11 +6,24 @@ from dataclasses import replace
 
 import numpy as np
 
+from pyfuzz.passes.comparisons import Comparison
+from pyfuzz.passes.constants import find_tokens
 from pyfuzz.passes.edges import Decision, Numbering
 from pyfuzz.passes.ir import Block, Function, Instruction, Module
 from pyfuzz.passes.positions import Position, Positions
 from pyfuzz.passes.syntax import symbol
-from pyfuzz.passes.table import BLOCK, EDGE, FUNCTION, LINE, LINK, EdgeKind, EdgeTable
+from pyfuzz.passes.table import (
+    BLOCK,
+    COMPARISON,
+    EDGE,
+    FUNCTION,
+    LINE,
+    LINK,
+    TOKEN_USE,
+    ComparisonKind,
+    EdgeKind,
+    EdgeTable,
+)
 
 _MEMORY_OPCODES = frozenset({"load", "store", "atomicrmw", "cmpxchg"})
 Row = tuple[int, ...]
@@ -20,6 +33,44 @@ def tabulate(
     module: Module, numbering: Numbering, lines: Iterable[tuple[Block, Position]] = ()
 ) -> EdgeTable:
     return _Tabulator(module).table(numbering, lines)
+
+
+def add_search_aids(table: EdgeTable, module: Module, comparisons: list[Comparison]) -> EdgeTable:
+    """Describe the comparisons, and gather the dictionary."""
+    case_values, rows = np.zeros(len(table.edges), np.int64), []
+    users = find_tokens(module)
+    owners = {block: function for function in module.own_functions() for block in function.blocks}
+    for site in comparisons:
+        cases = site.cases if site.kind is ComparisonKind.SWITCH else []
+        case_values[site.decision + 1 : site.decision + 1 + len(cases)] = cases
+        traits = site.is_equality, site.has_constant, site.may_be_checksum
+        rows.append((site.kind, site.width, site.decision, len(cases), *traits))
+        if site.kind is ComparisonKind.INTEGER and site.has_constant and site.is_equality:
+            cases = [int(site.operands[1])]
+        for word in (word for value in cases for word in _as_words(value)):
+            users[word].add(owners[site.block])
+    numbers = {function: number for number, function in enumerate(module.own_functions())}
+    uses = sorted(
+        (token, numbers[each]) for token, some in enumerate(users.values()) for each in some
+    )
+    return replace(
+        table,
+        comparisons=np.array(rows, COMPARISON),
+        case_values=case_values,
+        token_bytes=np.frombuffer(b"".join(users), np.uint8),
+        token_ends=np.cumsum([len(token) for token in users], dtype=np.int64),
+        token_uses=np.array(uses, TOKEN_USE),
+    )
+
+
+def _as_words(value: int) -> list[bytes]:
+    """A compared constant as an input would hold it, if it is a character or a magic number."""
+    if ord("!") <= value <= ord("~"):
+        return [bytes([value])]
+    magic = (
+        (value % (1 << (32 if abs(value) < 1 << 31 else 64))).to_bytes(8, "little").rstrip(b"\0")
+    )
+    return [magic, magic[::-1]] if len(magic.replace(b"\0", b"").replace(b"\xff", b"")) > 2 else []
 
 
 def mark_coverable(table: EdgeTable, surviving: list[int]) -> EdgeTable:

@@ -7,37 +7,42 @@
 
 enum { BUFFER_BYTES = 1 << 28 };
 
-static uint8_t *buffer;
-static size_t length;
+/* A reset leaves the buffer as it is, so its length must be there too. */
+static struct {
+  size_t length;
+  _Alignas(16) uint8_t bytes[BUFFER_BYTES];
+} *buffer;
 static bool is_filled;
 
 /* It never moves, since harnesses ask for it once. A reset covers only what is mapped early. */
 static void map_buffer(void) {
-  if (!buffer) buffer = pyfuzz_map_guarded(BUFFER_BYTES, MAP_PRIVATE, -1);
+  if (!buffer) buffer = pyfuzz_map_guarded(sizeof *buffer, MAP_PRIVATE, -1);
 }
 
 static void fill_buffer(void) {
   const struct channel *channel = pyfuzz_channel;
-  memset(buffer, 0, length);
+  memset(buffer->bytes, 0, buffer->length);
+  size_t length = 0;
   if (channel) {
     length = channel->sizes[channel->cursor];
-    memcpy(buffer, shared_at(channel->data_offset + channel->offsets[channel->cursor]), length);
+    memcpy(buffer->bytes, shared_at(channel->data_offset + channel->offsets[channel->cursor]), length);
   } else {
-    for (ssize_t got; (got = read(STDIN_FILENO, buffer + length, BUFFER_BYTES - length)) > 0;)
+    for (ssize_t got; (got = read(STDIN_FILENO, buffer->bytes + length, BUFFER_BYTES - length)) > 0;)
       length += got;
   }
+  buffer->length = length;
   is_filled = true;
 }
 
 uint8_t *__pyfuzz_afl_buffer(void) {
   map_buffer();
-  return buffer;
+  return buffer->bytes;
 }
 
 unsigned __pyfuzz_afl_length(void) {
   map_buffer();
   if (!is_filled) fill_buffer();
-  return length;
+  return buffer->length;
 }
 
 void __pyfuzz_afl_init(void) {
@@ -49,10 +54,10 @@ void __pyfuzz_afl_init(void) {
 }
 
 int __pyfuzz_afl_loop(unsigned rounds) {
-  (void)rounds; /* A worker is replaced when it has grown, not by a count. */
   static bool has_begun;
   if (!pyfuzz_is_worker) return has_begun ? 0 : (has_begun = true);
   if (has_begun) {
+    if (rounds && pyfuzz_channel->earlier_inputs + 1 >= rounds) pyfuzz_mode = MODE_FORK; /* The last. */
     pyfuzz_next_input(STATUS_OK);
     if (!buffer) pyfuzz_rewrite_input_file();
     pyfuzz_channel->phase = PHASE_RUNNING;

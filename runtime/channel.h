@@ -35,6 +35,19 @@ struct hit {
   uint32_t count;
 };
 
+/* Each comparison has a byte of these. A forced one finds its operands equal. */
+enum site_flag { SITE_FORCED = 1, SITE_LOGGED = 2 };
+enum { MAX_COMPARISONS = 16384, OPERAND_BYTES = 32 };
+
+struct comparison {
+  uint32_t site;
+  uint32_t input;
+  uint8_t operands[2][OPERAND_BYTES];
+  uint8_t sizes[2];
+  uint8_t has_constant; /* Set if the second string is the program's own. */
+  uint8_t unused[5];
+};
+
 struct report {
   uint32_t index;
   uint32_t status;
@@ -44,8 +57,9 @@ struct report {
   uint32_t text_start, text_end;
 };
 
-/* A seccomp filter. The runtime puts the address of its own system calls for OWN_CALL_SITE. */
-enum { MAX_FILTER = 192, OWN_CALL_SITE = 0x5173C0DE };
+/* A seccomp filter. The runtime puts the address of its own system calls for OWN_CALL_SITE, and
+ * the upper half of its libc's for OWN_LIBC. */
+enum { MAX_FILTER = 192, OWN_CALL_SITE = 0x5173C0DE, OWN_LIBC = 0x11BC0DE5 };
 struct filter {
   uint32_t length;
   struct {
@@ -82,7 +96,7 @@ struct channel {
   uint32_t mode, reporting;
   uint32_t stop_on_failure, check_leaks, is_watched;
   uint32_t mutation, mutant_limit, mutation_seed;
-  uint32_t report_count, hits_end, text_end;
+  uint32_t report_count, hits_end, text_end, comparison_count;
 
   /* The input in progress. */
   uint64_t executed;
@@ -104,13 +118,13 @@ struct channel {
   uint32_t entry;
   int32_t engine;
   uint32_t input_on_stdin, output_is_kept, needs_whole_exit;
-  uint32_t hits_capacity;
+  uint32_t counter_count, counter_bytes, flag_count, hits_capacity;
   uint64_t stack_limit, file_limit;
   uint64_t counters_offset; /* The bitmap: the counters of the input in progress. */
   uint64_t startup_offset;  /* The counters as they stood before a worker's first input. */
   uint64_t seen_offset;     /* For each edge, a bit for each hit-count bucket seen so far. */
   uint64_t stash_offset;    /* Twice the bitmap's size, for the scan's own use. */
-  uint64_t hits_offset, mutation_offset;
+  uint64_t hits_offset, mutation_offset, flags_offset, comparisons_offset;
   uint64_t data_offset, data_capacity;
   char home[MAX_PATH]; /* The user's working directory. */
   char scratch[MAX_PATH];

@@ -4,9 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-/* The link defines these. A build without counters has none of them. */
-extern uint8_t __pyfuzz_counters[] WEAK;
-extern const uint32_t __pyfuzz_counter_count WEAK, __pyfuzz_counter_bytes WEAK;
+extern uint8_t __pyfuzz_counters[] WEAK; /* From the link, unless the build has none. */
 
 static uint32_t counter_count, counter_bytes, chunk_count;
 static scan_function *scan;
@@ -17,9 +15,9 @@ uint32_t pyfuzz_counter_count(void) { return counter_count; }
 
 /* The counters keep their link-time address, so they are valid from the first instruction. */
 void pyfuzz_share_counters(int descriptor) {
-  if (!__pyfuzz_counters) return;
-  counter_count = __pyfuzz_counter_count;
-  counter_bytes = __pyfuzz_counter_bytes;
+  counter_count = pyfuzz_channel->counter_count;
+  counter_bytes = pyfuzz_channel->counter_bytes;
+  if (!counter_count) return;
   size_t size = round_up((size_t)counter_count * counter_bytes + 1, PAGE_BYTES);
   chunk_count = round_up((size_t)counter_count * counter_bytes, CHUNK_BYTES) / CHUNK_BYTES;
   scan = pyfuzz_widest_scan();

@@ -147,8 +147,22 @@ static bool is_caught(int signal) {
   return false;
 }
 
+static const sigset_t *without_caught(const sigset_t *set, sigset_t *copy) {
+  if (!set || !pyfuzz_is_worker) return set;
+  *copy = *set;
+  sigdelset(copy, SIGSYS);
+  for (size_t index = 0; index < sizeof caught / sizeof *caught; index++)
+    sigdelset(copy, caught[index]);
+  return copy;
+}
+
 int __wrap_sigaction(int signal, const struct sigaction *action, struct sigaction *old) {
-  if (!is_caught(signal)) return __real_sigaction(signal, action, old);
+  struct sigaction unmasked;
+  if (action) {
+    unmasked = *action;
+    without_caught(&action->sa_mask, &unmasked.sa_mask);
+  }
+  if (!is_caught(signal)) return __real_sigaction(signal, action ? &unmasked : NULL, old);
   struct sigaction previous = target_actions[signal];
   if (action) target_actions[signal] = *action;
   if (old) *old = previous;
@@ -167,15 +181,6 @@ sighandler_t __wrap_signal(int signal, sighandler_t handler) {
 /* What `signal` means under a strict -std. */
 sighandler_t __wrap___sysv_signal(int signal, sighandler_t handler) {
   return set_handler(signal, handler, SA_RESETHAND | SA_NODEFER);
-}
-
-static const sigset_t *without_caught(const sigset_t *set, sigset_t *copy) {
-  if (!set || !pyfuzz_is_worker) return set;
-  *copy = *set;
-  sigdelset(copy, SIGSYS);
-  for (size_t index = 0; index < sizeof caught / sizeof *caught; index++)
-    sigdelset(copy, caught[index]);
-  return copy;
 }
 
 int __wrap_sigprocmask(int how, const sigset_t *set, sigset_t *old) {

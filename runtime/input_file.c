@@ -2,6 +2,8 @@
 #include "runtime.h"
 
 #include <fcntl.h>
+#include <stdio.h>
+#include <stdio_ext.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -50,6 +52,7 @@ void pyfuzz_prepare_scratch(void) {
   if (!is_intact) renew_input_file();
   if (!pyfuzz_fill_input_file(servers_file, SIZE_MAX)) pyfuzz_die("cannot write the input file");
   lseek(STDIN_FILENO, 0, SEEK_SET);
+  fcntl(STDIN_FILENO, F_SETFL, 0);
 }
 
 void pyfuzz_leave_input_file(void) { close(servers_file); }
@@ -59,5 +62,7 @@ void pyfuzz_rewrite_input_file(void) {
   static int file = -1;
   if (file < 0 || !pyfuzz_fill_input_file(file, SIZE_MAX))
     pyfuzz_fill_input_file(file = pyfuzz_open_input_file(), SIZE_MAX);
+  __fpurge(stdin);
+  clearerr(stdin);
   lseek(STDIN_FILENO, 0, SEEK_SET);
 }

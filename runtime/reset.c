@@ -32,12 +32,13 @@ static struct {
 
   /* As the snapshot found them. Descriptors from `first_private` up are the runtime's. */
   struct descriptor {
-    int copy, flags;
+    int copy, flags, status;
     off_t offset;
   } descriptors[MAX_DESCRIPTORS];
   int descriptor_count, first_private, next_private, directory, input;
   bool has_startup_files;
   sigset_t signal_mask;
+  uint64_t float_modes;
   mode_t file_mask;
   void *heap_end;
 
@@ -106,6 +107,7 @@ static bool undo_descriptors(void) {
     if (kept.copy < 0) close(number);
     else if (dup3(kept.copy, number, kept.flags) < 0) return false;
     else if (kept.offset >= 0) lseek(number, kept.offset, SEEK_SET);
+    if (kept.copy >= 0) fcntl(number, F_SETFL, kept.status);
   }
   return true;
 }
@@ -149,6 +151,7 @@ _Noreturn static void next_input(void) {
   if (self->input >= 0 && !pyfuzz_fill_input_file(self->input, self->input_size)) retire();
   self->input_size = channel->sizes[channel->cursor];
   channel->earlier_inputs = 0;
+  pyfuzz_set_float_modes(self->float_modes);
   _longjmp(self->start, 1);
 }
 
@@ -204,6 +207,7 @@ static bool keep_descriptors(void) {
     /* A pipe's content cannot be put back, nor can the input be read only once. */
     if (number == STDIN_FILENO ? kept->offset != 0 : !is_output && kept->offset < 0) return false;
     kept->flags = fcntl(number, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0;
+    kept->status = fcntl(number, F_GETFL);
     self->descriptor_count = number + 1;
   }
   /* The target then never gets a number above the runtime's, which nothing would close. */
@@ -228,6 +232,7 @@ static bool arm(void) {
   self->has_startup_files = pyfuzz_scratch_has_files();
   umask(self->file_mask = umask(0));
   sigprocmask(SIG_SETMASK, NULL, &self->signal_mask);
+  self->float_modes = pyfuzz_float_modes();
   self->heap_end = sbrk(0);
   return pyfuzz_snapshot_memory(privately(open("/proc/self/pagemap", O_RDONLY))) &&
          pyfuzz_install_filter(&pyfuzz_channel->reset_filter);

@@ -56,6 +56,9 @@ bool pyfuzz_collect_coverage(uint32_t index, bool completed, bool wanted);
 void pyfuzz_discard_coverage(void);
 uint32_t pyfuzz_counter_count(void);
 
+/* comparisons.c */
+void pyfuzz_share_flags(int descriptor);
+
 /* faults.c */
 void pyfuzz_catch_faults(void);
 void pyfuzz_append_text(const char *text);
@@ -113,6 +116,8 @@ scan_function *pyfuzz_widest_scan(void);
 uintptr_t pyfuzz_stack_pointer(const void *context);
 uintptr_t pyfuzz_program_counter(const void *context);
 void pyfuzz_undo_call(void *context);
+uint64_t pyfuzz_float_modes(void);
+void pyfuzz_set_float_modes(uint64_t modes);
 /* The filters let this one through. It returns an error as a negative errno. */
 long pyfuzz_syscall(long number, const long arguments[6]);
 extern const char pyfuzz_syscall_site[];

@@ -53,6 +53,7 @@ static void attach(int descriptor) {
   if (fstat(descriptor, &file)) pyfuzz_die("PYFUZZ_CHANNEL is not an open descriptor");
   pyfuzz_channel = pyfuzz_map_guarded(file.st_size, MAP_SHARED, descriptor);
   pyfuzz_share_counters(descriptor);
+  pyfuzz_share_flags(descriptor);
   close(descriptor);
 }
 

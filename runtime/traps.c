@@ -7,6 +7,7 @@
 #include <linux/seccomp.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -21,8 +22,10 @@ static struct confinement confinement;
 bool pyfuzz_install_filter(const struct filter *filter) {
   struct sock_filter code[MAX_FILTER];
   memcpy(code, filter->code, sizeof code);
-  for (uint32_t index = 0; index < filter->length; index++)
+  for (uint32_t index = 0; index < filter->length; index++) {
     if (code[index].k == OWN_CALL_SITE) code[index].k = (uintptr_t)pyfuzz_syscall_site;
+    else if (code[index].k == OWN_LIBC) code[index].k = (uintptr_t)stdout >> 32;
+  }
   struct sock_fprog program = {filter->length, code};
   /* Without the flag, some kernels slow the process down against Spectre. */
   return !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
@@ -98,6 +101,8 @@ static void on_trap(int signal, siginfo_t *info, void *context) {
 /* The filter is costly to install, so workers inherit it. */
 void pyfuzz_confine_server(void) {
   confinement = pyfuzz_channel->confinement;
+  /* The filter knows the programs that the target starts by their libc's address. */
+  personality(personality(0xFFFFFFFF) & ~ADDR_NO_RANDOMIZE);
   struct sigaction action = {.sa_sigaction = on_trap,
                              .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
   __sigaction(SIGSYS, &action, NULL);

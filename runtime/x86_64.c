@@ -88,3 +88,16 @@ void pyfuzz_syscall_arguments(const void *context, long arguments[6]) {
 void pyfuzz_set_syscall_result(void *context, long result) {
   ((ucontext_t *)context)->uc_mcontext.gregs[REG_RAX] = result;
 }
+
+/* The kernel gives a signal handler default ones, and a jump out of the handler keeps those. */
+uint64_t pyfuzz_float_modes(void) {
+  uint16_t x87;
+  __asm__ volatile("fnstcw %0" : "=m"(x87));
+  return (uint64_t)x87 << 32 | _mm_getcsr();
+}
+
+void pyfuzz_set_float_modes(uint64_t modes) {
+  uint16_t x87 = modes >> 32;
+  __asm__ volatile("fldcw %0" : : "m"(x87));
+  _mm_setcsr(modes);
+}

@@ -46,7 +46,7 @@ def test_files_outside_the_scratch_directory_are_safe(project, wrap, mode):
     others = [project.json(name, *words, "-i", "t.c") for name in ("replay", "showmap", "cov")]
 
     assert [each.status for each in (run, *others)] == [0] * 4, run.out
-    assert f"changing {precious}. --allow-write" in run.err
+    assert all(f"changing {precious}. --allow-write" in each.err for each in (run, *others[::2]))
     assert list(precious.parent.iterdir()) == [precious]
     after = precious.stat()
     assert (precious.read_text(), after.st_mode, after.st_ctime_ns) == (
@@ -172,3 +172,11 @@ def test_kill_9_leaves_no_process_and_no_file(project, mode):
         engine.kill()
     wait_until(lambda: not targets_alive(binary))
     assert not any(scratch.exists() for scratch in scratches)
+
+
+def test_ordinary_ways_with_scratch_files_work(project):
+    before = 'void handle(int signal) { assert(!chmod("x", 0600)); }'
+    body = """struct sigaction action = {.sa_handler = handle}; sigfillset(&action.sa_mask);
+      assert(!system("touch x && gzip -k x")); sigaction(SIGUSR1, &action, 0); raise(SIGUSR1);"""
+    project.write("t.c", INCLUDES + program(body, before))
+    assert project.json("replay", "t.c", "-i", "t.c").kinds == []

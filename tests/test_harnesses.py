@@ -56,12 +56,15 @@ AFL_PROGRAMS = {
       namespace tools {{ struct Runner {{ void run() {{
         __AFL_INIT();
         unsigned char *data = __AFL_FUZZ_TESTCASE_BUF;
-        while (__AFL_LOOP(1000)) {{ int size = __AFL_FUZZ_TESTCASE_LEN; {CHECK} }}
+        while (__AFL_LOOP(1000)) {{ int size = __AFL_FUZZ_TESTCASE_LEN;
+          assert(!data[size]); {CHECK} }}
       }} }}; }}
       int main() {{ tools::Runner().run(); }}""",
     "read": f"""int main() {{
         char data[9];
-        while (__AFL_LOOP(10)) {{ int size = read(0, data, 9); {CHECK} }}
+        for (int n = 0; __AFL_LOOP(100); assert(++n <= 100)) {{
+          int size = fread(data, 1, 9, stdin); {CHECK}
+        }}
       }}""",
     "deferred": f"""int main() {{
         usleep(2000);

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pyfuzz.search.havoc import Batch, Material, Mutator, fill_batch, mutator_deck
+from pyfuzz.search.havoc import Batch, Material, Mutator, fill_batch
 from pyfuzz.search.pool import Pool
 from pyfuzz.search.rng import seeded
 
@@ -12,9 +12,10 @@ COUNT = 4000
 
 def mutants(deck, parent, limit, seed=0):
     corpus, tokens = Pool([parent, b"uvwxyz"]), Pool([b"KEY"])
-    material = Material(corpus.strings, tokens.strings, np.array(deck, np.uint8))
+    material = Material(corpus.strings, tokens.strings, tokens.strings, np.array(deck, np.uint8))
     batch = Batch(np.zeros(COUNT * limit + 9, np.uint8), *np.zeros((2, COUNT), np.uint32))
-    assert fill_batch(seeded(seed), material, np.zeros(COUNT, np.int64), limit, batch) == COUNT
+    parents, used = np.zeros(COUNT, np.int64), np.zeros(COUNT, np.uint32)
+    assert fill_batch(seeded(seed), material, parents, limit, batch, used) == COUNT
     assert not batch.data[batch.offsets[-1] + limit :].any()
     spans = zip(batch.offsets, batch.sizes, strict=True)
     return [batch.data[start : start + size].tobytes() for start, size in spans]
@@ -32,7 +33,12 @@ def mutants(deck, parent, limit, seed=0):
         (Mutator.CLONE_BLOCK, b"abc", [b"abcabc", b"aabcbc", b"cabc"]),
         (Mutator.INSERT_BYTE, b"", [b"\0", b"\xff"]),
         (Mutator.INSERT_RUN, b"ab", [b"aaaab", b"abbbb"]),
-        (Mutator.PUT_TOKEN, b"abcd", [b"KEYabcd", b"aKEY", b"abcdKEY"]),
+        (Mutator.USERS_TOKEN, b"abcd", [b"KEYabcd", b"aKEY", b"abcdKEY"]),
+        (Mutator.PROGRAMS_TOKEN, b"f(ab, c)", [b"f(KEY, c)", b"f(KEY ab, c)", b"f KEY"]),
+        (Mutator.BORROW_PHRASE, b"(a(b))", [b"(a((a(b))))", b"(uvwxyz(b))"]),
+        (Mutator.DELETE_PHRASE, b"if (a[1]) go", [b"if  go", b"if (a) go"]),
+        (Mutator.RESIZE_RECORD, b"\3\2ab", [b"\5\4abbb", b"\2\1a"]),
+        (Mutator.BORROW_RECORD, b"\0\0\0\1a", [b"\0\0\0\1a" * 2]),
         (Mutator.BORROW_BLOCK, b"ab", [b"avwb", b"zb"]),
         (Mutator.SPLICE, b"abcd", [b"abwxyz", b"az"]),
         (Mutator.CHANGE_NUMBER, b"n=98;", [b"n=100;", b"n=65535;", b"n=0;"]),
@@ -45,7 +51,7 @@ def test_a_mutator_reaches(mutator, parent, wanted):
 @pytest.mark.parametrize("limit", [1, 2, 7, 64])
 @pytest.mark.parametrize("parent", [b"", b"1", b"9" * 30])
 def test_mutants_keep_to_the_limit_and_follow_the_seed(parent, limit):
-    deck = mutator_deck(has_tokens=True)
+    deck = list(Mutator)
     made = mutants(deck, parent, limit)
     assert max(map(len, made)) == limit
     assert made == mutants(deck, parent, limit) != mutants(deck, parent, limit, seed=1)

@@ -49,6 +49,14 @@ STATES = {
         "",
         'assert(!getenv("SEEN")); setenv("SEEN", "1", 1); assert(**argv); **argv = 0;',
     ),
+    "rounding": (
+        "#include <fenv.h>\n__attribute__((constructor)) void f(void) { fesetround(FE_UPWARD); }",
+        "assert(fegetround() == FE_UPWARD); fesetround(FE_DOWNWARD);",
+    ),
+    "status flags": (
+        "",
+        "assert(!(fcntl(0, F_GETFL) & O_NONBLOCK)); fcntl(0, F_SETFL, O_NONBLOCK);",
+    ),
     "errno": ("", "assert(errno != EDOM); errno = EDOM;"),
     "getopt": ("", """char *a[] = {"x", "-ab", 0}; assert(getopt(2, a, "ab") == 'a');"""),
     "strtok": (
@@ -170,8 +178,7 @@ def test_auto_falls_back_with_a_reason(project, body, mode, reason):
 def test_auto_notices_state_that_nothing_resets(project):
     body = 'if (seen_before()) puts(""); // BUG'
     before = """static int seen_before(void) {
-        int flags = fcntl(own, F_GETFL); fcntl(own, F_SETFL, O_NONBLOCK);
-        return flags & O_NONBLOCK; }"""
+        int old = fcntl(own, F_GETSIG); fcntl(own, F_SETSIG, 9); return old; }"""
     opened = 'int own; __attribute__((constructor)) void f(void) { own = open("/dev/zero", 0); }\n'
     run = project.fuzz(project.write("t.c", INCLUDES + program(body, opened + before)), runs=300)
     assert run["mode"] == "fork"
@@ -200,3 +207,10 @@ def test_threads_started_at_initialisation_work(project, mode):
 def test_the_input_never_touches_a_disk(project):
     with project.target(project.write("t.c", program(""))).fast_executor() as executor:
         assert executor.server.input_path.is_relative_to(Path("/dev/shm"))
+
+
+def test_a_crash_that_only_a_reset_causes_is_no_finding(project):
+    opened = 'int own; __attribute__((constructor)) void f(void) { own = open("/dev/zero", 0); }'
+    body = "if (fcntl(own, F_GETSIG)) abort();\nif (size == 3) fcntl(own, F_SETSIG, 9);"
+    run = project.fuzz(project.write("t.c", INCLUDES + program(body, opened)), runs=1000)
+    assert (run["mode"], run.kinds) == ("fork", [])

@@ -36,6 +36,7 @@ class Campaign:
         self,
         target: Target,
         executor: Executor,
+        comparing: Executor,
         directory: CampaignDirectory,
         options: CampaignOptions,
         tokens: Sequence[bytes],
@@ -57,8 +58,10 @@ class Campaign:
         """Newly seen. The run ends for them, to start again with a larger map."""
         seed = secrets.randbits(32) if options.seed is None else options.seed
         plugin = Plugin(options.mutator, seed) if options.mutator else None
-        search_options = SearchOptions(seed, options.runs, options.max_length, tokens, plugin)
-        self.search = Search(executor, search_options, self)
+        search_options = SearchOptions(
+            seed, options.runs, options.max_length, tokens, plugin, options.schedule
+        )
+        self.search = Search(executor, comparing, target.fast.table, search_options, self)
         self.triage = Triage(target, directory.findings, self._corpus, self._stamp)
         self._auditor = Auditor(target, executor, watcher)
 
@@ -83,11 +86,11 @@ class Campaign:
             name=self._target.spec.name,
             mode=self._executor.mode,
             seconds=self._before.seconds + self.elapsed(),
-            execs=self._before.execs + self._executor.executions,
+            execs=self._before.execs + self.search.runner.executions,
             checked=self._before.checked + self.triage.checker.executions,
             edges_total=int(coverable.sum()),
             edges_covered=int((coverage.covered & coverable).sum()),
-            edges_unstable=int(coverage.unstable.sum()),
+            edges_unstable=int(coverage.unstable[: len(coverable)].sum()),
             corpus_count=len(self._queue_ids),
             favoured=self.search.scheduler.favoured_count,
             crashes=len(kinds) - kinds.count(TIMEOUT),
@@ -214,7 +217,7 @@ class Campaign:
 
     def _stamp(self) -> dict[str, int]:
         milliseconds = int(1000 * (self._before.seconds + self.elapsed()))
-        return {"time": milliseconds, "execs": self._before.execs + self._executor.executions}
+        return {"time": milliseconds, "execs": self._before.execs + self.search.runner.executions}
 
     def elapsed(self) -> float:
         return 0.0 if self._started is None else (self._ended or time.monotonic()) - self._started

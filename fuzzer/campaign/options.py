@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pyfuzz.search.options import DEFAULT_SCHEDULE
+
 
 @dataclass(frozen=True)
 class CampaignOptions:
@@ -14,6 +16,7 @@ class CampaignOptions:
     max_length: int | None = None
     stop_on_finding: bool = False
     mutator: Path | None = None
+    schedule: str = DEFAULT_SCHEDULE
 
     def after(self, seconds: float, runs: int) -> "CampaignOptions":
         """With what is left of the limits."""

@@ -1,6 +1,6 @@
 """Getting a campaign started, as quickly as can be."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from pyfuzz.campaign.companions import with_companions
@@ -33,34 +33,43 @@ def run_campaign(
     seeds = find_inputs(options.seeds, watcher.note)
     tokens = load_dictionaries(options.dictionaries, watcher.note)
 
-    with ThreadPoolExecutor(1) as thread:
+    with ThreadPoolExecutor(2) as thread:
         # The compiler works in other processes while numba loads in this one.
-        build = thread.submit(check_target, target)
+        builder = target.builder
+        builds: list[Future[object]] = [
+            thread.submit(check_target, target),
+            thread.submit(builder.comparing),
+        ]
         try:
             load_kernels()
-            build.result()
+            for build in builds:
+                build.result()
         except BaseException:
-            with target.builder.commands.cancelling():
+            with builder.commands.cancelling(), target.builder.commands.cancelling():
                 thread.shutdown()
             raise
 
     from pyfuzz.campaign.campaign import Campaign
 
     while True:
-        with directory.claimed(target), target.fast_executor() as executor:
-            campaign = Campaign(target, executor, directory, options, tokens, watcher)
+        with (
+            directory.claimed(target),
+            target.search_executor() as executor,
+            target.comparing_executor() as comparing,
+        ):
+            campaign = Campaign(target, executor, comparing, directory, options, tokens, watcher)
             stats = campaign.run(seeds)
         if not target.add_plugins(campaign.plugins):
             findings, covered = campaign.triage.ledger.findings, campaign.search.coverage.covered
             return CampaignResult(stats, findings, directory, covered)
         watcher.note(f"The target has loaded {campaign.plugins[0]}, which is counted from now on.")
-        options = options.after(campaign.elapsed(), executor.executions)
+        options = options.after(campaign.elapsed(), campaign.search.runner.executions)
 
 
 def load_kernels() -> None:
     """The first call on a machine compiles them."""
-    from pyfuzz.search import engine
+    from pyfuzz.search import warmup
     from pyfuzz.triage import checker
 
-    engine.load_kernels()
+    warmup.load_kernels()
     checker.load_kernels()

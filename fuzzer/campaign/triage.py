@@ -122,10 +122,21 @@ class Triage:
             self._look_into(self.suspects.queue[0])
             self.suspects.queue.popleft()
 
+    def _blames_reset(self, suspect: Suspect) -> bool:
+        """Then the failure was the mode's doing, and not the target's."""
+        if not suspect.sighting or not suspect.was_reset or self._target.options.mode != "auto":
+            return False
+        if (executor := suspect.sighting[1]).mode == "reset":
+            executor.mode = "fork"
+            self._target.progress.note("Using fork mode: a crash after a reset did not repeat.")
+        return True
+
     def _look_into(self, suspect: Suspect) -> None:
         verdict = investigate(suspect, self._examiner, self._corpus)
         lead = suspect.lead
         lead.pending -= 1
+        if not verdict.reproduced and self._blames_reset(suspect):
+            return
         findings = [self.ledger.record(fault, verdict) for fault in distinct(verdict.faults)]
         if findings:
             lead.findings = findings

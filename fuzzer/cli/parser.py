@@ -11,6 +11,7 @@ from pyfuzz import __version__
 from pyfuzz.compiler.arguments import parse_arguments
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.options import MODES, RunOptions
+from pyfuzz.search.options import DEFAULT_SCHEDULE, SCHEDULES
 
 Number = TypeVar("Number", int, float)
 
@@ -188,6 +189,8 @@ def _run(parser: argparse.ArgumentParser) -> None:
     add("--runs", type=_at_least(0, int), metavar="N", help="stop after this many executions")
     add("--seed", type=_at_least(0, int), metavar="N", help="for a run that repeats")
     add("--max-len", type=_at_least(1, int, 1 << 28), metavar="BYTES", help="the longest mutant")
+    add("--schedule", choices=SCHEDULES, default=DEFAULT_SCHEDULE,
+        help=f"which corpus entries get more time (default {DEFAULT_SCHEDULE})")  # fmt: skip
     add("--mutator", type=Path, metavar="FILE.py", help="a mutator or post-processor of your own")
     add("--stop-on-finding", action="store_true", help="stop at the first bug")
 

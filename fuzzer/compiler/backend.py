@@ -19,6 +19,7 @@ from pyfuzz.passes.pipelines import PIPELINES
 from pyfuzz.passes.selection import select_functions
 from pyfuzz.passes.syntax import symbol
 from pyfuzz.passes.tabulate import mark_coverable
+from pyfuzz.runtime import CUSTOM_CROSS_OVER, CUSTOM_MUTATOR
 
 
 def run(job: Job) -> None:
@@ -33,6 +34,8 @@ def run(job: Job) -> None:
     if settings.include or settings.exclude:
         names = demangle([symbol(each.name) for each in module.functions], job.toolchain)
         select_functions(module, names, settings.include, settings.exclude)
+    mutators = {f"@{CUSTOM_MUTATOR}", f"@{CUSTOM_CROSS_OVER}"}  # They are the fuzzer's code.
+    module.uncounted.update(each for each in module.functions if each.name in mutators)
     table = pipeline.instrument(module, job.symbols)
 
     if job.emit:

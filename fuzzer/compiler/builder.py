@@ -19,7 +19,7 @@ from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.passes.table import EdgeTable
 
-_COUNTER_BYTES = {"fast": 1, "exact": 4}
+_COUNTER_BYTES = {"fast": 1, "comparing": 1, "exact": 4}
 _Inputs = Callable[[ModuleCompiler, list[str]], list[str]]
 """Gives a module's inputs to the linker, given the libraries that it is linked with."""
 
@@ -60,6 +60,10 @@ class Builder:
     def fast(self) -> Build:
         """Optimised, with a one-byte counter on each edge."""
         return self._build("fast", partial(self._instrument, "fast"))
+
+    def comparing(self) -> Build:
+        """Unoptimised, with no counters, but able to log the operands of comparisons."""
+        return self._build("comparing", partial(self._instrument, "comparing"))
 
     def exact(self) -> Build:
         """Unoptimised, with the same IDs, wide counters, and a probe on each line."""
@@ -116,7 +120,7 @@ class Builder:
             )
         self._link(directory, inputs_of, layout)
         table = EdgeTable.join([tables[module] for module in self._modules])
-        if not len(table.edges):
+        if pipeline != "comparing" and not len(table.edges):
             raise PyfuzzError("--include and --exclude leave nothing to count. Check the patterns.")
         table.save(directory / "table.npz")
 
@@ -133,6 +137,9 @@ class Builder:
         assembly = directory / "layout.s"
         assembly.write_text(layout() + libraries_assembly(places))
         originals = [f"-Wl,-rpath,{Path(each.path).parent}" for each, _ in self._libraries]
+        # The runtime calls dlopen for the libraries, so their search paths must be the program's.
+        flags = (flag for each, _ in self._libraries for flag in each.program.link_flags)
+        originals += [flag for flag in flags if flag.startswith("-Wl,--rpath=")]
         search = ["-Wl,--disable-new-dtags,-rpath,$ORIGIN/lib", *originals] if linked else []
         arguments = [str(assembly), *inputs, *linked, *search]
         interface = self._main.linker.link(arguments, directory / "target")

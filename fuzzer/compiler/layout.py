@@ -3,28 +3,34 @@
 import os
 from collections.abc import Sequence
 
-from pyfuzz.passes.table import EdgeTable, MapSymbols
+from pyfuzz.passes.table import SCAN_BYTES, EdgeTable, MapSymbols
 
 _PAGE_BYTES = 4096
 
 
 def map_assembly(modules: Sequence[tuple[MapSymbols, EdgeTable]], counter_bytes: int) -> str:
-    """Every module's edges, and then every module's line probes, as `EdgeTable.join` has them.
+    """All modules' edges, then their other counters, then their flags, as in `EdgeTable.join`.
 
-    The map fills whole pages, over which the runtime maps shared memory.
+    Counters and flags each fill whole pages, over which the runtime maps shared memory.
     """
-    spans = [(symbols.edges, len(table.edges)) for symbols, table in modules]
-    spans += [(symbols.lines, len(table.lines)) for symbols, table in modules]
-    count = sum(length for _, length in spans)
+    edges = [(symbols.edges, counter_bytes * len(table.edges)) for symbols, table in modules]
+    extras = [
+        (symbols.extras, counter_bytes * len(table.lines) + int(table.table_features))
+        for symbols, table in modules
+    ]
+    flags = [(symbols.flags, len(table.comparisons)) for symbols, table in modules]
+    page = f".zero 1\n.balign {_PAGE_BYTES}\n"
     return "".join(
         [
-            f".bss\n.balign {_PAGE_BYTES}\n{_label('__pyfuzz_counters')}",
-            *(f"{_label(name)}.zero {length * counter_bytes}\n" for name, length in spans),
-            f".zero 1\n.balign {_PAGE_BYTES}\n.section .rodata\n.balign 4\n",
-            f"{_label('__pyfuzz_counter_count')}.long {count}\n",
-            f"{_label('__pyfuzz_counter_bytes')}.long {counter_bytes}\n",
+            f".bss\n.balign {_PAGE_BYTES}\n{_label('__pyfuzz_counters')}{_spans(edges)}",
+            f".balign {SCAN_BYTES}\n" * (counter_bytes == 1),
+            f"{_spans(extras)}{page}{_label('__pyfuzz_flags')}{_spans(flags)}{page}",
         ]
     )
+
+
+def _spans(spans: list[tuple[str, int]]) -> str:
+    return "".join(f"{_label(name)}.zero {size}\n" for name, size in spans)
 
 
 def libraries_assembly(builds: Sequence[tuple[str, str]]) -> str:

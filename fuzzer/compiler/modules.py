@@ -43,7 +43,8 @@ class ModuleCompiler:
             parts, program.link_flags, dict(program.link_files), settings, library_path
         )
         tag = f"_{self.digest[:16]}" if self._is_library else ""
-        self.symbols = MapSymbols(f"__pyfuzz_edges{tag}", f"__pyfuzz_lines{tag}", self._is_library)
+        edges, extras, site_flags = (f"__pyfuzz_{n}{tag}" for n in ("edges", "extras", "sites"))
+        self.symbols = MapSymbols(edges, extras, site_flags, self._is_library)
 
     def instrumented(self, pipeline: str, libraries: list[str]) -> tuple[list[str], EdgeTable]:
         """The linker's inputs. `libraries` show which symbols must stay visible."""

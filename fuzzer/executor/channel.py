@@ -2,7 +2,10 @@
 
 import mmap
 import os
+from bisect import bisect
 from collections.abc import Sequence
+from enum import IntFlag
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,15 +15,41 @@ from pyfuzz.corpus.inputs import MAX_INPUT_BYTES
 from pyfuzz.executor.native import ffi, lib
 from pyfuzz.executor.outcome import Outcome, Status
 
+
+class SiteFlag(IntFlag):
+    FORCED = lib.SITE_FORCED
+    LOGGED = lib.SITE_LOGGED
+
+
+def _record_type(name: str) -> np.dtype[np.void]:
+    """A C structure of unsigned integers and arrays of them, for numpy."""
+
+    def described(member: Any, shape: tuple[int, ...] = ()) -> tuple[str, tuple[int, ...]]:
+        if member.kind == "array":
+            return described(member.item, (*shape, member.length))
+        return f"u{ffi.sizeof(member)}", shape
+
+    return np.dtype(
+        [(key, *described(each.type)) for key, each in ffi.typeof(name).fields], align=True
+    )
+
+
 MAX_BATCH: int = lib.MAX_BATCH - 1
 """A worker that is killed while it reports can take one report more."""
+
+COMPARISON = _record_type("struct comparison")
 
 _MIN_HITS_CAPACITY = 1 << 18
 _LOAD_BYTES = 4 << 20
 
 
 class Channel:
-    def __init__(self, counter_count: int, counter_bytes: int) -> None:
+    def __init__(self, counter_count: int, counter_bytes: int, flag_count: int) -> None:
+        self._counts = {
+            "counter_count": counter_count,
+            "counter_bytes": counter_bytes,
+            "flag_count": flag_count,
+        }
         self._hits_capacity = _MIN_HITS_CAPACITY + 2 * counter_count
         map_bytes = counter_count * counter_bytes + 1
         sizes = {
@@ -29,6 +58,8 @@ class Channel:
             "seen_offset": map_bytes,
             "stash_offset": 2 * _whole_pages(map_bytes),
             "hits_offset": (self._hits_capacity + 1) * ffi.sizeof("struct hit"),
+            "flags_offset": flag_count,
+            "comparisons_offset": lib.MAX_COMPARISONS * COMPARISON.itemsize,
             "mutation_offset": lib.MAX_MUTATION,
             "data_offset": MAX_INPUT_BYTES,
         }
@@ -51,6 +82,8 @@ class Channel:
         self.mutation: NDArray[np.uint8] = self._region(
             "mutation_offset", np.uint8, lib.MAX_MUTATION
         )
+        self.flags: NDArray[np.uint8] = self._region("flags_offset", np.uint8, flag_count)
+        self._comparisons = self._region("comparisons_offset", COMPARISON, lib.MAX_COMPARISONS)
         self._hits = self._region("hits_offset", np.uint32, 2 * self._hits_capacity).reshape(-1, 2)
         self.offsets: NDArray[np.uint32] = _view(self.header.offsets, np.uint32)
         self.sizes: NDArray[np.uint32] = _view(self.header.sizes, np.uint32)
@@ -61,16 +94,17 @@ class Channel:
 
     def configure(self, **settings: object) -> None:
         layout = {"hits_capacity": self._hits_capacity, "data_capacity": MAX_INPUT_BYTES}
-        for name, value in (self._offsets | layout | settings).items():
+        for name, value in (self._offsets | self._counts | layout | settings).items():
             setattr(self.header, name, value)
 
     def load(self, inputs: Sequence[bytes]) -> int:
         """Put as many of the inputs into the batch as suit one, and return that number."""
-        ends = np.cumsum([len(each) for each in inputs[:MAX_BATCH]])
-        count = max(1, int(np.searchsorted(ends, _LOAD_BYTES)))
-        self.offsets[0], self.offsets[1:count] = 0, ends[: count - 1]
-        self.sizes[:count] = ends[:count] - self.offsets[:count]
-        self.data[: ends[count - 1]] = np.frombuffer(b"".join(inputs[:count]), np.uint8)
+        sizes = list(map(len, inputs[:MAX_BATCH]))
+        starts = [0, *accumulate(sizes)]
+        count = max(1, bisect(starts, _LOAD_BYTES) - 1)
+        self.header.offsets[0:count], self.header.sizes[0:count] = starts[:count], sizes[:count]
+        at = self._offsets["data_offset"]
+        self._memory[at : at + starts[count]] = b"".join(inputs[:count])
         return count
 
     def put(self, index: int, offset: int, data: bytes) -> None:
@@ -90,6 +124,11 @@ class Channel:
         outcomes = [self._outcome(header.reports[n]) for n in range(header.report_count)]
         header.report_count = header.hits_end = header.text_start = header.text_end = 0
         return outcomes
+
+    def take_comparisons(self) -> NDArray[np.void]:
+        log = self._comparisons[: self.header.comparison_count].copy()
+        self.header.comparison_count = 0
+        return log
 
     def skip_input(self) -> None:
         """Report the input in progress as having run without a trace."""

@@ -1,7 +1,7 @@
 """Handing batches to a target and collecting what it reports."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from enum import IntEnum
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.channel import MAX_BATCH, Channel
+from pyfuzz.executor.confinement import describe_denial
 from pyfuzz.executor.native import ffi, futex_wait, futex_wake, lib
 from pyfuzz.executor.options import RunOptions
 from pyfuzz.executor.outcome import Outcome, Reporting
@@ -50,7 +51,9 @@ class Executor:
         """Asked during long batches. If it holds, the batch ends after the input in progress."""
         self.mutator: Callable[[NDArray[np.uint8], int], int] = lambda _buffer, size: size
         """Serves LLVMFuzzerMutate."""
-        self.channel = Channel(executable.counter_count, executable.counter_bytes)
+        self.channel = Channel(
+            executable.counter_count, executable.counter_bytes, executable.flag_count
+        )
         self._header = self.channel.header
         self._turn = int(ffi.cast("long", ffi.addressof(self._header, "turn")))
         self._uncounted = 0
@@ -138,12 +141,19 @@ class Executor:
             self.mode, self.check_leaks = usual
 
     def run_watched(self, data: bytes) -> Outcome:
-        """Run an input so that its report names what confinement denied. For fork mode."""
-        self._header.is_watched = True
+        """Run an input in a fresh process, so that its report names denials and plug-ins."""
+        mode, self.mode, self._header.is_watched = self.mode, "fork", True
         try:
             return self.run(data)
         finally:
-            self._header.is_watched = False
+            self.mode, self._header.is_watched = mode, False
+
+    def first_denial(self, inputs: Iterable[bytes]) -> str | None:
+        """What confinement kept one of the inputs from doing."""
+        sample = inputs if self.options.confined else ()
+        return next(
+            filter(None, (describe_denial(self.run_watched(n).report) for n in sample)), None
+        )
 
     def leave_reset_if_futile(self) -> str | None:
         """Go over to fork mode if many inputs need a process of their own, and give the reason."""

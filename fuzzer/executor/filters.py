@@ -14,6 +14,7 @@ from pyfuzz.executor.syscalls import NUMBERS
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
 _NUMBER, _ARCHITECTURE, _CALL_SITE, _ARGUMENTS = 0, 4, 8, 16
 _ALLOW, _TRAP, _DENY = 0x7FFF0000, 0x00030000, 0x00050000 | errno.EACCES
+_SKIP = 0x00050000  # The call does nothing, and succeeds.
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _SET_FILE_FLAGS = (0x40086602, 0x401C5820)  # The ioctls behind chattr.
 
@@ -30,12 +31,13 @@ Program = list[Step]
 
 def confining(*, allow_network: bool, guard_signals: bool) -> Program:
     guarded = [call.number for call in syscalls.METADATA_CHANGES.values()]
-    guarded += [NUMBERS["kill"], NUMBERS["rt_sigqueueinfo"]] * guard_signals
+    signalling = _for_calls([NUMBERS["kill"], NUMBERS["rt_sigqueueinfo"]], _trap_if_handled(_DENY))
     denied = [*syscalls.FORBIDDEN.values(), *[NUMBERS["socket"]] * (not allow_network)]
     return [
         *_native_calls_only(_DENY),
         *_for_calls(denied, _answer(_DENY)),
-        *_for_calls(guarded, _trap_unless_own()),
+        *_for_calls(guarded, _trap_if_handled(_SKIP)),
+        *signalling * guard_signals,
         *_by_argument(
             NUMBERS["ioctl"], 1, _IF_EQUAL, _SET_FILE_FLAGS, _answer(_DENY), _answer(_ALLOW)
         ),
@@ -106,6 +108,12 @@ def _trap_unless_own() -> Program:
     """The runtime's handler makes the call itself, from the one place that is let through."""
     own = _if_any(_IF_EQUAL, [lib.OWN_CALL_SITE], _answer(_ALLOW))
     return [Step(_LOAD, 0, 0, _CALL_SITE), *own, *_answer(_TRAP)]
+
+
+def _trap_if_handled(otherwise: int) -> Program:
+    """A program that the target has started has no handler, and a trap would kill it."""
+    ours = _if_any(_IF_EQUAL, [0, lib.OWN_LIBC], _trap_unless_own())
+    return [Step(_LOAD, 0, 0, _CALL_SITE + 4), *ours, *_answer(otherwise)]
 
 
 def _opens_for_writing() -> Program:

@@ -35,6 +35,7 @@ class Executable:
     """What it has of the runtime's `INTERFACE`."""
     counter_count: int = 0
     counter_bytes: int = 1
+    flag_count: int = 0
     stack_bytes: int = 8 << 20
     environment: Mapping[str, str] = field(default_factory=dict)
     home: Path = Path("/")

@@ -25,7 +25,7 @@ TRACELESS = {
     "readlinkat": 267, "faccessat": 269, "pselect6": 270, "ppoll": 271, "dup3": 292, "pipe2": 293,
     "getrandom": 318, "memfd_create": 319, "statx": 332, "faccessat2": 439,
 }  # fmt: skip
-"""These leave nothing in the kernel but descriptors, their offsets and the signal mask."""
+"""These change only descriptors, the files behind them, and the signal mask."""
 
 FORBIDDEN = {
     "shmget": 29, "shmctl": 31, "semget": 64, "semctl": 66, "msgget": 68, "msgctl": 71,

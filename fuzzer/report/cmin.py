@@ -50,6 +50,7 @@ class Minimizer:
         """Uses the quickest mode that proves repeatable."""
         sample = paths[:: len(paths) // _SAMPLE_SIZE + 1]
         with self.target.fast_executor() as executor:
+            self.target.warn_of_denials(executor, paths)
             while executor.mode != "fork":
                 if self._repeats(sample, executor):
                     result = self._minimize(paths, executor)

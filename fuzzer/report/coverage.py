@@ -140,13 +140,17 @@ class _Tally:
         owners = table.blocks["function"][table.lines["block"]]
         probe_counts = totals[len(table.edges) :]
         _, entry_probes = np.unique(owners, return_index=True)
-        functions = self._add_functions(table, files, probe_counts[entry_probes], reachable)
+        # A deleting destructor only calls the ordinary one, and shares its lines.
+        is_twin = np.array([symbol.endswith("D0Ev") for symbol in table.symbols], np.bool_)
+        functions = self._add_functions(
+            table, files, probe_counts[entry_probes] * ~is_twin, reachable
+        )
 
         # A line's count is that of its busiest part.
         busiest: dict[tuple[int, int, int], int] = {}
         places = zip(owners.tolist(), *_columns(table.lines, "file", "line"), strict=True)
         for place, count in zip(places, probe_counts.tolist(), strict=True):
-            if files[place[1]] and place[2]:
+            if files[place[1]] and place[2] and not is_twin[place[0]]:
                 busiest[place] = max(count, busiest.get(place, 0))
         for (owner, file, line), count in busiest.items():
             self.files[files[file]].lines[line] += count
@@ -213,6 +217,8 @@ def _columns(records: NDArray[np.void], *names: str) -> list[list[int]]:
 
 def _bare(name: str) -> str:
     """A function's name without its types, which all instances of a template share."""
+    if "<" not in name.partition("(")[0]:
+        return name
     replaced = 1
     while replaced:
         name, replaced = _INNERMOST_BRACKETS.subn("", name)

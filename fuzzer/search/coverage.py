@@ -12,6 +12,7 @@ from pyfuzz.executor.outcome import Outcome
 from pyfuzz.jit import Bytes
 
 _ALL_BUCKETS = 0xFF
+_MAX_SECOND_CHANCES = 4
 
 
 class Features(NamedTuple):
@@ -22,15 +23,19 @@ class Features(NamedTuple):
 class Coverage:
     """The runtime's `seen` map runs ahead of this within a batch, and holds flukes too."""
 
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+    def __init__(self, channel: Channel, edge_count: int) -> None:
+        """The map goes on past the edges, with the features of constant tables."""
+        self._channel, self._edge_count = channel, edge_count
         self._known = np.zeros_like(channel.seen)
         self._elsewhere = np.zeros(len(self._known), np.bool_)
+        self._forgotten = np.zeros(len(self._known), np.int32)
         self.unstable = np.zeros(len(self._known), np.bool_)
 
     @property
     def covered(self) -> NDArray[np.bool_]:
-        return np.array(self._known | self._channel.startup | self._elsewhere, np.bool_)
+        return np.array(self._known | self._channel.startup | self._elsewhere, np.bool_)[
+            : self._edge_count
+        ]
 
     def novel(self, outcome: Outcome) -> Features:
         buckets = outcome.buckets
@@ -40,10 +45,19 @@ class Coverage:
     def has_new_edge(self, outcome: Outcome) -> bool:
         return not (self._elsewhere[outcome.edges] | (self._known[outcome.edges] != 0)).all()
 
-    def learn(self, outcome: Outcome) -> None:
-        buckets = outcome.buckets
-        self._known[outcome.edges] |= buckets
-        self._channel.seen[outcome.edges] |= buckets
+    def learn(self, outcome: Outcome) -> bool:
+        """Tells whether an edge is new to the corpus."""
+        edges, buckets = outcome.edges, outcome.buckets
+        known = self._known[edges]
+        self._known[edges] = known | buckets
+        self._channel.seen[edges] |= buckets
+        return not known.all()
+
+    def forget(self, features: Features) -> None:
+        """Let the runtime report these again, a few times."""
+        self._forgotten[features.edges] += 1
+        edges = features.edges[self._forgotten[features.edges] <= _MAX_SECOND_CHANCES]
+        self._channel.seen[edges] = self._known[edges]
 
     def note_reached(self, outcome: Outcome) -> None:
         """Count the edges of a run that left no corpus entry, such as a crash."""
@@ -52,8 +66,9 @@ class Coverage:
     def compare(self, first: Outcome, second: Outcome) -> None:
         """Stop chasing the edges on which two runs of one input disagree."""
         edges = first.differs_from(second)
-        self.unstable[edges] = True
-        self._known[edges] = self._channel.seen[edges] = _ALL_BUCKETS
+        if len(edges):
+            self.unstable[edges] = True
+            self._known[edges] = self._channel.seen[edges] = _ALL_BUCKETS
 
     @contextmanager
     def only_novel(self, features: Features) -> Iterator[None]:

@@ -1,35 +1,65 @@
 """The fuzzing loop: pick, mutate, run, and keep what is new."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from itertools import cycle
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from pyfuzz.executor.channel import MAX_BATCH
-from pyfuzz.executor.executor import Executor, Mutation
+from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.jit import Integers
-from pyfuzz.runtime import CUSTOM_CROSS_OVER, CUSTOM_MUTATOR
+from pyfuzz.passes.table import EdgeTable
+from pyfuzz.runtime import CUSTOM_MUTATOR
+from pyfuzz.search.bandit import Bandit
+from pyfuzz.search.comparer import SLOWDOWN, Comparer
 from pyfuzz.search.coverage import Coverage
-from pyfuzz.search.havoc import Batch, Material, fill_batch, mutator_deck
+from pyfuzz.search.finds import Refiner
 from pyfuzz.search.length import LengthLimit
+from pyfuzz.search.options import DEFAULT_SCHEDULE
 from pyfuzz.search.plugin import Plugin
+from pyfuzz.search.policies import Policy
 from pyfuzz.search.pool import Pool
 from pyfuzz.search.rng import seeded
 from pyfuzz.search.runner import Runner
 from pyfuzz.search.scheduler import Scheduler
-from pyfuzz.search.stages import Havoc, InPython, InTarget, PostProcessed, Stage
-from pyfuzz.search.trim import trim
+from pyfuzz.search.solver import Solver
+from pyfuzz.search.stages import Havoc, mutating_stages
+from pyfuzz.search.tokens import programs_tokens
 
 # In the scheduler's units.
 _EXECUTION_COSTS = {"persistent": 100, "reset": 5000, "fork": 100_000}
 _FAILURE_COSTS = {Status.TIMEOUT: 10_000_000, Status.OUT_OF_MEMORY: 1_000_000_000}
 _CRASH_COST = 300_000
+_STEP_COST = 200_000
+"""Of the Python in one step of the solver."""
+_REVIEW_COST, _REVIEW_GROWTH = 2000, 1.3
+
+_SHARES, _FLOOR = (0.85, 0.13, 0.02), 0.25
+"""Of the work, for each way of searching, before its results are known."""
+_BUCKET_REWARD = 0.1
+"""For a find with a new hit count, beside 1 for a new edge."""
+_UNFORCED_EVERY = 8
+"""Batches. The code that handles a wrong checksum needs fuzzing too."""
+_MAX_REPAIRS = 4
 _FIRST_BATCH = 32
 _ROOM_FOR_STRUCTURE = 4096
 """What libFuzzer gives a custom mutator from the start."""
+
+
+class _Way(IntEnum):
+    MUTATE = 0
+    SUBSTITUTE = 1
+    DESCEND = 2
+
+
+class _Find(NamedTuple):
+    data: bytes
+    outcome: Outcome
+    was_forced: bool
 
 
 @dataclass(frozen=True)
@@ -39,35 +69,54 @@ class SearchOptions:
     max_length: int | None = None
     tokens: Sequence[bytes] = ()
     plugin: Plugin | None = None
+    schedule: str = DEFAULT_SCHEDULE
 
 
 class Observer(Protocol):
-    """While these are called, the batch still stands in the executor's channel."""
-
     def on_find(self, data: bytes, parent: int, stage: str) -> None: ...
+
+    # While these two are called, the batch still stands in the executor's channel.
     def on_failure(self, outcome: Outcome) -> None: ...
     def on_mutants(self, count: int) -> None: ...
 
 
 class Search:
-    def __init__(self, executor: Executor, options: SearchOptions, observer: Observer) -> None:
-        channel = executor.channel
+    def __init__(
+        self,
+        executor: Executor,
+        comparing: Executor,
+        table: EdgeTable,
+        options: SearchOptions,
+        observer: Observer,
+    ) -> None:
+        channel, plugin = executor.channel, options.plugin
         self.corpus = Pool()
-        self.coverage = Coverage(channel)
+        self.coverage = Coverage(channel, len(table.edges))
         self.scheduler = Scheduler(len(channel.seen), _EXECUTION_COSTS[executor.mode])
         self.runner = Runner(executor, options.runs, self._on_failure)
-        self._executor = executor
-        self._observer = observer
+        self._executor, self._table, self._observer = executor, table, observer
         self._rng = seeded(options.seed)
-        self._stages = cycle(self._choose_stages(options))
+        self._policy = Policy(options.schedule, table) if options.schedule != "favoured" else None
+        self._comparer = Comparer(comparing, self.runner, table.comparisons)
+        self._solver = Solver(self._comparer, table, channel, self._rng)
+        self._havoc = Havoc(executor, self._rng, self.corpus, options.tokens)
+        self._stages = cycle(mutating_stages(executor, self._havoc, self._rng, self.corpus, plugin))
         # A harness or plug-in that shapes its inputs may count on that shape.
-        self._trims = CUSTOM_MUTATOR not in executor.executable.interface and not (
-            options.plugin and options.plugin.post_processes
+        is_shaped = CUSTOM_MUTATOR in executor.executable.interface or bool(
+            plugin and plugin.post_processes
         )
+        self._refiner = Refiner(self.runner, self.coverage, self._solver.checksums, not is_shaped)
         self._length = LengthLimit(options.max_length)
-        if not self._trims or options.plugin:
+        if is_shaped or plugin:
             self._length.admit(_ROOM_FOR_STRUCTURE)
+        self._bandit = Bandit(_SHARES if not is_shaped else (1, 0, 0), floor=_FLOOR)
+        self._debts = np.zeros(len(_Way))
         self._parents = np.zeros(MAX_BATCH, np.int64)
+        self._unsolved: list[int] = []
+        self._forced_failures: list[bytes] = []
+        self._solving = self._batches = 0
+        self._spent = self._next_review = 0.0
+        self._has_new_edges = True
 
     def add_seeds(self, seeds: Sequence[bytes]) -> list[Outcome]:
         """Run the seeds, whatever the budget. Those that end well join the corpus as they are."""
@@ -91,50 +140,101 @@ class Search:
         self._length.admit(len(data))
 
     def step(self) -> None:
-        """Run one batch of mutants."""
-        executor, channel = self._executor, self._executor.channel
+        """Run one batch, of the way of searching that is furthest behind its share."""
+        if self._spent >= self._next_review:
+            self._review()
+        self.scheduler.base_cost = _EXECUTION_COSTS[self._executor.mode]
+        way = _Way(int(self._debts.argmax()))
+        cost, reward = (self._mutate, self._substitute, self._descend)[way]()
+        self._bandit.charge(way, cost)
+        self._bandit.reward(way, reward)
+        self._debts += cost * self._bandit.shares()
+        self._debts[way] -= cost
+        self._spent += cost
+        self.runner.adapt_timeout()
+        self._executor.recycle_if_bloated()
+
+    def _review(self) -> None:
+        """Follow the frontier: often at first, when it moves fast, and then ever more seldom."""
+        covered = self.coverage.covered
+        self._havoc.programs_tokens = programs_tokens(self._table, covered)
+        if self._policy:
+            self.scheduler.prefer(self._policy.worth(covered))
+        self._next_review = _REVIEW_GROWTH * self._spent + _REVIEW_COST * len(self._table.edges)
+
+    def _mutate(self) -> tuple[float, float]:
         # Early batches are small, so that the first finds are built on at once.
-        room = self.runner.affordable(_FIRST_BATCH + executor.executions // 8)
+        room = self.runner.affordable(_FIRST_BATCH + self._executor.executions // 8)
         parents = self.scheduler.pick(self._rng, self._parents[:room])
         stage = next(self._stages)
         count = stage.fill(parents, self._length.value)
-        outcomes = self.runner.run_batch(count, Reporting.NOVEL)
-
-        count = executor.completed
-        self._observer.on_mutants(count)
+        finds, count = self._run(count, parents)
         self._length.count(count)
-        self._charge(parents[:count], outcomes)
-        finds = [(channel.input(each.index), each) for each in outcomes if each.status is Status.OK]
-        for data, outcome in finds:
-            self._consider(data, outcome, int(parents[outcome.index]), stage.name)
-        self.runner.adapt_timeout()
-        executor.recycle_if_bloated()
+        cost = self.scheduler.charge(
+            parents[:count], self.runner.channel.work, self.runner.channel.sizes
+        )
+        rewards = self._keep(finds, parents, stage.name)
+        if stage is self._havoc:
+            self._havoc.learn(count, rewards)
+        return cost, sum(rewards.values())
 
-    def _choose_stages(self, options: SearchOptions) -> list[Stage]:
-        """They take turns, a batch each."""
-        executor, plugin = self._executor, options.plugin
-        interface, shared = executor.executable.interface, (executor, self._rng, self.corpus)
-        havoc = Havoc(*shared, options.tokens)
-        executor.mutator = havoc.mutate
-        stages: list[Stage] = [] if CUSTOM_MUTATOR in interface else [havoc]
-        if plugin and plugin.mutates:
-            stages.append(InPython(plugin.fuzz, *shared))
-        if plugin and plugin.post_processes:
-            stages = [PostProcessed(stage, plugin, executor) for stage in stages]
-        if CUSTOM_MUTATOR in interface:
-            stages.append(InTarget("custom", Mutation.CUSTOM, *shared))
-        if CUSTOM_CROSS_OVER in interface:
-            stages = [*stages * 3, InTarget("crossover", Mutation.CROSS_OVER, *shared)]
-        return stages
+    def _substitute(self) -> tuple[float, float]:
+        if self._has_new_edges:
+            self._solver.update(self.coverage.covered)
+            self._has_new_edges = False
+        if self._solver.leads:
+            data, self._solving = self._solver.leads.pop()
+        else:
+            picked = self._unsolved or self.scheduler.pick(self._rng, self._parents[:1]).tolist()
+            self._solving = picked.pop()
+            data = self.corpus[self._solving]
+        limit = self._length.allowing(len(data))
+        return self._solve(lambda: self._solver.substitute(data, self._solving, limit), "solve")
 
-    def _charge(self, parents: Integers, outcomes: list[Outcome]) -> None:
-        channel = self._executor.channel
-        self.scheduler.base_cost = _EXECUTION_COSTS[self._executor.mode]
-        self.scheduler.charge(parents, channel.work, channel.sizes)
+    def _descend(self) -> tuple[float, float]:
+        return self._solve(self._solver.descend, "descend")
+
+    def _solve(self, fill: Callable[[], int], stage: str) -> tuple[float, float]:
+        before = self._comparer.executions
+        count = self.runner.affordable(fill())
+        logged = self._comparer.executions - before
+        parents = np.full(count, self._solving)
+        finds, count = self._run(count, parents)
+        cost = _STEP_COST + self.scheduler.cost_of(self._solving) * (count + SLOWDOWN * logged)
+        return cost, sum(self._keep(finds, parents, stage).values())
+
+    def _run(self, count: int, parents: Integers) -> tuple[list[_Find], int]:
+        """Run the batch. Returns its finds, and how many inputs ran."""
+        channel = self.runner.channel
+        self._batches += 1
+        with self._refiner.forcing(self._batches % _UNFORCED_EVERY != 0):
+            outcomes, forced = (
+                self.runner.run_batch(count, Reporting.NOVEL),
+                self._refiner.is_forcing,
+            )
+        self._observer.on_mutants(self._executor.completed)
         for outcome in outcomes:
             if outcome.failed:
                 cost = _FAILURE_COSTS.get(outcome.status, _CRASH_COST)
                 self.scheduler.penalise(parents[outcome.index], cost)
+        finds = [
+            _Find(channel.input(n.index), n, forced) for n in outcomes if n.status is Status.OK
+        ]
+        return finds, self._executor.completed
+
+    def _keep(self, finds: list[_Find], parents: Integers, stage: str) -> dict[int, float]:
+        """Returns what each kept find is worth, by its place in the batch."""
+        rewards = {}
+        for find in finds:
+            if refined := self._refiner.refine(*find):
+                index = find.outcome.index
+                rewards[index] = 1.0 if self._admit(*refined) else _BUCKET_REWARD
+                self._observer.on_find(refined[0], int(parents[index]), stage)
+        # A failure counts only if it also happens with true checksums.
+        failures, self._forced_failures = self._forced_failures[:_MAX_REPAIRS], []
+        if repaired := list(filter(None, map(self._solver.checksums.repair, failures))):
+            self.runner.run(repaired, Reporting.FAILURES)
+        return rewards
 
     def _run_seeds(self, inputs: Sequence[bytes]) -> list[Outcome]:
         outcomes = self.runner.run_batch(self._executor.channel.load(inputs), Reporting.ALL)
@@ -142,41 +242,20 @@ class Search:
             self.coverage.note_reached(outcome)
         return outcomes
 
-    def _consider(self, data: bytes, outcome: Outcome, parent: int, stage: str) -> None:
-        features = self.coverage.novel(outcome)
-        if not len(features.edges):
-            return
-        trimmed = trim(data, features, self.runner, self.coverage) if self._trims else data
-        reruns = self.runner.run_twice(trimmed)
-        if len(reruns) == 2 and all(each.status is Status.OK for each in reruns):
-            repeats = len(self.coverage.novel(reruns[-1]).edges) > 0
-            is_new = self.coverage.has_new_edge(outcome) or self.coverage.has_new_edge(reruns[-1])
-            self.coverage.compare(*reruns)
-            if repeats and (is_new or len(self.coverage.novel(reruns[-1]).edges)):
-                data, outcome = trimmed, reruns[-1]
-            elif not is_new:
-                return
-        self._admit(data, outcome)
-        self._observer.on_find(data, parent, stage)
-
-    def _admit(self, data: bytes, outcome: Outcome) -> None:
+    def _admit(self, data: bytes, outcome: Outcome) -> bool:
+        """Tells whether it brought a new edge."""
+        is_new = self.coverage.learn(outcome)
+        if is_new:
+            self._unsolved.append(len(self.corpus))
+            self._has_new_edges = True
         self.corpus.add(data)
-        self.coverage.learn(outcome)
         self.scheduler.add(outcome.edges, len(data), int(outcome.counts.sum()))
         self._length.admit(len(data))
+        return is_new
 
     def _on_failure(self, outcome: Outcome) -> None:
-        self.coverage.note_reached(outcome)
-        self._observer.on_failure(outcome)
-
-
-def load_kernels() -> None:
-    """Load or compile the hot loops now, so that the first batch does not."""
-    rng, nothing = seeded(0), np.zeros(1, np.uint32)
-    scheduler = Scheduler(edge_count=1, base_cost=1)
-    scheduler.add(nothing, size=0, work=0)
-    parents = scheduler.pick(rng, np.zeros(1, np.int64))
-    scheduler.charge(parents, nothing, nothing)
-    strings = Pool([b""]).strings
-    material = Material(strings, strings, mutator_deck(has_tokens=False))
-    fill_batch(rng, material, parents, 1, Batch(np.zeros(1, np.uint8), nothing, nothing))
+        if self._refiner.is_forcing:
+            self._forced_failures.append(self.runner.channel.input(outcome.index))
+        else:
+            self.coverage.note_reached(outcome)
+            self._observer.on_failure(outcome)

@@ -20,6 +20,10 @@ class LengthLimit:
         self.value = min(max(self.value, size + size // 4), self._maximum)
         self._fruitless = 0
 
+    def allowing(self, size: int) -> int:
+        """For edits that are made on purpose, and may need more room than mutants get."""
+        return min(max(self.value, size + _FIRST_LIMIT), self._maximum)
+
     def count(self, mutants: int) -> None:
         self._fruitless += mutants
         if self._fruitless > _PATIENCE_PER_BYTE * self.value:

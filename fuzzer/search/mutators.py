@@ -37,6 +37,12 @@ def block_length(rng: Rng, limit: int) -> int:
 
 
 @inlined
+def insertion_point(rng: Rng, size: int) -> int:
+    """Often the end, since a trimmed input stops where the target would have read on."""
+    return min(below(rng, size + 2 + size // 6), size)
+
+
+@inlined
 def _field(rng: Rng, size: int) -> tuple[int, int, bool]:
     """The place, width and byte order of an integer to edit."""
     choice = bits(rng) >> 24
@@ -125,7 +131,7 @@ def clone_block(rng: Rng, buffer: Bytes, size: int) -> int:
 def insert_byte(rng: Rng, buffer: Bytes, size: int) -> int:
     if size == len(buffer):
         return size
-    at = below(rng, size + 1)
+    at = insertion_point(rng, size)
     size = open_gap(buffer, size, at, 1)
     buffer[at] = below(rng, 256)
     return size
@@ -145,19 +151,13 @@ def insert_run(rng: Rng, buffer: Bytes, size: int) -> int:
 @inlined
 def put_bytes(rng: Rng, buffer: Bytes, size: int, source: Bytes, start: int, length: int) -> int:
     """Insert the bytes, or write them over what is there."""
-    at = below(rng, size + 1)
+    at = insertion_point(rng, size)
     if size + length <= len(buffer) and below(rng, 2):
         size = open_gap(buffer, size, at, length)
     length = min(length, len(buffer))
     at = min(at, len(buffer) - length)
     move(buffer, at, source, start, length)
     return max(size, at + length)
-
-
-@inlined
-def put_token(rng: Rng, buffer: Bytes, size: int, tokens: Strings) -> int:
-    start, length = random_span(rng, tokens)
-    return put_bytes(rng, buffer, size, tokens.data, start, length)
 
 
 @inlined

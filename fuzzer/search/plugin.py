@@ -2,7 +2,9 @@
 
 import random
 import runpy
+import sys
 import traceback
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +40,8 @@ class Plugin:
 
     def _guarded(self, function: Any, *arguments: object) -> Any:
         try:
-            return function(*arguments)
+            with redirect_stdout(sys.stderr):  # Standard output is for --json.
+                return function(*arguments)
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             lines = [f":{each.lineno}" for each in frames if each.filename == str(self._path)]

@@ -1,6 +1,7 @@
 """Byte strings packed end to end, so that kernels can read them."""
 
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,9 +37,9 @@ class Strings(NamedTuple):
 class Pool:
     def __init__(self, strings: Iterable[bytes] = ()) -> None:
         self._data, self._bounds = Growing(np.uint8), Growing(np.int64)
-        self._bounds.extend([0])
-        for string in strings:
-            self.add(string)
+        listed = list(strings)
+        self._data.extend(np.frombuffer(b"".join(listed), np.uint8))
+        self._bounds.extend([0, *accumulate(map(len, listed))])
 
     def __len__(self) -> int:
         return len(self._bounds.values) - 1

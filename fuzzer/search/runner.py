@@ -19,15 +19,22 @@ class Runner:
     ) -> None:
         self.executor = executor
         self.channel = executor.channel
-        self._runs = runs
+        self._runs, self._counted = runs, [executor]
         self._on_failure = on_failure
         self._recent_seconds: deque[float] = deque(maxlen=100)
         self._has_hung = False
 
+    @property
+    def executions(self) -> int:
+        return sum(each.executions for each in self._counted)
+
+    def also_count(self, executor: Executor) -> None:
+        self._counted.append(executor)
+
     def affordable(self, count: int) -> int:
         if self._runs is None:
             return count
-        return max(0, min(count, self._runs - self.executor.executions))
+        return max(0, min(count, self._runs - self.executions))
 
     def run_batch(self, count: int, reporting: Reporting) -> list[Outcome]:
         outcomes = self.executor.run_batch(count, reporting)

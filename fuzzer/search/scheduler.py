@@ -18,6 +18,7 @@ _BYTES_PER_UNIT = 2
 _FADE_COST = 2_000_000
 """An entry's share has halved once this much has been spent on it."""
 _UNFAVOURED_SHARE = 0.1
+_MAX_MERIT = 8
 _MUTANTS_PER_PICK = 32
 """Runs of similar inputs keep the target's branches predictable."""
 _BOOKKEEPING_RATIO = 100
@@ -29,6 +30,7 @@ _ENTRY = np.dtype(
         ("score", np.float64),  # Lower is better.
         ("spent", np.float64),
         ("mutants", np.float64),
+        ("merit", np.float64),
         ("edges_start", np.int64),
         ("edges_end", np.int64),
         ("favoured", np.bool_),
@@ -56,10 +58,12 @@ class Scheduler:
     def add(self, edges: Counts, size: int, work: int) -> None:
         cost = self.base_cost + work + size // _BYTES_PER_UNIT
         start = len(self._edges.values)
-        self._entries.extend([(cost * (size + 1), cost, 1, start, start + len(edges), False)])
+        self._entries.extend([(cost * (size + 1), cost, 1, 1, start, start + len(edges), False)])
         if _challenge(self._entries.values, edges, self._champions):
             self._edges.extend(edges)  # No other entry can ever be favoured.
             self._champions_changed = True
+        else:
+            self._entries.values["edges_end"][-1] = start
         if len(self._entries.values) < _MUTANTS_PER_PICK:
             self._next_weighing = self._next_cull = 0
 
@@ -77,8 +81,28 @@ class Scheduler:
             self._next_weighing = self._spent + _BOOKKEEPING_RATIO * len(entries)
         return parents[: _pick(rng, entries, self._cumulative, parents)]
 
-    def charge(self, parents: Integers, work: Counts, sizes: Counts) -> None:
-        self._spent += _charge(self._entries.values, parents, work, sizes, self.base_cost)
+    def prefer(self, worth: Floats) -> None:
+        """Give more to the entries whose edges are worth more, and are not many others' too."""
+        entries, edges = self._entries.values, self._edges.values
+        each = np.zeros(len(self._champions))
+        each[: len(worth)] = worth
+        each /= np.maximum(np.bincount(edges, minlength=len(each)), 1)
+        running = np.concatenate([[0], np.cumsum(each[edges])])
+        totals = running[entries["edges_end"]] - running[entries["edges_start"]]
+        if totals.any():
+            entries["merit"] = np.minimum(
+                0.5 + 0.5 * totals / totals[totals > 0].mean(), _MAX_MERIT
+            )
+
+    def cost_of(self, entry: int) -> float:
+        """Of one of its mutants."""
+        record = self._entries.values[entry]
+        return float(record["spent"] / record["mutants"])
+
+    def charge(self, parents: Integers, work: Counts, sizes: Counts) -> float:
+        cost = _charge(self._entries.values, parents, work, sizes, self.base_cost)
+        self._spent += cost
+        return cost
 
     def penalise(self, parent: int, cost: int) -> None:
         self._entries.values["spent"][parent] += cost
@@ -119,7 +143,7 @@ def _weigh(entries: Entries, cumulative: Floats) -> None:
     for index in range(len(entries)):
         entry = entries[index]
         share = (1.0 if entry["favoured"] else _UNFAVOURED_SHARE) / (_FADE_COST + entry["spent"])
-        total += share * entry["mutants"] / entry["spent"]
+        total += share * entry["merit"] * entry["mutants"] / entry["spent"]
         cumulative[index] = total
 
 

@@ -6,12 +6,17 @@ from typing import Protocol
 
 import numpy as np
 
+from pyfuzz.executor.channel import MAX_BATCH
 from pyfuzz.executor.executor import Executor, Mutation
 from pyfuzz.jit import Bytes, Integers
-from pyfuzz.search.havoc import BATCH_BYTES, Batch, Material, fill_batch, mutate, mutator_deck
+from pyfuzz.runtime import CUSTOM_CROSS_OVER, CUSTOM_MUTATOR
+from pyfuzz.search.bandit import Bandit
+from pyfuzz.search.havoc import BATCH_BYTES, WEIGHTS, Batch, Material, Mutator, fill_batch, mutate
 from pyfuzz.search.plugin import Plugin
 from pyfuzz.search.pool import Pool
 from pyfuzz.search.rng import Rng, draw
+
+_DECK_SIZE, _MUTATOR_FLOOR = 256, 0.3
 
 
 class Stage(Protocol):
@@ -23,23 +28,44 @@ class Stage(Protocol):
 
 
 class Havoc:
+    """Stacks of small random edits, each used as often as it pays on this target."""
+
     name = "havoc"
 
     def __init__(self, executor: Executor, rng: Rng, corpus: Pool, tokens: Sequence[bytes]) -> None:
         channel = executor.channel
+        self.programs_tokens = Pool()
         self._batch = Batch(channel.data, channel.offsets, channel.sizes)
-        self._rng, self._corpus, self._tokens = rng, corpus, Pool(tokens)
-        self._deck = mutator_deck(has_tokens=bool(tokens))
+        self._rng, self._corpus, self._users_tokens = rng, corpus, Pool(tokens)
+        weights = WEIGHTS if tokens else WEIGHTS | {Mutator.USERS_TOKEN: 0}
+        self._bandit = Bandit([weights[each] for each in Mutator], _MUTATOR_FLOOR)
+        self._used = np.zeros(MAX_BATCH, np.uint32)
+        self._deal()
 
     def fill(self, parents: Integers, length_limit: int) -> int:
-        return fill_batch(self._rng, self._material(), parents, length_limit, self._batch)
+        material = self._material()
+        return fill_batch(self._rng, material, parents, length_limit, self._batch, self._used)
 
     def mutate(self, buffer: Bytes, size: int) -> int:
         """What LLVMFuzzerMutate does."""
         return mutate(self._rng, self._material(), buffer, size)
 
+    def learn(self, count: int, rewards: dict[int, float]) -> None:
+        """Take in what the last batch's mutants were worth, by their places."""
+        self._bandit.costs += count * self._shares
+        if rewards:
+            bits = self._used[list(rewards), None] >> np.arange(len(Mutator)) & 1
+            self._bandit.reward(np.arange(len(Mutator)), np.array(list(rewards.values())) @ bits)
+            self._deal()
+
+    def _deal(self) -> None:
+        self._shares = self._bandit.shares()
+        counts = np.ceil(_DECK_SIZE * self._shares).astype(np.int64)
+        self._deck = np.repeat(np.arange(len(Mutator), dtype=np.uint8), counts)
+
     def _material(self) -> Material:
-        return Material(self._corpus.strings, self._tokens.strings, self._deck)
+        tokens = self._users_tokens.strings, self.programs_tokens.strings
+        return Material(self._corpus.strings, *tokens, self._deck)
 
 
 @dataclass(frozen=True)
@@ -96,3 +122,21 @@ class PostProcessed:
         channel = self.executor.channel
         mutants = map(channel.input, range(self.stage.fill(parents, length_limit)))
         return channel.load([self.plugin.post_process(each) for each in mutants])
+
+
+def mutating_stages(
+    executor: Executor, havoc: Havoc, rng: Rng, corpus: Pool, plugin: Plugin | None
+) -> list[Stage]:
+    """They take turns, a batch each."""
+    interface, shared = executor.executable.interface, (executor, rng, corpus)
+    executor.mutator = havoc.mutate
+    stages: list[Stage] = [] if CUSTOM_MUTATOR in interface else [havoc]
+    if plugin and plugin.mutates:
+        stages.append(InPython(plugin.fuzz, *shared))
+    if plugin and plugin.post_processes:
+        stages = [PostProcessed(stage, plugin, executor) for stage in stages]
+    if CUSTOM_MUTATOR in interface:
+        stages.append(InTarget("custom", Mutation.CUSTOM, *shared))
+    if CUSTOM_CROSS_OVER in interface:
+        stages = [*stages * 3, InTarget("crossover", Mutation.CROSS_OVER, *shared)]
+    return stages

@@ -64,6 +64,7 @@ class Replay:
         """Yields the inputs that were looked at singly."""
         target, progress = self._target, self._target.progress
         with target.fast_executor() as fast, target.checking_executor(thorough=False) as checking:
+            target.warn_of_denials(fast, paths)
             executors = [fast, checking] if len(paths) > 1 else []
             for done, chunk in enumerate(in_chunks(read_inputs(paths, progress.note), FEW_INPUTS)):
                 progress.stage("Replaying", done * FEW_INPUTS, len(paths))

@@ -34,6 +34,7 @@ class Suspect:
     batch: list[bytes] = field(default_factory=list)
     """The inputs just before it, in the process where it failed."""
     lead: Lead = field(default_factory=lambda: Lead(uncounted=1))
+    was_reset: bool = False
 
     def histories(self, corpus: Callable[[], Sequence[bytes]]) -> Iterator[list[bytes]]:
         """Ever larger guesses at the earlier inputs that the failure needs."""
@@ -68,7 +69,11 @@ class Suspects:
             lead.pending += 1
             self.queue.append(
                 Suspect(
-                    channel.input(index), (outcome, executor), [*map(channel.input, batch)], lead
+                    channel.input(index),
+                    (outcome, executor),
+                    [*map(channel.input, batch)],
+                    lead,
+                    executor.mode == "reset",
                 )
             )
 

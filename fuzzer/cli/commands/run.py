@@ -49,6 +49,7 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
         max_length=options.max_len,
         stop_on_finding=options.stop_on_finding,
         mutator=options.mutator,
+        schedule=options.schedule,
     )
     screen = Screen(terminal)
     with _stopping_cleanly(screen):

@@ -1,0 +1,111 @@
+"""Getting past checksums.
+
+Once a comparison is known to be a checksum's, the fast build lets it pass, so that mutants run at
+full speed. What they find is then repaired from the logged operands, and counts only if it works
+on the unchanged program.
+"""
+
+from collections import Counter
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from pyfuzz.passes.table import Records
+from pyfuzz.search.comparer import Comparer, values
+
+_SMALLEST_SUM = 256
+_MAX_TRIALS = 3
+_PROBES = 64
+_MIN_DISTINCT_SUMS = 3
+_MAX_REPAIR_ROUNDS = 6
+_MAX_NET_FAILURES = 200
+
+
+class _Form(NamedTuple):
+    """How the input holds the sum."""
+
+    side: int
+    width: int
+    order: Literal["little", "big"]
+
+    def encode(self, value: int) -> bytes:
+        return (value % (1 << 8 * self.width)).to_bytes(self.width, self.order)
+
+
+class Checksums:
+    def __init__(self, comparer: Comparer) -> None:
+        self._comparer = comparer
+        self._forms: dict[int, _Form] = {}
+        self._trials: Counter[int] = Counter()
+        self._net_failures = 0
+
+    @property
+    def sites(self) -> list[int]:
+        return list(self._forms)
+
+    def look_for(self, data: bytes, log: Records) -> None:
+        """Try out each comparison that this input passes with a value which stands in it."""
+        operands = values(log)
+        passed = (operands[:, 0] == operands[:, 1]) & (operands[:, 0] >= _SMALLEST_SUM)
+        passed &= self._comparer.sites["may_be_checksum"][log["site"]] != 0
+        for site, value in zip(
+            log["site"][passed].tolist(), operands[passed, 0].tolist(), strict=True
+        ):
+            if site not in self._forms and self._trials[site] < _MAX_TRIALS:
+                width = max(2, 1 << (-(-value.bit_length() // 8) - 1).bit_length())
+                forms = (_Form(0, width, order) for order in ("big", "little"))
+                if form := next((each for each in forms if each.encode(value) in data), None):
+                    self._try_out(data, site, value, form)
+
+    def repair(self, data: bytes) -> bytes | None:
+        """Inner sums change outer ones, so this takes rounds."""
+        if not self._forms:
+            return data
+        for _ in range(_MAX_REPAIR_ROUNDS):
+            log = self._comparer.log([data], np.array(self.sites), forced=self.sites)
+            repaired, at = data, 0
+            for site, pair in zip(log["site"].tolist(), values(log).tolist(), strict=True):
+                form = self._forms[site]
+                stored, computed = form.encode(pair[form.side]), form.encode(pair[1 - form.side])
+                # Sums are checked in the order in which they stand, which tells equal ones apart.
+                at = (
+                    repaired.find(stored, at) if stored in repaired[at:] else repaired.rfind(stored)
+                )
+                if at < 0:
+                    self._count_failure()
+                    return None
+                repaired = repaired[:at] + computed + repaired[at + form.width :]
+                at += form.width
+            if repaired == data:
+                self._net_failures = max(0, self._net_failures - 1)
+                return data
+            data = repaired
+        self._count_failure()
+        return None
+
+    def _count_failure(self) -> None:
+        self._net_failures += 1
+        if self._net_failures > _MAX_NET_FAILURES:  # The latest site is the least proven.
+            self._trials[self._forms.popitem()[0]] = _MAX_TRIALS
+            self._net_failures = 0
+
+    def _try_out(self, data: bytes, site: int, value: int, form: _Form) -> None:
+        """It is a sum if other bytes move one side to values that the input does not hold."""
+        self._trials[site] += 1
+        start = data.index(form.encode(value))
+        near = sorted(range(len(data)), key=lambda at: abs(at - start))
+        places = [at for at in near if not start <= at < start + form.width][:_PROBES]
+        probes = [
+            data[:at] + bytes([data[at] ^ bit]) + data[at + 1 :] for at in places for bit in (1, 4)
+        ]
+        if not probes:
+            return
+        log = self._comparer.log(probes, np.array([site]), forced=self.sites)
+        for side in (0, 1):
+            sums = {
+                pair[1 - side]
+                for index, pair in zip(log["input"].tolist(), values(log).tolist(), strict=True)
+                if pair[side] == value and form.encode(pair[1 - side]) not in probes[index]
+            }
+            if len(sums) >= _MIN_DISTINCT_SUMS:
+                self._forms[site] = form._replace(side=side)

@@ -1,0 +1,77 @@
+"""Running inputs on the comparing build, and reading what they compared."""
+
+import math
+import struct
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyfuzz.executor.channel import COMPARISON, SiteFlag
+from pyfuzz.executor.executor import Executor
+from pyfuzz.executor.outcome import Reporting
+from pyfuzz.passes.table import ComparisonKind, Records
+from pyfuzz.search.runner import Runner
+
+SLOWDOWN = 8
+"""Of the comparing build, which is not optimised."""
+_TIMEOUT_SECONDS = 0.1
+
+
+class Comparer:
+    def __init__(self, executor: Executor, runner: Runner, sites: Records) -> None:
+        self.sites = sites
+        self._executor, self._runner = executor, runner
+        executor.timeout_seconds = min(executor.timeout_seconds, _TIMEOUT_SECONDS)
+        runner.also_count(executor)
+
+    @property
+    def executions(self) -> int:
+        return self._executor.executions
+
+    def log(
+        self, inputs: Sequence[bytes], logged: NDArray[np.intp], forced: Sequence[int] = ()
+    ) -> Records:
+        """The comparisons at the `logged` sites, in order."""
+        channel = self._executor.channel
+        channel.flags[logged] = SiteFlag.LOGGED
+        channel.flags[list(forced)] |= np.uint8(SiteFlag.FORCED)
+        self._executor.mode = self._runner.executor.mode
+        self._executor.run_batch(self._runner.affordable(channel.load(inputs)), Reporting.FAILURES)
+        self._executor.recycle_if_bloated()
+        channel.flags[:] = 0
+        log = channel.take_comparisons()
+        return log[log["site"] < len(self.sites)]
+
+    def as_byte_strings(self, log: Records) -> Records:
+        """The log, with each float or wide integer in every form that an input may hold it in."""
+        sites = self.sites[log["site"]]
+        is_float = sites["kind"] == ComparisonKind.FLOAT
+        is_wide = (sites["kind"] == ComparisonKind.BYTES) & (sites["width"] > 8)
+        if not (is_float | is_wide).any():
+            return log
+        pairs = [(each["site"], *pair) for each in log[is_float] for pair in _float_forms(each)]
+        for each, width in zip(log[is_wide], sites["width"][is_wide], strict=True):
+            found, wanted = (operand[: min(width, 16)].tobytes() for operand in each["operands"])
+            pairs += (each["site"], found, wanted), (each["site"], found[::-1], wanted[::-1])
+        forms = np.zeros(len(pairs), COMPARISON)
+        for form, (site, *operands) in zip(forms, pairs, strict=True):
+            form["site"], form["sizes"] = site, list(map(len, operands))
+            for side, operand in enumerate(operands):
+                form["operands"][side, : len(operand)] = list(operand)
+        return np.concatenate([log[~is_float & ~is_wide], forms], dtype=COMPARISON)
+
+
+def values(log: Records) -> NDArray[np.uint64]:
+    """A row of two for each entry."""
+    return np.ascontiguousarray(log["operands"][:, :, :8]).view(np.uint64).reshape(-1, 2)
+
+
+def _float_forms(entry: np.void) -> Iterator[tuple[bytes, bytes]]:
+    found, wanted = (struct.unpack_from("d", each)[0] for each in entry["operands"])
+    if found == wanted or not math.isfinite(wanted):
+        return
+    for layout in ("<d", ">d", "<f", ">f"):
+        if "d" in layout or not max(abs(found), abs(wanted)) > 3e38:
+            yield struct.pack(layout, found), struct.pack(layout, wanted)
+    yield b"%.15g" % found, repr(wanted).encode()

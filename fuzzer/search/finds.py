@@ -1,0 +1,58 @@
+"""From an input with new coverage to a corpus entry."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pyfuzz.executor.channel import SiteFlag
+from pyfuzz.executor.outcome import Outcome, Status
+from pyfuzz.search.checksums import Checksums
+from pyfuzz.search.coverage import Coverage
+from pyfuzz.search.runner import Runner
+from pyfuzz.search.trim import trim
+
+
+class Refiner:
+    def __init__(
+        self, runner: Runner, coverage: Coverage, checksums: Checksums, trims: bool
+    ) -> None:
+        self._runner, self._coverage, self._checksums = runner, coverage, checksums
+        self._trims = trims
+        self.is_forcing = False
+
+    @contextmanager
+    def forcing(self, wanted: bool) -> Iterator[None]:
+        """Meanwhile, the fast build lets the known checksums pass."""
+        sites = self._checksums.sites if wanted else []
+        flags, self.is_forcing = self._runner.channel.flags, bool(sites)
+        for site in sites:
+            flags[site] = SiteFlag.FORCED
+        try:
+            yield
+        finally:
+            self.is_forcing = False
+            for site in sites:
+                flags[site] = 0
+
+    def refine(
+        self, data: bytes, outcome: Outcome, was_forced: bool
+    ) -> tuple[bytes, Outcome] | None:
+        """Trim and repair it, and run it twice. None if it was no find after all."""
+        coverage = self._coverage
+        features = coverage.novel(outcome)
+        if not len(features.edges):
+            return None
+        with self.forcing(was_forced):
+            trimmed = trim(data, features, self._runner, coverage) if self._trims else data
+        repaired = self._checksums.repair(trimmed) if was_forced else trimmed
+        reruns = [] if repaired is None else self._runner.run_twice(repaired)
+        ran_well = len(reruns) == 2 and all(each.status is Status.OK for each in reruns)
+        if repaired is not None and ran_well:
+            is_new = coverage.has_new_edge(reruns[-1])
+            coverage.compare(*reruns)
+            if is_new or len(coverage.novel(reruns[-1]).edges):
+                return repaired, reruns[-1]
+        if was_forced:
+            coverage.forget(features)
+            return None
+        # An edge that depends on more than the input is still worth having an input for.
+        return (data, outcome) if coverage.has_new_edge(outcome) or not reruns else None

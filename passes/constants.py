@@ -1,0 +1,121 @@
+"""What the program's constant data tells: words for the dictionary, and tables worth watching."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pyfuzz.passes.counters import CounterMap
+from pyfuzz.passes.ir import Block, Function, Instruction, Module
+from pyfuzz.passes.syntax import NAME, globals_in, unescape
+
+MAX_TOKEN_BYTES = 32
+_MAX_TABLE_RANGE = 2048
+_SMALL_TABLE, _MAX_DISTINCT_SHARE = 32, 0.7
+
+_STRING = re.compile(r'\bc"([^"]*)"')
+_INTEGER = re.compile(r"\bi(?:8|16|32) (-?\d+)")
+_RUN_TOGETHER = re.compile(rb"[A-Za-z_]{33,}")
+_NOT_A_WORD = re.compile(rb"%[-\d.l]*[dsux]|\w \w+ \w|\.[ch](pp|c)?$|^\d*N?St?\d")
+_ELEMENT = re.compile(rf" = getelementptr .*?, ptr ([@%]{NAME}),.*%")
+_LOAD = re.compile(rf" = load (i8|i16|i32), ptr (%{NAME}),")
+
+
+def find_tokens(module: Module) -> dict[bytes, set[Function]]:
+    """Short strings, each with the functions that use it, directly or through a table."""
+    words: dict[str, list[bytes]] = {}
+    members: dict[str, list[str]] = {}
+    for line in module.lines:
+        if line.startswith("@") and not line.startswith(
+            ("@llvm.", "@__PRETTY", "@__func", "@_ZTS")
+        ):
+            name, *mentioned = globals_in(line)
+            members[name] = mentioned
+            words[name] = [
+                word for text in _STRING.findall(line) for word in _words(unescape(text))
+            ]
+    users: dict[bytes, set[Function]] = defaultdict(set)
+    for function in module.own_functions():
+        used = {name for each in function.instructions() for name in globals_in(each.text)}
+        used |= {member for name in used for member in members.get(name, ())}
+        for name in sorted(used):
+            for word in words.get(name, ()):
+                users[word].add(function)
+    return users
+
+
+def _words(data: bytes) -> Iterator[bytes]:
+    """A block of keywords that were run together is kept whole, to be cut at random."""
+    pieces = [piece for piece in data.split(b"\0") if piece]
+    is_text = all(piece.isascii() and min(piece) >= ord("\t") for piece in pieces)
+    for piece in pieces if is_text else [data] * (len(data) <= MAX_TOKEN_BYTES // 2):
+        is_short = 2 <= len(piece) <= MAX_TOKEN_BYTES and not _NOT_A_WORD.search(piece)
+        if is_short or _RUN_TOGETHER.fullmatch(piece):
+            yield piece
+
+
+@dataclass(frozen=True)
+class _Table:
+    first_id: int
+    smallest: int
+    span: int
+
+
+def watch_tables(counters: CounterMap) -> int:
+    """Note which values are read from constant tables. Returns how many features that makes.
+
+    Entries with equal values are the same to the program, so they are one feature: a lexer's table
+    gives its states, and not each byte in each state. A table of mostly distinct or widely spread
+    values is a CRC's or a cipher's, and tells nothing.
+    """
+    module = counters.module
+    lines = {globals_in(line)[0]: line for line in module.lines if line.startswith("@")}
+    tables: dict[str, _Table | None] = {}
+    count = 0
+    for function in module.own_functions():
+        bases: dict[str, str] = {}
+        for block in function.blocks:
+            for instruction in list(block.instructions):
+                if instruction.opcode == "getelementptr" and instruction.result:
+                    if element := _ELEMENT.search(instruction.text):
+                        bases[instruction.result] = bases.get(element[1], element[1])
+                elif instruction.opcode == "load" and (load := _LOAD.search(instruction.text)):
+                    name = bases.get(load[2], "")
+                    if name in lines and name not in tables:
+                        tables[name] = table = _describe(lines[name], count)
+                        count += table.span + 1 if table else 0
+                    if table := tables.get(name):
+                        _note_value(counters, function, block, instruction, load[1], table)
+    return count
+
+
+def _describe(line: str, first_id: int) -> _Table | None:
+    values = [int(each) for each in _INTEGER.findall(line)]
+    values += [(byte ^ 128) - 128 for text in _STRING.findall(line) for byte in unescape(text)]
+    entries = len(values) + line.count("zeroinitializer") * _SMALL_TABLE
+    distinct = set(values) | ({0} if "zeroinitializer" in line else set())
+    if len(distinct) < 2 or " ptr " in line or max(distinct) - min(distinct) >= _MAX_TABLE_RANGE:
+        return None
+    if entries > _SMALL_TABLE and len(distinct) > _MAX_DISTINCT_SHARE * entries:
+        return None
+    return _Table(first_id, min(distinct), max(distinct) - min(distinct) + 1)
+
+
+def _note_value(
+    counters: CounterMap,
+    function: Function,
+    block: Block,
+    load: Instruction,
+    type: str,
+    table: _Table,
+) -> None:
+    wide, offset, inside, index, pointer = (counters.module.fresh_name() for _ in range(5))
+    at = block.instructions.index(load) + 1
+    block.instructions[at:at] = [
+        Instruction(f"{wide} = sext {type} {load.result} to i64"),
+        Instruction(f"{offset} = sub i64 {wide}, {table.smallest}"),
+        Instruction(f"{inside} = icmp ult i64 {offset}, {table.span}"),
+        Instruction(f"{index} = select i1 {inside}, i64 {offset}, i64 {table.span}"),
+        counters.index(pointer, counters.declare(table.first_id, table.span + 1), index),
+        counters.mark(function, pointer),
+    ]

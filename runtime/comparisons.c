@@ -1,0 +1,95 @@
+/* The comparing build's hooks, which log the operands of the comparisons that the engine names. */
+#include "runtime.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { RECENT = 1024, MAX_PER_SITE = 24 };
+
+extern uint8_t __pyfuzz_flags[] WEAK; /* From the link. */
+extern const char __executable_start, edata;
+
+/* Both are valid only where they carry the input's number, so nothing needs clearing. */
+static uint64_t recent[RECENT];
+static struct {
+  uint64_t input, count;
+} sites[RECENT];
+
+void pyfuzz_share_flags(int descriptor) {
+  size_t count = pyfuzz_channel->flag_count;
+  if (!count) return;
+  if (mmap(__pyfuzz_flags, count, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+           descriptor, pyfuzz_channel->flags_offset) == MAP_FAILED)
+    pyfuzz_die("cannot share the comparisons' flags");
+  pyfuzz_note_own_mapping(__pyfuzz_flags);
+}
+
+static bool is_wanted(const uint8_t *flag) {
+  return *flag & SITE_LOGGED && pyfuzz_is_worker && pyfuzz_channel->phase == PHASE_RUNNING;
+}
+
+/* Keeps each distinct record, up to a limit for each site. */
+static void record(const uint8_t *flag, struct comparison *entry) {
+  struct channel *channel = pyfuzz_channel;
+  uint64_t input = channel->executed + 1, hash = input, words[sizeof *entry / sizeof hash];
+  entry->site = flag - __pyfuzz_flags;
+  entry->input = channel->cursor;
+  memcpy(words, entry, sizeof words);
+  for (size_t index = 0; index < sizeof words / sizeof hash; index++)
+    hash = (hash ^ hash >> 29 ^ words[index]) * 0x9E3779B97F4A7C15u;
+  if (recent[hash >> 54] == hash || channel->comparison_count >= MAX_COMPARISONS) return;
+  recent[hash >> 54] = hash;
+
+  __typeof__(*sites) *site = &sites[entry->site % RECENT];
+  site->count = site->input == input ? site->count + 1 : 0;
+  site->input = input;
+  if (site->count < MAX_PER_SITE)
+    ((struct comparison *)shared_at(channel->comparisons_offset))[channel->comparison_count++] = *entry;
+}
+
+void __pyfuzz_log_values(const uint8_t *flag, uint64_t first, uint64_t second) {
+  if (!is_wanted(flag)) return;
+  struct comparison entry = {.sizes = {sizeof first, sizeof second}};
+  memcpy(entry.operands[0], &first, sizeof first);
+  memcpy(entry.operands[1], &second, sizeof second);
+  record(flag, &entry);
+}
+
+void __pyfuzz_log_wide(const uint8_t *flag, __uint128_t first, __uint128_t second) {
+  if (!is_wanted(flag)) return;
+  struct comparison entry = {.sizes = {sizeof first, sizeof second}};
+  memcpy(entry.operands[0], &first, sizeof first);
+  memcpy(entry.operands[1], &second, sizeof second);
+  record(flag, &entry);
+}
+
+/* The real call stops at the first difference, so the page after may be unreadable. */
+static uint8_t copy_readable(uint8_t *to, const char *from, size_t limit, bool ends_at_nul) {
+  uint8_t size = 0;
+  for (; size < limit && size < OPERAND_BYTES; size++) {
+    if (size && (uintptr_t)(from + size) % PAGE_BYTES == 0) {
+      int saved_errno = errno;
+      bool faults = access(from + size, F_OK) && errno == EFAULT;
+      errno = saved_errno;
+      if (faults) break;
+    }
+    if (!(to[size] = from[size]) && ends_at_nul) break;
+  }
+  return size;
+}
+
+static bool is_programs_own(const char *pointer) {
+  return pointer >= &__executable_start && pointer < &edata;
+}
+
+void __pyfuzz_log_bytes(const uint8_t *flag, const char *first, size_t first_limit,
+                        const char *second, size_t second_limit, int ends_at_nul) {
+  if (!is_wanted(flag) || !first || !second) return;
+  int swap = is_programs_own(first); /* A constant comes second. */
+  struct comparison entry = {.has_constant = swap != is_programs_own(second)};
+  entry.sizes[swap] = copy_readable(entry.operands[swap], first, first_limit, ends_at_nul);
+  entry.sizes[!swap] = copy_readable(entry.operands[!swap], second, second_limit, ends_at_nul);
+  record(flag, &entry);
+}
