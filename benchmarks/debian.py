@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from benchmarks.cache import CACHE, cached_directory
-from benchmarks.tools import BenchmarkError, announce, require, run
+from benchmarks.tools import BenchmarkError, announce, missing, require, run
 
 _APT_STATE = CACHE / "apt"
 
@@ -27,6 +27,12 @@ def source_version(package: str) -> str:
     """The version of `source_tree(package)`, from a line like `zlib (1:1.2.13-1) unstable; …`."""
     changelog = source_tree(package) / "debian" / "changelog"
     return changelog.read_text(errors="replace").split(maxsplit=2)[1].strip("()")
+
+
+def require_package(package: str) -> None:
+    query = ["dpkg-query", "--show", "--showformat=${db:Status-Status}", package]
+    if run(query, statuses=(0, 1)) != "installed":
+        raise missing(package, package)
 
 
 @cache

@@ -11,9 +11,9 @@ from pathlib import Path
 from benchmarks import stopwatch
 from benchmarks.cache import CACHE, cached_directory, digest
 from benchmarks.clang import clang_version
-from benchmarks.debian import source_tree, source_version
+from benchmarks.debian import require_package, source_tree, source_version
 from benchmarks.projects import Project
-from benchmarks.tools import announce, require, run
+from benchmarks.tools import announce, run
 
 _PROJECTS = CACHE / "projects"
 _SCRIPTS = Path(sys.executable).parent  # Has pyfuzz-cc, and pip's CMake, Meson and Ninja.
@@ -50,9 +50,9 @@ def sources_of(project: Project) -> Path:
         return tree
 
     def bootstrap(directory: Path) -> None:
-        require("autoreconf", "autoconf automake")
-        require("libtoolize", "libtool")
-        announce(f"Generating the configure script of {project.name}")
+        for package in project.bootstrap_packages:
+            require_package(package)
+        announce(f"Generating the missing files of {project.name}")
         shutil.copytree(tree, directory, symlinks=True, dirs_exist_ok=True)
         run(["sh", "-ec", project.bootstrap], cwd=directory)
 

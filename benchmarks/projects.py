@@ -11,7 +11,8 @@ class Project:
     product: str  # The program or library to fuzz, below that directory.
     inputs: str  # The folder of `targets` with its seeds, and its harness if it needs one.
     program_arguments: tuple[str, ...] = ()
-    bootstrap: str = ""  # Generates `configure` in a copy of the tree. It is not timed.
+    bootstrap: str = ""  # Generates, in a copy of the tree, what a release has. It is not timed.
+    bootstrap_packages: tuple[str, ...] = ("autoconf", "automake", "libtool")
 
 
 _CMAKE = "cmake -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo"
@@ -29,6 +30,17 @@ READELF = Project(
     inputs="readelf",
     program_arguments=("-a", "@@"),
 )
+RE2 = Project(
+    "re2",
+    "re2",
+    f'{_CMAKE} -DRE2_BUILD_TESTING=OFF "$SOURCE"; ninja',
+    product="libre2.a",
+    inputs="re2",
+    # Debian leaves out the generated tables. Their scripts need the system's Python.
+    bootstrap="""PATH=/usr/bin:$PATH make REBUILD_TABLES=1 \
+        re2/perl_groups.cc re2/unicode_casefold.cc re2/unicode_groups.cc""",
+    bootstrap_packages=("python3-six", "unicode-data"),
+)
 PROJECTS = {
     project.name: project
     for project in (
@@ -44,7 +56,12 @@ PROJECTS = {
         Project(
             "expat-cmake",
             "expat",
-            f'{_CMAKE} -DEXPAT_SHARED_LIBS=OFF -DEXPAT_BUILD_DOCS=OFF "$SOURCE/expat"; ninja',
+            # With any compiler, CMake 4 needs the policy version for a project this old, and
+            # Debian's backported fixes need XML_DTD to be 1, where CMake would leave it empty.
+            f"""{_CMAKE} -DCMAKE_POLICY_VERSION_MINIMUM=3.5 -DEXPAT_SHARED_LIBS=OFF \
+                -DEXPAT_DTD=OFF -DCMAKE_C_FLAGS=-DXML_DTD=1 -DCMAKE_CXX_FLAGS=-DXML_DTD=1 \
+                -DEXPAT_BUILD_DOCS=OFF "$SOURCE/expat"
+            ninja""",
             product="xmlwf/xmlwf",
             inputs="xmlwf",
             program_arguments=("@@",),
@@ -60,13 +77,7 @@ PROJECTS = {
             program_arguments=("--noout", "@@"),
             bootstrap="autoreconf --force --install",
         ),
-        Project(
-            "re2",
-            "re2",
-            f'{_CMAKE} -DRE2_BUILD_TESTING=OFF "$SOURCE"; ninja',
-            product="libre2.a",
-            inputs="re2",
-        ),
+        RE2,
         READELF,
         Project(
             "fribidi-meson",

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.cache import CACHE, cached_directory, digest
 from benchmarks.debian import source_tree, source_version
 from benchmarks.project_builds import PYFUZZ_CC, build, sources_of
-from benchmarks.projects import PROJECTS, READELF, Project
+from benchmarks.projects import PROJECTS, RE2, READELF, Project
 from benchmarks.tools import announce, require, run
 
 _TARGETS = Path(__file__).resolve().parent / "targets"
@@ -153,7 +153,8 @@ def _gather_pcre2(library: Path, pcre2: Path) -> None:
             path.rename(library / "include" / path.name)
 
 
-def _gather_re2(library: Path, re2: Path) -> None:
+def _gather_re2(library: Path, _without_tables: Path) -> None:
+    re2 = sources_of(RE2)
     _copy(re2, "re2/*.cc util/rune.cc util/strutil.cc", library)
     for folder in ("re2", "util"):
         _copy(re2 / folder, "*.h", library / folder)
