@@ -12,6 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+_MAX_LISTED_OWNERS = 1 << 20
+
 Features = NDArray[np.uint32]
 Indexes = NDArray[np.intp]
 
@@ -82,10 +84,15 @@ def _take_essential(sets: dict[int, Features], forced: list[int]) -> dict[int, F
 def _drop_implied_features(sets: dict[int, Features]) -> dict[int, Features]:
     """A feature that all owners of a rarer one have is covered along with that one."""
     members, counts = list(sets.values()), _owner_counts(sets)
-    owners = np.repeat(np.arange(len(members), dtype=np.int32), [len(each) for each in members])
-    owners = owners[np.argsort(np.concatenate(members), kind="stable")]
-    starts, needed = np.cumsum(counts) - counts, counts > 0
-    for feature in np.argsort(counts, kind="stable"):
+    # Only the rarest have their owners listed. They imply most others, and the next round goes on.
+    by_rarity = np.argsort(counts, kind="stable")
+    rarest = by_rarity[np.cumsum(counts[by_rarity]) <= _MAX_LISTED_OWNERS]
+    needed, is_rare = counts > 0, np.zeros(len(counts), np.bool_)
+    is_rare[rarest] = True
+    listed, counts = [features[is_rare[features]] for features in members], counts * is_rare
+    owners = np.repeat(np.arange(len(members)), [len(each) for each in listed])
+    owners, starts = owners[np.argsort(np.concatenate(listed))], np.cumsum(counts) - counts
+    for feature in rarest:
         if not needed[feature]:
             continue
         first, *others = owners[starts[feature] : starts[feature] + counts[feature]].tolist()

@@ -12,15 +12,16 @@ from pyfuzz.errors import PyfuzzError
 Decoded = TypeVar("Decoded")
 
 _NUMBERED = re.compile(r"id:(\d+)")
+_UNSAFE_IN_LABEL = re.compile(r"[^A-Za-z0-9_.+@=-]")
 _MAX_VALUE_LENGTH = 100
 
 
-def write_atomically(path: Path, data: bytes, draft: Path | None = None) -> None:
+def write_atomically(path: Path | str, data: bytes, draft: Path | None = None) -> None:
     """Readers, and whatever survives a `kill -9`, see the whole file or none of it."""
-    draft = draft or path.with_name(f".{path.name}.draft")
+    draft = draft or Path(path).with_name(f".{Path(path).name}.draft")
     try:
         draft.write_bytes(data)
-        draft.replace(path)
+        os.replace(draft, path)  # noqa: PTH105 - Making a Path of each name costs as much.
     except OSError:
         draft.unlink(missing_ok=True)
         raise
@@ -42,7 +43,7 @@ def read_json(
 
 
 def inert(text: str) -> str:
-    """Text from users, made harmless in file names and in files that a shell evaluates."""
+    """Text from users, made harmless in files that a shell evaluates."""
     return re.sub(r"[^A-Za-z0-9_.+@=/ -]", "_", text)
 
 
@@ -57,13 +58,13 @@ class Store:
         matches = (_NUMBERED.match(name) for name in sorted(os.listdir(self.directory)))  # noqa: PTH208
         return {int(match[1]): self.directory / match.string for match in matches if match}
 
-    def add(self, data: bytes, **fields: object) -> Path:
-        labels = (f"{key}:{_label(value)}" for key, value in fields.items())
-        path = self.directory / ",".join([f"id:{self.next_id:06}", *labels])
-        write_atomically(path, data, self._draft)
+    def add(self, data: bytes, **fields: object) -> str:
+        """Returns the file's name."""
+        labels = (
+            f"{key}:{_UNSAFE_IN_LABEL.sub('_', str(value))[:_MAX_VALUE_LENGTH]}"
+            for key, value in fields.items()
+        )
+        name = ",".join([f"id:{self.next_id:06}", *labels])
+        write_atomically(f"{self.directory}/{name}", data, self._draft)
         self.next_id += 1
-        return path
-
-
-def _label(value: object) -> str:
-    return re.sub("[ /]", "_", inert(str(value)))[:_MAX_VALUE_LENGTH]
+        return name

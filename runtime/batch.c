@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+enum { ALLOCATED_BYTES_PER_UNIT = 64 };
+
 static bool has_room_for_report(const struct channel *channel) {
   return channel->hits_capacity - channel->hits_end >= pyfuzz_counter_count() &&
          TEXT_CAPACITY - channel->text_end >= MAX_TEXT_PER_INPUT;
@@ -46,6 +48,7 @@ void pyfuzz_finish_input(enum status status) {
     channel->reports[channel->report_count++] = (struct report){
         .index = index,
         .status = status,
+        .allocated = channel->allocated,
         .signal = channel->signal,
         .earlier_inputs = channel->earlier_inputs,
         .hits_start = hits_start,
@@ -56,9 +59,12 @@ void pyfuzz_finish_input(enum status status) {
     channel->text_start = channel->text_end;
     channel->verdict = channel->signal = 0;
     /* Further hangs would each cost the whole time limit, so the engine decides on those. */
-    if ((failed && status != STATUS_CRASH) || (noteworthy && channel->stop_on_failure))
+    if (status > STATUS_CRASH || status == STATUS_NO_START || (noteworthy && channel->stop_on_failure))
       channel->count = index + 1;
   }
+  if (UNLIKELY(channel->allocated) && status != STATUS_COSTLY)
+    channel->work[index] += channel->allocated / ALLOCATED_BYTES_PER_UNIT;
+  channel->allocated = 0;
   channel->cursor = index + 1;
   channel->earlier_inputs++;
   channel->executed++;

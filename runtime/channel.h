@@ -25,6 +25,7 @@ enum status {
   STATUS_OK,
   STATUS_REJECTED,  /* The harness returned -1. */
   STATUS_NO_START,  /* The worker ended before it could take the input. */
+  STATUS_COSTLY,    /* It allocated more than the batch allows. */
   STATUS_CRASH,
   STATUS_TIMEOUT,
   STATUS_OUT_OF_MEMORY
@@ -51,6 +52,7 @@ struct comparison {
 struct report {
   uint32_t index;
   uint32_t status;
+  uint64_t allocated;
   uint32_t signal;
   uint32_t earlier_inputs; /* How many the same worker had run before. */
   uint32_t hits_start, hits_end;
@@ -95,11 +97,12 @@ struct channel {
   uint32_t cursor, count;
   uint32_t mode, reporting;
   uint32_t stop_on_failure, check_leaks, is_watched;
+  uint64_t allocation_budget; /* For each input, or 0. */
   uint32_t mutation, mutant_limit, mutation_seed;
   uint32_t report_count, hits_end, text_end, comparison_count;
 
   /* The input in progress. */
-  uint64_t executed;
+  uint64_t executed, allocated;
   int32_t worker;
   uint32_t phase;
   uint32_t earlier_inputs;
@@ -135,7 +138,7 @@ struct channel {
   /* For each input of the batch. */
   uint32_t offsets[MAX_BATCH], sizes[MAX_BATCH];
   uint64_t paths[MAX_BATCH];   /* A hash of the set of edges taken. */
-  uint32_t work[MAX_BATCH];    /* The sum of the counters. */
+  uint32_t work[MAX_BATCH];    /* The sum of the counters, and a share of the bytes allocated. */
   uint32_t novelty[MAX_BATCH]; /* The number of edges in a bucket not seen before. */
   int32_t unfreed[MAX_BATCH];  /* Blocks allocated less blocks freed, if LSan is there. */
 

@@ -117,6 +117,7 @@ def test_any_kind_of_object_takes_the_artefact(project, shell, flags, sections):
         "-Werror -fno-such-flag -c src/parse.c",
         "-c missing.c",
         "src/parse.c",
+        "-static src/parse.c src/tool.c",
     ],
 )
 def test_it_answers_as_clang_does(project, shell, command):

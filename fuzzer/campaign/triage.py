@@ -17,7 +17,7 @@ from pyfuzz.triage.examiner import Examiner
 from pyfuzz.triage.finding import FindingStore
 from pyfuzz.triage.suspects import Lead, Suspect, Suspects
 
-CHECKING_SHARE = 0.2
+CHECKING_SHARE = 0.15
 """Of a campaign's time, for the sanitizers."""
 _MAX_CREDIT_SECONDS = 0.1
 
@@ -49,7 +49,9 @@ class Triage:
 
     def add_mutants(self, channel: Channel, count: int) -> None:
         if self._sanitizing:
+            started = time.perf_counter()
             self.checker.offer(channel, count, idle=self._credit > 0)
+            self._credit -= (time.perf_counter() - started) * self._build.done()
 
     def work(self, searched_seconds: float, stopping: Callable[[], bool]) -> None:
         """Look into failures, and spend the sanitizers' share of the time just searched."""

@@ -59,6 +59,8 @@ def parse_arguments(words: Iterable[str]) -> Iterator[Argument]:
     for word in remaining:
         if word == "-" or not word.startswith("-"):
             yield Argument("", word)
+        elif word.startswith("--output="):
+            yield Argument("-o", word.removeprefix("--output="))
         elif word in _SEPARATE or word in _JOINED_OR_SEPARATE:
             yield Argument(word, next(remaining, ""))
         elif word.startswith(_JOINED_OR_SEPARATE):

@@ -91,7 +91,7 @@ class Builder:
         """The fast build with the artefact inside, which makes it a target by itself."""
         with tempfile.TemporaryDirectory() as scratch:
             draft = Path(shutil.copy(self.fast().binary, scratch))
-            embed(self.program, draft, self.toolchain)
+            embed(self.program, draft)
             return draft.read_bytes()
 
     def emit_llvm(self, before: Path, after: Path) -> None:

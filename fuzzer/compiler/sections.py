@@ -43,7 +43,7 @@ def is_instrumented(path: Path) -> bool:
     return path.is_file() and embedded_program(path.read_bytes(), str(path)) is not None
 
 
-def embed(program: Program, elf: Path, _toolchain: object = None) -> None:
+def embed(program: Program, elf: Path) -> None:
     """Add a section. One that the linker has collected stays, and both are read.
 
     The section, the names and the section table are appended, so nothing moves. objcopy would

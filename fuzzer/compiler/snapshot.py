@@ -20,6 +20,7 @@ _PASSING_FLAG = re.compile(
     r"|-f(?:profile|coverage|test-coverage|sanitize-coverage|\w+-prefix-map|debug-compilation-dir)"
 )
 _ABSOLUTE_INCLUDE = re.compile(rb'(#\s*include\s*")(/[^"\n]*)')
+_OTHER_USES = re.compile(rb'(?:#embed|__has_include\s*\()\s*"([^"\n\0]{1,200})"')
 _MAKE_WORD = re.compile(r"(?:\\[ #]|\S)+")
 _MAKE_ESCAPE = re.compile(r"\\([ #])|\$(\$)")
 

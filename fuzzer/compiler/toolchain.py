@@ -16,7 +16,7 @@ VERSIONS = range(22, 13, -1)
 CONDA_PREFIX = Path(sys.prefix) / "toolchain"
 CONDA_PACKAGES = ["clang<23", "clangxx", "lld", "llvm-tools", "compiler-rt"]
 
-_TOOLS = ("ld.lld", "llvm-ar", "llvm-cxxfilt", "llvm-objcopy", "llvm-symbolizer")
+_TOOLS = ("ld.lld", "llvm-ar", "llvm-cxxfilt", "llvm-symbolizer")
 
 
 class Toolchain(NamedTuple):

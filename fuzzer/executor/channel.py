@@ -153,6 +153,7 @@ class Channel:
             counts=counts,
             report=self.text(report.text_start, report.text_end),
             earlier_inputs=report.earlier_inputs,
+            allocated=report.allocated,
         )
 
     def _region(self, name: str, dtype: Any, count: int) -> NDArray[Any]:

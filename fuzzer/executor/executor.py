@@ -20,7 +20,7 @@ from pyfuzz.executor.server import MODE_NUMBERS, Executable, Server, resolve_mod
 from pyfuzz.executor.syscalls import OBSTACLES
 from pyfuzz.executor.watchdog import TICK_SECONDS, Watchdog
 
-_BLOAT_CHECK_SECONDS = 0.05
+_BLOAT_CHECK_SECONDS = 0.1
 _FUTILE_SHARE = 0.2
 """An abandoned input costs several forks."""
 _OBSTACLES = OBSTACLES | {
@@ -90,7 +90,12 @@ class Executor:
         return int(self._header.cursor)
 
     def run_batch(
-        self, count: int, reporting: Reporting, *, stop_on_failure: bool = False
+        self,
+        count: int,
+        reporting: Reporting,
+        *,
+        stop_on_failure: bool = False,
+        allocation_budget: int = 0,
     ) -> list[Outcome]:
         """Run the inputs that stand in the channel. A hang ends the batch early."""
         header = self._header
@@ -99,7 +104,7 @@ class Executor:
         header.cursor, header.count = 0, count
         header.reporting, header.stop_on_failure = reporting, stop_on_failure
         header.mode, header.check_leaks = MODE_NUMBERS[self.mode], self.check_leaks
-        header.verdict = 0
+        header.verdict, header.allocation_budget = 0, allocation_budget
         outcomes = []
         while header.cursor < header.count:
             self._hand_over()

@@ -20,6 +20,7 @@ class Status(IntEnum):
     OK = lib.STATUS_OK
     REJECTED = lib.STATUS_REJECTED
     NO_START = lib.STATUS_NO_START
+    COSTLY = lib.STATUS_COSTLY
     CRASH = lib.STATUS_CRASH
     TIMEOUT = lib.STATUS_TIMEOUT
     OUT_OF_MEMORY = lib.STATUS_OUT_OF_MEMORY
@@ -50,6 +51,8 @@ class Outcome:
     """The stacks and sanitizer reports that the runtime recorded."""
     earlier_inputs: int
     """How many inputs the same process had run before."""
+    allocated: int
+    """Bytes, in large blocks."""
 
     @property
     def failed(self) -> bool:

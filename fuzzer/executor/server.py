@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import secrets
 import shutil
 import subprocess
 import tempfile
@@ -69,7 +70,9 @@ class Server:
         self, executable: Executable, options: RunOptions, channel: Channel, keep_output: bool
     ) -> None:
         in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else tempfile.gettempdir()
-        self.scratch = Path(tempfile.mkdtemp(prefix="pyfuzz-", dir=in_memory))
+        # Only digits differ, so that a target which parses its input's path takes the same edges.
+        self.scratch = Path(in_memory, f"pyfuzz-{secrets.randbelow(10**18):018}")
+        self.scratch.mkdir(0o700)
         confinement = confinement_settings(options, self.scratch)
         ruleset = [confinement["ruleset"]] if confinement["ruleset"] >= 0 else []
         self.input_path = self.scratch / "input"

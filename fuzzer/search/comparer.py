@@ -37,7 +37,11 @@ class Comparer:
         channel.flags[logged] = SiteFlag.LOGGED
         channel.flags[list(forced)] |= np.uint8(SiteFlag.FORCED)
         self._executor.mode = self._runner.executor.mode
-        self._executor.run_batch(self._runner.affordable(channel.load(inputs)), Reporting.FAILURES)
+        count, budget = (
+            self._runner.affordable(channel.load(inputs)),
+            self._runner.allocation_budget,
+        )
+        self._executor.run_batch(count, Reporting.FAILURES, allocation_budget=budget)
         self._executor.recycle_if_bloated()
         channel.flags[:] = 0
         log = channel.take_comparisons()

@@ -1,5 +1,6 @@
 """The fuzzing loop: pick, mutate, run, and keep what is new."""
 
+import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -16,6 +17,7 @@ from pyfuzz.passes.table import EdgeTable
 from pyfuzz.runtime import CUSTOM_MUTATOR
 from pyfuzz.search.bandit import Bandit
 from pyfuzz.search.comparer import SLOWDOWN, Comparer
+from pyfuzz.search.costly import CostlyInputs
 from pyfuzz.search.coverage import Coverage
 from pyfuzz.search.finds import Refiner
 from pyfuzz.search.length import LengthLimit
@@ -110,6 +112,7 @@ class Search:
         if is_shaped or plugin:
             self._length.admit(_ROOM_FOR_STRUCTURE)
         self._bandit = Bandit(_SHARES if not is_shaped else (1, 0, 0), floor=_FLOOR)
+        self._costly = CostlyInputs(executor.options.memory_mb << 20)
         self._debts = np.zeros(len(_Way))
         self._parents = np.zeros(MAX_BATCH, np.int64)
         self._unsolved: list[int] = []
@@ -144,6 +147,9 @@ class Search:
         if self._spent >= self._next_review:
             self._review()
         self.scheduler.base_cost = _EXECUTION_COSTS[self._executor.mode]
+        if costly := self._costly.take(self._spent):
+            self._run_costly(*costly)
+        self.runner.allocation_budget = self._costly.budget
         way = _Way(int(self._debts.argmax()))
         cost, reward = (self._mutate, self._substitute, self._descend)[way]()
         self._bandit.charge(way, cost)
@@ -203,6 +209,15 @@ class Search:
         cost = _STEP_COST + self.scheduler.cost_of(self._solving) * (count + SLOWDOWN * logged)
         return cost, sum(self._keep(finds, parents, stage).values())
 
+    def _run_costly(self, data: bytes, parent: int) -> None:
+        """Once and untrimmed, since each run is dear."""
+        data = self._solver.checksums.repair(data) or data
+        self.runner.allocation_budget = 0
+        for outcome in self.runner.run([data], Reporting.ALL):
+            if outcome.status is Status.OK and self.coverage.has_new_edge(outcome):
+                self._admit(data, outcome)
+                self._observer.on_find(data, parent, "costly")
+
     def _run(self, count: int, parents: Integers) -> tuple[list[_Find], int]:
         """Run the batch. Returns its finds, and how many inputs ran."""
         channel = self.runner.channel
@@ -217,6 +232,8 @@ class Search:
             if outcome.failed:
                 cost = _FAILURE_COSTS.get(outcome.status, _CRASH_COST)
                 self.scheduler.penalise(parents[outcome.index], cost)
+            if outcome.status is Status.COSTLY:
+                self._costly.add(channel.input(outcome.index), outcome, int(parents[outcome.index]))
         finds = [
             _Find(channel.input(n.index), n, forced) for n in outcomes if n.status is Status.OK
         ]
@@ -240,6 +257,7 @@ class Search:
         outcomes = self.runner.run_batch(self._executor.channel.load(inputs), Reporting.ALL)
         for outcome in outcomes:
             self.coverage.note_reached(outcome)
+        self._costly.allow(statistics.median_low(each.allocated for each in outcomes))
         return outcomes
 
     def _admit(self, data: bytes, outcome: Outcome) -> bool:

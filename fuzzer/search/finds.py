@@ -10,13 +10,16 @@ from pyfuzz.search.coverage import Coverage
 from pyfuzz.search.runner import Runner
 from pyfuzz.search.trim import trim
 
+_SHORT_BYTES = 256
+_FIRST_FINDS, _SAMPLED_EVERY = 64, 8
+
 
 class Refiner:
     def __init__(
         self, runner: Runner, coverage: Coverage, checksums: Checksums, trims: bool
     ) -> None:
         self._runner, self._coverage, self._checksums = runner, coverage, checksums
-        self._trims = trims
+        self._trims, self._finds = trims, 0
         self.is_forcing = False
 
     @contextmanager
@@ -41,6 +44,12 @@ class Refiner:
         features = coverage.novel(outcome)
         if not len(features.edges):
             return None
+        # Most finds have only a new hit count, and are not worth the time that this takes.
+        self._finds += 1
+        is_sampled = self._finds <= _FIRST_FINDS or self._finds % _SAMPLED_EVERY == 0
+        is_minor = len(data) <= _SHORT_BYTES and not coverage.has_new_edge(outcome)
+        if is_minor and not is_sampled and not was_forced:
+            return data, outcome
         with self.forcing(was_forced):
             trimmed = trim(data, features, self._runner, coverage) if self._trims else data
         repaired = self._checksums.repair(trimmed) if was_forced else trimmed

@@ -21,12 +21,13 @@ class Runner:
         self.channel = executor.channel
         self._runs, self._counted = runs, [executor]
         self._on_failure = on_failure
+        self.allocation_budget = 0
         self._recent_seconds: deque[float] = deque(maxlen=100)
         self._has_hung = False
 
     @property
     def executions(self) -> int:
-        return sum(each.executions for each in self._counted)
+        return sum([each.executions for each in self._counted])
 
     def also_count(self, executor: Executor) -> None:
         self._counted.append(executor)
@@ -37,9 +38,10 @@ class Runner:
         return max(0, min(count, self._runs - self.executions))
 
     def run_batch(self, count: int, reporting: Reporting) -> list[Outcome]:
-        outcomes = self.executor.run_batch(count, reporting)
+        budget = self.allocation_budget
+        outcomes = self.executor.run_batch(count, reporting, allocation_budget=budget)
         for outcome in outcomes:
-            if outcome.failed:
+            if outcome.failed and outcome.status is not Status.COSTLY:
                 self._has_hung |= outcome.status is Status.TIMEOUT
                 self._on_failure(outcome)
         return outcomes

@@ -15,9 +15,9 @@ from pyfuzz.search.rng import Rng, fraction
 # Costs are in units of work: about one edge taken, or a nanosecond.
 BATCH_COST = 2_000_000
 _BYTES_PER_UNIT = 2
-_FADE_COST = 2_000_000
-"""An entry's share has halved once this much has been spent on it."""
-_UNFAVOURED_SHARE = 0.1
+_FADE_COST = 300_000
+"""An entry's share has fallen to a quarter once this much has been spent on it."""
+_UNFAVOURED_SHARE = 0.02
 _MAX_MERIT = 8
 _MUTANTS_PER_PICK = 32
 """Runs of similar inputs keep the target's branches predictable."""
@@ -142,7 +142,9 @@ def _weigh(entries: Entries, cumulative: Floats) -> None:
     total = 0.0
     for index in range(len(entries)):
         entry = entries[index]
-        share = (1.0 if entry["favoured"] else _UNFAVOURED_SHARE) / (_FADE_COST + entry["spent"])
+        share = (1.0 if entry["favoured"] else _UNFAVOURED_SHARE) / (
+            _FADE_COST + entry["spent"]
+        ) ** 2
         total += share * entry["merit"] * entry["mutants"] / entry["spent"]
         cumulative[index] = total
 

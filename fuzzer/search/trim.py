@@ -4,6 +4,8 @@ Finds come by the thousand, so this takes two batches: one that tries each block
 one that leaves out ever more of those that could go.
 """
 
+from functools import lru_cache
+
 from pyfuzz.executor.outcome import Reporting
 from pyfuzz.search.coverage import Coverage, Features
 from pyfuzz.search.runner import Runner
@@ -31,6 +33,7 @@ def trim(data: bytes, features: Features, runner: Runner, coverage: Coverage) ->
     return shorter[-1] if shorter else data
 
 
+@lru_cache(maxsize=1024)
 def _blocks(length: int) -> list[Span]:
     """Halves, quarters and so on, each from the end to the start."""
     blocks: list[Span] = []
@@ -42,13 +45,17 @@ def _blocks(length: int) -> list[Span]:
 
 
 def _without_more_and_more(data: bytes, blocks: list[Span]) -> list[bytes]:
+    """Two blocks are apart, or else the earlier one holds the later."""
     removed: list[Span] = []
     results = []
     for start, end in blocks:
-        if not any(first <= start < last for first, last in removed):
-            removed = sorted([*removed, (start, end)])
-            bounds = [0, *(at for span in removed for at in span), len(data)]
-            results.append(
-                b"".join(data[a:b] for a, b in zip(bounds[::2], bounds[1::2], strict=True))
-            )
+        shift = 0
+        for first, last in removed:
+            if first <= start < last:
+                break
+            shift += (last - first) * (last <= start)
+        else:
+            removed.append((start, end))
+            data = data[: start - shift] + data[end - shift :]
+            results.append(data)
     return results

@@ -70,7 +70,8 @@ class FindingStore:
 
     def add_input(self, fault: Fault, data: bytes, **fields: object) -> Path:
         folder = "hangs" if fault.kind == TIMEOUT else "crashes"
-        return Store(self._instance / folder).add(data, **fields)
+        store = Store(self._instance / folder)
+        return store.directory / store.add(data, **fields)
 
     def save(self, finding: Finding, case: Case | None = None) -> None:
         """Write the report, and replace the finding's inputs if a case is given."""
