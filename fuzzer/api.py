@@ -87,7 +87,7 @@ def minimize_corpus(
     inputs: Iterable[AnyPath],
     *,
     edges_only: bool = False,
-    solver_seconds: float = 10,
+    solver_seconds: float = 3,
 ) -> Minimized:
     """Chooses inputs, and writes nothing."""
     return Minimizer(target, edges_only, solver_seconds).minimize(_files(target, inputs))

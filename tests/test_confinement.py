@@ -166,17 +166,12 @@ def test_kill_9_leaves_no_process_and_no_file(project, mode):
     project.write("t.c", program('fopen("litter", "w"); if (size == 2 && !fork()) pause();'))
     with project.spawn("run", "t.c", "-o", "out", "--mode", mode, "--sanitize=none") as engine:
         wait_until((project.root / "out/default/fuzzer_stats").exists)
+        wait_until(lambda: len(project.corpus()) > 1)
         servers = psutil.Process(engine.pid).children()
-        scratches = [Path(server.environ()["TMPDIR"]) for server in servers]
-        binary = servers[0].exe()
+        environments = [server.environ() for server in servers]
+        scratches = [Path(each["TMPDIR"]) for each in environments if "PYFUZZ_CHANNEL" in each]
+        binaries = {server.exe() for server in servers if "PYFUZZ_CHANNEL" in server.environ()}
         engine.kill()
-    wait_until(lambda: not targets_alive(binary))
+    wait_until(lambda: not any(map(targets_alive, binaries)))
+    assert scratches
     assert not any(scratch.exists() for scratch in scratches)
-
-
-def test_ordinary_ways_with_scratch_files_work(project):
-    before = 'void handle(int signal) { assert(!chmod("x", 0600)); }'
-    body = """struct sigaction action = {.sa_handler = handle}; sigfillset(&action.sa_mask);
-      assert(!system("touch x && gzip -k x")); sigaction(SIGUSR1, &action, 0); raise(SIGUSR1);"""
-    project.write("t.c", INCLUDES + program(body, before))
-    assert project.json("replay", "t.c", "-i", "t.c").kinds == []

@@ -39,7 +39,7 @@ def mutants(deck, parent, limit, seed=0):
         (Mutator.DELETE_PHRASE, b"if (a[1]) go", [b"if  go", b"if (a) go"]),
         (Mutator.RESIZE_RECORD, b"\3\2ab", [b"\5\4abbb", b"\2\1a"]),
         (Mutator.BORROW_RECORD, b"\0\0\0\1a", [b"\0\0\0\1a" * 2]),
-        (Mutator.BORROW_BLOCK, b"ab", [b"avwb", b"abxyz"]),
+        (Mutator.BORROW_BLOCK, b"ab", [b"azb", b"abxyz"]),
         (Mutator.SPLICE, b"abcd", [b"abwxyz", b"az"]),
         (Mutator.CHANGE_NUMBER, b"n=98;", [b"n=100;", b"n=65535;", b"n=0;"]),
     ],

@@ -58,6 +58,12 @@ def take_snapshot(
             system.append((path, status.st_size, status.st_mtime_ns))
         else:
             files[path] = (directory / path).read_bytes()
+    # clang does not list these among the headers.
+    for user, content in list(files.items()):
+        for mention in _OTHER_USES.findall(content):
+            path = str(Path(user).parent / os.fsdecode(mention))
+            if (directory / path).is_file():
+                files[path] = (directory / path).read_bytes()
     return Source(
         name,
         str(directory),

@@ -44,7 +44,7 @@ class Minimized:
 class Minimizer:
     target: Target
     edges_only: bool = False
-    solver_seconds: float = 10.0
+    solver_seconds: float = 3.0
 
     def minimize(self, paths: Sequence[Path]) -> Minimized:
         """Uses the quickest mode that proves repeatable."""
