@@ -4,6 +4,7 @@ Every corpus entry is checked. That alone misses bugs that depend on a value, so
 time goes to mutants on rare paths, and then to plain ones. Nothing here steers the search.
 """
 
+import math
 import time
 from collections import deque
 
@@ -54,7 +55,7 @@ class Checker:
         self._mutants: list[bytes] = []
         self._visits = np.zeros(_TABLE_SIZE, np.uint16)
         self._rare = np.zeros(MAX_BATCH + 1, np.int64)
-        self._batch_size = 8
+        self._batch_size, self._leaky_batches = 8, 0
 
     def offer(self, channel: Channel, count: int, idle: bool) -> None:
         """Take mutants from the search's batch: the rare ones, or any if there is nothing to do."""
@@ -97,9 +98,13 @@ class Checker:
         executor.recycle_if_bloated()
 
     def _suspect_leaks(self, executor: Executor, inputs: list[bytes], are_entries: bool) -> None:
-        """A real check takes milliseconds: each entry gets one, but only one mutant of a batch."""
+        """A real check takes milliseconds. Each entry gets one, but mutants ever more seldom."""
         unfreed = executor.channel.unfreed[: len(inputs)]
         leaky = np.flatnonzero(unfreed > 0)
         unfreed[:] = 0
-        for index in leaky if are_entries else leaky[:1]:
+        if len(leaky) and not are_entries:
+            self._leaky_batches += 1
+            is_square = math.isqrt(self._leaky_batches) ** 2 == self._leaky_batches
+            leaky = leaky[: int(is_square)]
+        for index in leaky:
             self._suspects.queue.append(Suspect(inputs[index]))
