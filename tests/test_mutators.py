@@ -31,7 +31,6 @@ def mutants(deck, parent, limit, seed=0):
         (Mutator.DELETE_BLOCK, b"abcd", [b"", b"ad", b"bcd", b"abc"]),
         (Mutator.COPY_BLOCK, b"abcd", [b"abab", b"bcdd"]),
         (Mutator.CLONE_BLOCK, b"abc", [b"abcabc", b"aabcbc", b"cabc"]),
-        (Mutator.REPEAT_BLOCK, b"[{}]", [b"[" * 9 + b"{}]", b"[{" * 7 + b"}]"]),
         (Mutator.INSERT_BYTE, b"", [b"\0", b"\xff"]),
         (Mutator.INSERT_RUN, b"ab", [b"aaaab", b"abbbb"]),
         (Mutator.USERS_TOKEN, b"abcd", [b"KEYabcd", b"aKEY", b"abcdKEY"]),

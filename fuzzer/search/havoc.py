@@ -36,8 +36,7 @@ class Mutator(IntEnum):
     COPY_BLOCK = 14
     CLONE_BLOCK = 15
     RESIZE_RECORD = 16
-    REPEAT_BLOCK = 17
-    CHANGE_NUMBER = 18
+    CHANGE_NUMBER = 17
 
 
 WEIGHTS = {
@@ -58,7 +57,6 @@ WEIGHTS = {
     Mutator.COPY_BLOCK: 2,
     Mutator.CLONE_BLOCK: 3,
     Mutator.RESIZE_RECORD: 1,
-    Mutator.REPEAT_BLOCK: 0.3,
     Mutator.CHANGE_NUMBER: 1,
 }
 """How often each is used, until its results on the target are known."""
@@ -114,8 +112,6 @@ def apply(mutator: int, rng: Rng, buffer: Bytes, size: int, material: Material) 
         return structure.resize_record(rng, buffer, size)
     if mutator == Mutator.COPY_BLOCK:
         return mutators.copy_block(rng, buffer, size)
-    if mutator == Mutator.REPEAT_BLOCK:
-        return mutators.repeat_block(rng, buffer, size)
     if mutator == Mutator.CLONE_BLOCK:
         return mutators.clone_block(rng, buffer, size)
     return mutators.change_number(rng, buffer, size)

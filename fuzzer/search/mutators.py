@@ -12,7 +12,6 @@ from pyfuzz.search.rng import Rng, below, bits
 
 _MAX_STEP = 35
 _SHORT_BLOCK = 8
-_MAX_DOUBLINGS = 12
 _ZERO, _NINE = b"09"
 _MAX_DIGITS = 18
 
@@ -125,18 +124,6 @@ def clone_block(rng: Rng, buffer: Bytes, size: int) -> int:
     before = min(max(at - start, 0), length)
     move(buffer, at, buffer, start, before)
     move(buffer, at + before, buffer, start + before + length, length - before)
-    return size
-
-
-@inlined
-def repeat_block(rng: Rng, buffer: Bytes, size: int) -> int:
-    """Many copies in a row, as it takes to reach a limit on nesting or on a count."""
-    length = block_length(rng, size)
-    start = below(rng, size - length + 1)
-    added = min(length << below(rng, _MAX_DOUBLINGS), len(buffer) - size) // length * length
-    size = open_gap(buffer, size, start + length, added)
-    for at in range(start + length, start + length + added):
-        buffer[at] = buffer[at - length]
     return size
 
 
