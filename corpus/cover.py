@@ -52,11 +52,13 @@ def smallest_cover(sets: Sequence[Features], weights: Sequence[int], seconds: fl
 
 def _distinct(sets: dict[int, Features]) -> dict[int, Features]:
     """Of equal sets only the first, which is the lightest, and no empty one."""
-    first: dict[bytes, int] = {}
+    first: dict[int, int] = {}  # By hash, as a copy of each set would double the memory.
+    kept = {}
     for index, features in sets.items():
-        if len(features):
-            first.setdefault(features.tobytes(), index)
-    return {index: sets[index] for index in first.values()}
+        twin = first.setdefault(hash(features.tobytes()), index)
+        if len(features) and (twin == index or not np.array_equal(features, sets[twin])):
+            kept[index] = features
+    return kept
 
 
 def _restricted(sets: dict[int, Features], wanted: NDArray[np.bool_]) -> dict[int, Features]:

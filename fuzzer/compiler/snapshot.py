@@ -64,6 +64,8 @@ def take_snapshot(
             path = str(Path(user).parent / os.fsdecode(mention))
             if (directory / path).is_file():
                 files[path] = (directory / path).read_bytes()
+    if all(path.startswith("/") for path in files):
+        directory = Path("/")  # The cache then serves it from any working directory.
     return Source(
         name,
         str(directory),

@@ -4,7 +4,6 @@ Every corpus entry is checked. That alone misses bugs that depend on a value, so
 time goes to mutants on rare paths, and then to plain ones. Nothing here steers the search.
 """
 
-import math
 import time
 from collections import deque
 
@@ -55,7 +54,7 @@ class Checker:
         self._mutants: list[bytes] = []
         self._visits = np.zeros(_TABLE_SIZE, np.uint16)
         self._rare = np.zeros(MAX_BATCH + 1, np.int64)
-        self._batch_size, self._leaky_batches = 8, 0
+        self._batch_size = 8
 
     def offer(self, channel: Channel, count: int, idle: bool) -> None:
         """Take mutants from the search's batch: the rare ones, or any if there is nothing to do."""
@@ -98,13 +97,16 @@ class Checker:
         executor.recycle_if_bloated()
 
     def _suspect_leaks(self, executor: Executor, inputs: list[bytes], are_entries: bool) -> None:
-        """A real check takes milliseconds. Each entry gets one, but mutants ever more seldom."""
+        """A real check takes milliseconds, so one clears a whole batch, as it usually does."""
         unfreed = executor.channel.unfreed[: len(inputs)]
         leaky = np.flatnonzero(unfreed > 0)
         unfreed[:] = 0
-        if len(leaky) and not are_entries:
-            self._leaky_batches += 1
-            is_square = math.isqrt(self._leaky_batches) ** 2 == self._leaky_batches
-            leaky = leaky[: int(is_square)]
-        for index in leaky:
-            self._suspects.queue.append(Suspect(inputs[index]))
+        if not len(leaky):
+            return
+        executor.check_leaks = True
+        checked = executor.run(inputs[leaky[0]])
+        executor.check_leaks = False
+        if checked.report or checked.earlier_inputs < len(inputs):  # Or a process saw only some.
+            executor.restart_worker()  # Or the same leaks would be reported again.
+            suspected = leaky if are_entries else leaky[:1]
+            self._suspects.queue.extend(Suspect(inputs[index]) for index in suspected)
