@@ -1,7 +1,6 @@
 """Each puzzle is solved from no seeds, within a budget of executions."""
 
 import zlib
-from pathlib import Path
 
 import pytest
 
@@ -99,7 +98,6 @@ def test_it_is_solved(project, name, seed):
     project.write("t.c", harness(body, before))
     run = project.fuzz("t.c", "--seed", seed, "--stop-on-finding", runs=3_000_000)
     assert [each["reproducible"] for each in run["findings"]] == [True]
-    print(name, Path(run["findings"][0]["input"]).name)
 
 
 def test_cxx_strings_are_solved(project):
@@ -141,3 +139,14 @@ def test_each_schedule_gets_deep(project, schedule):
     checks = "".join(f"if (size > {n} && data[{n}] % 64 == {n + 1}) " for n in range(12))
     project.write("t.c", harness(checks + "abort();"))
     assert project.fuzz("t.c", "--schedule", schedule, "--stop-on-finding", runs=500_000).kinds
+
+
+def test_the_solver_keeps_to_max_len_and_copes_with_nan(project):
+    body = """if (size > 16) abort();
+      if (size >= 8 && *(double *)data == 1e300) puts("");
+      if (size > 4 && !memcmp(data, "word", 4) && data[size - 1] * 3 == 1000) puts("");"""
+    seeds = project.seeds(b"\xff" * 8)
+    run = project.fuzz(
+        project.write("t.c", harness(body)), "-i", seeds, "--max-len", 16, runs=500_000
+    )
+    assert (run.status, run.kinds) == (0, [])

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
+from pyfuzz.compiler.sections import is_instrumented
 from pyfuzz.executor.confinement import describe_denial
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.modes import disagreement
@@ -32,8 +33,9 @@ class Auditor:
         self._next_comparison = 0
         self._credit = _FIRST_SECONDS
         self._compares = target.options.mode == "auto"
-        self.libraries: set[Path] = set()
-        """Those that were opened with dlopen, and not counted."""
+        self.plugins: list[Path] = []
+        """Newly seen. The run ends for them, to start again with a larger map."""
+        self._loaded: set[Path] = set()
         self._denials: set[str] = set()
 
     def close(self) -> None:
@@ -70,7 +72,9 @@ class Auditor:
 
     def _watch(self, data: bytes) -> None:
         outcome = self._reference.run_watched(data)
-        self.libraries.update(loaded_libraries(outcome))
+        loaded = set(loaded_libraries(outcome)) - self._loaded
+        self._loaded |= loaded
+        self.plugins += filter(is_instrumented, sorted(loaded))
         denial = describe_denial(outcome.report) if self._target.options.confined else None
         if denial and denial not in self._denials and len(self._denials) < _MAX_DENIALS_TOLD:
             self._denials.add(denial)

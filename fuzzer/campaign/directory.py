@@ -103,6 +103,11 @@ class CampaignDirectory:
         finally:
             lock.release()
 
+    def is_in_use(self) -> bool:
+        """By the kernel's list, since trying the lock could turn a starting run away."""
+        lock = self.instance / ".lock"
+        return lock.exists() and f":{lock.stat().st_ino} " in Path("/proc/locks").read_text()
+
     def spec(self) -> TargetSpec:
         return read_json(self._manifest, FORMAT_VERSION, lambda it: TargetSpec.decode(it["target"]))
 

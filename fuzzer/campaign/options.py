@@ -17,6 +17,11 @@ class CampaignOptions:
     stop_on_finding: bool = False
     mutator: Path | None = None
     schedule: str = DEFAULT_SCHEDULE
+    plateau: float | None = None
+    """End after this many seconds without a new edge."""
+    jobs: int | None = None
+    """By default all usable cores, or one if `runs` is given, so that the run can repeat."""
+    ray: str | None = None
 
     def after(self, seconds: float, runs: int) -> "CampaignOptions":
         """With what is left of the limits."""

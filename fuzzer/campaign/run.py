@@ -1,9 +1,11 @@
 """Getting a campaign started, as quickly as can be."""
 
+import secrets
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from pyfuzz.campaign.companions import with_companions
+from pyfuzz.campaign.crew import Agency, LocalAgency, usable_cores
 from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.health import check_target
 from pyfuzz.campaign.options import CampaignOptions
@@ -12,6 +14,7 @@ from pyfuzz.campaign.watcher import Watcher
 from pyfuzz.corpus.dictionary import load_dictionaries
 from pyfuzz.corpus.inputs import find_inputs
 from pyfuzz.passes.table import Mask
+from pyfuzz.search.options import SearchOptions
 from pyfuzz.target import Target
 from pyfuzz.triage.finding import Finding
 
@@ -51,19 +54,36 @@ def run_campaign(
 
     from pyfuzz.campaign.campaign import Campaign
 
+    seed = secrets.randbits(32) if options.seed is None else options.seed
     while True:
         with (
             directory.claimed(target),
             target.search_executor() as executor,
             target.comparing_executor() as comparing,
         ):
-            campaign = Campaign(target, executor, comparing, directory, options, tokens, watcher)
+            mutator = options.mutator and options.mutator.absolute()
+            search = SearchOptions(
+                seed, options.runs, options.max_length, tokens, mutator, options.schedule
+            )
+            executors, agency = (executor, comparing), _agency(options)
+            campaign = Campaign(target, executors, directory, options, search, agency, watcher)
             stats = campaign.run(seeds)
-        if not target.add_plugins(campaign.plugins):
+        if not target.add_plugins(campaign.auditor.plugins):
             findings, covered = campaign.triage.ledger.findings, campaign.search.coverage.covered
             return CampaignResult(stats, findings, directory, covered)
-        watcher.note(f"The target has loaded {campaign.plugins[0]}, which is counted from now on.")
+        watcher.note(
+            f"The target has loaded {campaign.auditor.plugins[0]}, which is counted from now on."
+        )
         options = options.after(campaign.elapsed(), campaign.search.runner.executions)
+
+
+def _agency(options: CampaignOptions) -> Agency:
+    if options.ray:
+        from pyfuzz.campaign.cluster import RayAgency
+
+        return RayAgency(options.ray, options.jobs and options.jobs - 1)
+    default = usable_cores() if options.runs is None else 1
+    return LocalAgency((options.jobs or default) - 1)
 
 
 def load_kernels() -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from pyfuzz import __version__
 from pyfuzz.corpus.store import inert, write_atomically
 
+_PLOT_ROWS_PER_DOUBLING, _SHORTEST_INTERVAL = 100, 0.25
 _PLOT_HEADER = (
     "# relative_time, cycles_done, cur_item, corpus_count, pending_total, pending_favs, map_size, "
     "saved_crashes, saved_hangs, max_depth, execs_per_sec, total_execs, edges_found\n"
@@ -20,6 +21,7 @@ class Stats:
 
     name: str = ""
     mode: str = ""
+    workers: int = 1
     seconds: float = 0.0
     execs: int = 0
     checked: int = 0
@@ -42,6 +44,7 @@ class Stats:
 _KEYS = {
     "afl_banner": "name",
     "target_mode": "mode",
+    "workers": "workers",
     "exact_run_time": "seconds",
     "execs_done": "execs",
     "execs_sanitized": "checked",
@@ -57,7 +60,22 @@ _KEYS = {
 _UNUSED_KEYS = ("cycles_done", "cycles_wo_finds", "cur_item", "pending_favs", "pending_total")
 
 
-def write_stats(instance: Path, stats: Stats) -> None:
+class StatsFiles:
+    def __init__(self, instance: Path) -> None:
+        self._instance = instance
+        self.earlier = self._plotted = read_stats(instance)
+
+    def save(self, stats: Stats, is_last: bool = False) -> None:
+        """The plot gets rows ever more seldom, so that it stays small for days."""
+        _write_stats(self._instance, stats)
+        seconds = stats.seconds - self._plotted.seconds
+        if is_last or seconds >= stats.seconds / _PLOT_ROWS_PER_DOUBLING:
+            rate = (stats.execs - self._plotted.execs) / max(seconds, _SHORTEST_INTERVAL)
+            _append_plot(self._instance, stats, rate)
+            self._plotted = stats
+
+
+def _write_stats(instance: Path, stats: Stats) -> None:
     now = time.time()
     start = now - stats.seconds
     values: dict[str, object] = {
@@ -89,7 +107,7 @@ def read_stats(instance: Path) -> Stats:
         return Stats()
 
 
-def append_plot(instance: Path, stats: Stats, rate: float) -> None:
+def _append_plot(instance: Path, stats: Stats, rate: float) -> None:
     row = (
         *(int(stats.seconds), 0, 0, stats.corpus_count, 0, 0),
         *(_percent(stats.edges_covered, stats.edges_total), stats.crashes, stats.hangs, 0),

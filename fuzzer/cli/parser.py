@@ -184,7 +184,14 @@ def _run(parser: argparse.ArgumentParser) -> None:
     add("-o", dest="output", type=Path, metavar="DIR", help="default: pyfuzz-out/<target name>")
     add("-x", dest="dictionaries", type=Path, action="append", default=[], metavar="DICT",
         help="a dictionary of tokens; may be repeated")  # fmt: skip
-    add("-j", dest="jobs", type=_at_least(1, int, 1), metavar="N", help="workers")
+    add(
+        "-j",
+        dest="jobs",
+        type=_at_least(1, int, 4096),
+        metavar="N",
+        help="workers (default: all cores)",
+    )
+    add("--ray", metavar="ADDRESS", help="run the further workers on this Ray cluster")
     add("--time", type=_at_least(0, float), metavar="SECONDS", help="stop after this much fuzzing")
     add("--runs", type=_at_least(0, int), metavar="N", help="stop after this many executions")
     add("--seed", type=_at_least(0, int), metavar="N", help="for a run that repeats")
@@ -192,6 +199,8 @@ def _run(parser: argparse.ArgumentParser) -> None:
     add("--schedule", choices=SCHEDULES, default=DEFAULT_SCHEDULE,
         help=f"which corpus entries get more time (default {DEFAULT_SCHEDULE})")  # fmt: skip
     add("--mutator", type=Path, metavar="FILE.py", help="a mutator or post-processor of your own")
+    add("--stop-on-plateau", type=_at_least(0, float), metavar="SECONDS",
+        help="stop after this long without a new edge")  # fmt: skip
     add("--stop-on-finding", action="store_true", help="stop at the first bug")
 
 
@@ -227,6 +236,7 @@ _COMMANDS: dict[str, tuple[Any, ...]] = {
     "run": ("fuzz a target", _target, _inputs, _run, _sarif, _running),
     "build": ("build a binary that is a target by itself", _target, _output_file, _build),
     "replay": ("run inputs once each", _target, _inputs, _replay, _sarif, _running),
+    "status": ("show a running or ended campaign", _campaign),
     "findings": ("show a campaign's bugs", _campaign, _sarif),
     "cov": ("report coverage, and where the fuzzer is stuck", _target, _inputs, _cov, _running),
     "cmin": ("minimize a corpus", _target, _inputs, _cmin, _running),

@@ -2,12 +2,14 @@
 
 import time
 from collections import deque
+from typing import Any
 
 from rich.console import RenderableType
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.stats import Stats
 from pyfuzz.campaign.watcher import Watcher
 from pyfuzz.cli.bugs import headline
@@ -26,6 +28,24 @@ def summary(stats: Stats, rate: float) -> str:
         f"({abbreviated(rate)}/s)  {stats.edges_covered:,} of {stats.edges_total:,} edges  "
         f"corpus {stats.corpus_count:,}  {plural(stats.crashes + stats.hangs, 'finding')}"
     )
+
+
+def campaign_json(
+    stats: Stats, findings: list[Finding], directory: CampaignDirectory
+) -> dict[str, Any]:
+    return {
+        "execs": stats.execs,
+        "execs_sanitized": stats.checked,
+        "seconds": stats.seconds,
+        "execs_per_sec": stats.execs_per_sec,
+        "mode": stats.mode,
+        "edges_total": stats.edges_total,
+        "edges_covered": stats.edges_covered,
+        "edges_unstable": stats.edges_unstable,
+        "corpus_dir": str(directory.queue),
+        "corpus_count": stats.corpus_count,
+        "findings": [finding.as_json() for finding in findings],
+    }
 
 
 def sparkline(values: list[int]) -> str:
@@ -49,7 +69,7 @@ def panel(stats: Stats, rate: float, edge_history: list[int]) -> RenderableType:
     if stats.checked:
         grid.add_row("sanitized", f"{abbreviated(stats.checked)} executions")
     grid.add_row("findings", Text(str(findings), "bold red" if findings else "green"))
-    title = styled(f"pyfuzz: {stats.name}, {stats.mode} mode")
+    title = styled(f"pyfuzz: {stats.name}, {stats.mode} mode, {plural(stats.workers, 'worker')}")
     return Panel(grid, title=title, title_align="left", border_style="dim", width=76)
 
 

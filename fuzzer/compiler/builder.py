@@ -37,9 +37,13 @@ class Build:
         """What it has of the runtime's `INTERFACE`."""
         return frozenset((self.directory / "interface").read_text().split())
 
+    @property
+    def table_path(self) -> Path:
+        return self.directory / "table.npz"
+
     @cached_property
     def table(self) -> EdgeTable:
-        return EdgeTable.load(self.directory / "table.npz")
+        return EdgeTable.load(self.table_path)
 
 
 class Builder:

@@ -101,7 +101,7 @@ class Channel:
         """Put as many of the inputs into the batch as suit one, and return that number."""
         sizes = list(map(len, inputs[:MAX_BATCH]))
         starts = [0, *accumulate(sizes)]
-        count = max(1, bisect(starts, _LOAD_BYTES) - 1)
+        count = min(max(1, bisect(starts, _LOAD_BYTES) - 1), len(sizes))
         self.header.offsets[0:count], self.header.sizes[0:count] = starts[:count], sizes[:count]
         at = self._offsets["data_offset"]
         self._memory[at : at + starts[count]] = b"".join(inputs[:count])

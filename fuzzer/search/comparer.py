@@ -15,7 +15,10 @@ from pyfuzz.search.runner import Runner
 
 SLOWDOWN = 8
 """Of the comparing build, which is not optimised."""
+MAX_PROBED_INPUT_BYTES = 16 << 10
+"""Probing an input takes hundreds of copies of it."""
 _TIMEOUT_SECONDS = 0.1
+_LARGEST_FLOAT = 3e38
 
 
 class Comparer:
@@ -76,6 +79,6 @@ def _float_forms(entry: np.void) -> Iterator[tuple[bytes, bytes]]:
     if found == wanted or not math.isfinite(wanted):
         return
     for layout in ("<d", ">d", "<f", ">f"):
-        if "d" in layout or not max(abs(found), abs(wanted)) > 3e38:
+        if "d" in layout or not (abs(found) > _LARGEST_FLOAT or abs(wanted) > _LARGEST_FLOAT):
             yield struct.pack(layout, found), struct.pack(layout, wanted)
     yield b"%.15g" % found, repr(wanted).encode()

@@ -11,7 +11,7 @@ from pyfuzz.executor.channel import Channel
 from pyfuzz.executor.outcome import Outcome
 from pyfuzz.jit import Bytes
 
-_ALL_BUCKETS = 0xFF
+_ALL_BUCKETS, _TOP_BUCKET = 0xFF, 0x80
 _MAX_SECOND_CHANCES = 4
 
 
@@ -36,6 +36,11 @@ class Coverage:
         return np.array(self._known | self._channel.startup | self._elsewhere, np.bool_)[
             : self._edge_count
         ]
+
+    @property
+    def looping(self) -> NDArray[np.bool_]:
+        """The edges that some input has taken more often than any bucket tells apart."""
+        return np.array(self._known >= _TOP_BUCKET) & ~self.unstable
 
     def novel(self, outcome: Outcome) -> Features:
         buckets = outcome.buckets

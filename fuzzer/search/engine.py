@@ -2,7 +2,6 @@
 
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from itertools import cycle
 from typing import NamedTuple, Protocol
@@ -21,7 +20,7 @@ from pyfuzz.search.costly import CostlyInputs
 from pyfuzz.search.coverage import Coverage
 from pyfuzz.search.finds import Refiner
 from pyfuzz.search.length import LengthLimit
-from pyfuzz.search.options import DEFAULT_SCHEDULE
+from pyfuzz.search.options import SearchOptions
 from pyfuzz.search.plugin import Plugin
 from pyfuzz.search.policies import Policy
 from pyfuzz.search.pool import Pool
@@ -64,16 +63,6 @@ class _Find(NamedTuple):
     was_forced: bool
 
 
-@dataclass(frozen=True)
-class SearchOptions:
-    seed: int
-    runs: int | None = None
-    max_length: int | None = None
-    tokens: Sequence[bytes] = ()
-    plugin: Plugin | None = None
-    schedule: str = DEFAULT_SCHEDULE
-
-
 class Observer(Protocol):
     def on_find(self, data: bytes, parent: int, stage: str) -> None: ...
 
@@ -91,7 +80,8 @@ class Search:
         options: SearchOptions,
         observer: Observer,
     ) -> None:
-        channel, plugin = executor.channel, options.plugin
+        channel = executor.channel
+        plugin = Plugin(options.mutator, options.seed) if options.mutator else None
         self.corpus = Pool()
         self.coverage = Coverage(channel, len(table.edges))
         self.scheduler = Scheduler(len(channel.seen), _EXECUTION_COSTS[executor.mode])
@@ -117,6 +107,7 @@ class Search:
         self._parents = np.zeros(MAX_BATCH, np.int64)
         self._unsolved: list[int] = []
         self._forced_failures: list[bytes] = []
+        self._failing_edges: set[int] = set()
         self._solving = self._batches = 0
         self._spent = self._next_review = 0.0
         self._has_new_edges = True
@@ -135,6 +126,22 @@ class Search:
                     self._admit(rest[outcome.index], outcome)
             outcomes += batch
         return outcomes
+
+    def take_in(self, inputs: Sequence[bytes]) -> list[int]:
+        """Run another worker's finds. Returns the places of those that are news here too."""
+        kept: list[int] = []
+        start, self.runner.allocation_budget = 0, 0
+        if inputs and not self._executor.executions:  # It sets the harness up, and the budget.
+            self._run_seeds(inputs[:1])
+        with self._executor.uncounted():
+            while start < len(inputs) and not self._executor.interrupted():
+                count = self._executor.channel.load(inputs[start : start + MAX_BATCH])
+                for outcome in self.runner.run_batch(count, Reporting.NOVEL):
+                    if outcome.status is Status.OK:
+                        kept.append(start + outcome.index)
+                        self._admit(inputs[kept[-1]], outcome, is_solved=True)
+                start += self._executor.completed
+        return kept
 
     def add_parent(self, data: bytes) -> None:
         """Take an input with no coverage to its name, for when no seed ends well."""
@@ -260,12 +267,12 @@ class Search:
         self._costly.allow(statistics.median_low(each.allocated for each in outcomes))
         return outcomes
 
-    def _admit(self, data: bytes, outcome: Outcome) -> bool:
+    def _admit(self, data: bytes, outcome: Outcome, is_solved: bool = False) -> bool:
         """Tells whether it brought a new edge."""
         is_new = self.coverage.learn(outcome)
-        if is_new:
+        self._has_new_edges |= is_new
+        if is_new and not is_solved:
             self._unsolved.append(len(self.corpus))
-            self._has_new_edges = True
         self.corpus.add(data)
         self.scheduler.add(outcome.edges, len(data), int(outcome.counts.sum()))
         self._length.admit(len(data))
@@ -273,7 +280,10 @@ class Search:
 
     def _on_failure(self, outcome: Outcome) -> None:
         if self._refiner.is_forcing:
-            self._forced_failures.append(self.runner.channel.input(outcome.index))
+            data, edges = self.runner.channel.input(outcome.index), set(outcome.edges.tolist())
+            # A frequent crash must not crowd out a new one.
+            self._forced_failures.insert(0 if edges - self._failing_edges else _MAX_REPAIRS, data)
+            self._failing_edges |= edges
         else:
             self.coverage.note_reached(outcome)
             self._observer.on_failure(outcome)

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from typing import Protocol
 
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
@@ -13,13 +14,19 @@ _TIMEOUT_MARGIN = 20
 """Times the usual duration of a find."""
 
 
+class Counted(Protocol):
+    @property
+    def executions(self) -> int: ...
+
+
 class Runner:
     def __init__(
         self, executor: Executor, runs: int | None, on_failure: Callable[[Outcome], None]
     ) -> None:
         self.executor = executor
         self.channel = executor.channel
-        self._runs, self._counted = runs, [executor]
+        self.runs = runs
+        self._counted: list[Counted] = [executor]
         self._on_failure = on_failure
         self.allocation_budget = 0
         self._recent_seconds: deque[float] = deque(maxlen=100)
@@ -29,13 +36,13 @@ class Runner:
     def executions(self) -> int:
         return sum([each.executions for each in self._counted])
 
-    def also_count(self, executor: Executor) -> None:
-        self._counted.append(executor)
+    def also_count(self, other: Counted) -> None:
+        self._counted.append(other)
 
     def affordable(self, count: int) -> int:
-        if self._runs is None:
+        if self.runs is None:
             return count
-        return max(0, min(count, self._runs - self.executions))
+        return max(0, min(count, self.runs - self.executions))
 
     def run_batch(self, count: int, reporting: Reporting) -> list[Outcome]:
         budget = self.allocation_budget

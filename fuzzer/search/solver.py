@@ -7,7 +7,7 @@ import numpy as np
 from pyfuzz.executor.channel import MAX_BATCH, Channel
 from pyfuzz.passes.table import ComparisonKind, EdgeTable, Mask, Records
 from pyfuzz.search.checksums import Checksums
-from pyfuzz.search.comparer import Comparer
+from pyfuzz.search.comparer import MAX_PROBED_INPUT_BYTES, Comparer
 from pyfuzz.search.descent import descend
 from pyfuzz.search.havoc import Batch
 from pyfuzz.search.operands import Edits, Sites, write_operands
@@ -53,9 +53,10 @@ class Solver:
         candidates = self._candidates
         chance = self._random.random(len(candidates)) * (_PATIENCE + self._tries[candidates])
         log = self._comparer.log([data], candidates[chance < _PATIENCE])
-        self.checksums.look_for(data, log)
         self._tries[log["site"]] += 1
-        self._choose_descent(data, log)
+        if len(data) <= min(length_limit, MAX_PROBED_INPUT_BYTES):
+            self.checksums.look_for(data, log)
+            self._choose_descent(data, log)
         self._follow_new_words(data, parent, log, length_limit)
         log = log[~np.isin(log["site"], self.checksums.sites)] if self.checksums.sites else log
         log = log[self._random.permutation(len(log))[:_MAX_ENTRIES]]
@@ -93,4 +94,6 @@ class Solver:
                 self._tries[log["site"][index]] = 0
                 count = self._write(data, log[index : index + 1], length_limit)
                 edited = map(self._channel.input, range(min(count, _MAX_LEADS_PER_WORD)))
-                self.leads.extend((each + _LEAD_PADDING, parent) for each in edited)
+                self.leads.extend(
+                    ((each + _LEAD_PADDING)[:length_limit], parent) for each in edited
+                )

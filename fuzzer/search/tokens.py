@@ -9,7 +9,7 @@ from pyfuzz.search.pool import Pool
 _NEAR_WEIGHT, _REACHED_WEIGHT = 6, 2
 _BYTES_PER_KEYWORD = 2
 """Keywords that were run together are cut at random, so it takes many draws to hit one."""
-_LONGEST_WORD = 32
+_LONGEST_WORD, _LONGEST_BLOCK, _MAX_COPIES = 32, 4096, 400
 
 
 def programs_tokens(table: EdgeTable, covered: Mask) -> Pool:
@@ -21,9 +21,14 @@ def programs_tokens(table: EdgeTable, covered: Mask) -> Pool:
     best = np.zeros(len(tokens), np.int64)
     np.maximum.at(best, table.token_uses["token"], weights[table.token_uses["function"]])
     return Pool(
-        token
+        token[:_LONGEST_BLOCK]
         for token, weight in zip(tokens, best.tolist(), strict=True)
         for _ in range(
-            weight * (1 if len(token) <= _LONGEST_WORD else len(token) // _BYTES_PER_KEYWORD)
+            weight
+            * (
+                1
+                if len(token) <= _LONGEST_WORD
+                else min(len(token) // _BYTES_PER_KEYWORD, _MAX_COPIES)
+            )
         )
     )

@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,31 +53,61 @@ class Suspect:
                 yield (history * repeats)[-earlier_inputs:]
 
 
+class Sighting(NamedTuple):
+    """A suspect, as it travels from a further worker to the campaign."""
+
+    data: bytes
+    outcome: Outcome
+    batch: list[bytes]
+
+
 class Suspects:
     def __init__(self) -> None:
         self.queue: deque[Suspect] = deque()
-        self.leads: dict[object, Lead] = {}
+        self.leads: dict[tuple[Path, object], Lead] = {}
         self._edges: dict[Status, set[int]] = {status: set() for status in Status}
 
     def notice(self, outcome: Outcome, executor: Executor) -> None:
         """Count a failure, and queue it if it looks new. Its batch must still be in the channel."""
-        lead = self.leads.setdefault((executor.executable.path, signature(outcome)), Lead())
+        lead = self._lead(executor, signature(outcome))
         lead.uncounted += 1
-        unexplained = not lead.findings and not lead.pending and lead.attempts < _MAX_ATTEMPTS
-        if self._takes_new_edge(outcome) or unexplained:
+        if self._is_worth_a_look(outcome, lead):
             channel, index = executor.channel, outcome.index
-            batch = range(max(0, index - outcome.earlier_inputs), index)
-            lead.attempts += 1
-            lead.pending += 1
-            self.queue.append(
-                Suspect(
-                    channel.input(index),
-                    (outcome, executor),
-                    [*map(channel.input, batch)],
-                    lead,
-                    executor.mode == "reset",
-                )
-            )
+            batch = map(channel.input, range(max(0, index - outcome.earlier_inputs), index))
+            self._enqueue(Sighting(channel.input(index), outcome, list(batch)), executor, lead)
+
+    def hand_over(self) -> tuple[list[Sighting], dict[object, int]]:
+        """A further worker's suspects and counts since it was last asked."""
+        sightings = [Sighting(n.data, n.sighting[0], n.batch) for n in self.queue if n.sighting]
+        repeats = {kind: lead.uncounted for (_, kind), lead in self.leads.items() if lead.uncounted}
+        self.queue.clear()
+        for lead in self.leads.values():
+            lead.uncounted = 0
+        return sightings, repeats
+
+    def take_over(
+        self, sightings: list[Sighting], repeats: dict[object, int], executor: Executor
+    ) -> None:
+        """`executor` runs the same build here."""
+        for kind, count in repeats.items():
+            self._lead(executor, kind).uncounted += count
+        for sighting in sightings:
+            lead = self._lead(executor, signature(sighting.outcome))
+            if self._is_worth_a_look(sighting.outcome, lead):
+                self._enqueue(sighting, executor, lead)
+
+    def _lead(self, executor: Executor, kind: object) -> Lead:
+        return self.leads.setdefault((executor.executable.path, kind), Lead())
+
+    def _is_worth_a_look(self, outcome: Outcome, lead: Lead) -> bool:
+        unexplained = not lead.findings and not lead.pending and lead.attempts < _MAX_ATTEMPTS
+        return self._takes_new_edge(outcome) or unexplained
+
+    def _enqueue(self, sighting: Sighting, executor: Executor, lead: Lead) -> None:
+        lead.attempts += 1
+        lead.pending += 1
+        data, outcome, batch = sighting
+        self.queue.append(Suspect(data, (outcome, executor), batch, lead, executor.mode == "reset"))
 
     def _takes_new_edge(self, outcome: Outcome) -> bool:
         """An optimiser can give two bugs one address, and a hang has no address at all."""

@@ -2,17 +2,15 @@ import signal
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from pyfuzz import api
 from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.options import CampaignOptions
-from pyfuzz.campaign.run import CampaignResult
 from pyfuzz.cli.blockers import show_blockers
 from pyfuzz.cli.bugs import report_findings
 from pyfuzz.cli.main import CLEAN, FINDINGS, Result
 from pyfuzz.cli.outputs import check_output
-from pyfuzz.cli.screen import Screen, summary
+from pyfuzz.cli.screen import Screen, campaign_json, summary
 from pyfuzz.cli.targets import named_campaign, open_target, repeat_permissions
 from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.report.blockers import find_blockers
@@ -50,6 +48,9 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
         stop_on_finding=options.stop_on_finding,
         mutator=options.mutator,
         schedule=options.schedule,
+        plateau=options.stop_on_plateau,
+        jobs=options.jobs,
+        ray=options.ray,
     )
     screen = Screen(terminal)
     with _stopping_cleanly(screen):
@@ -72,24 +73,10 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
         styled(summary(result.stats, result.stats.execs_per_sec), "bold"),
         styled(f"The campaign is in {root}. The same command resumes it."),
     )
-    return Result(campaign_json(result), FINDINGS if result.findings else CLEAN)
-
-
-def campaign_json(result: CampaignResult) -> dict[str, Any]:
-    stats = result.stats
-    return {
-        "execs": stats.execs,
-        "execs_sanitized": stats.checked,
-        "seconds": stats.seconds,
-        "execs_per_sec": stats.execs_per_sec,
-        "mode": stats.mode,
-        "edges_total": stats.edges_total,
-        "edges_covered": stats.edges_covered,
-        "edges_unstable": stats.edges_unstable,
-        "corpus_dir": str(result.directory.queue),
-        "corpus_count": stats.corpus_count,
-        "findings": [finding.as_json() for finding in result.findings],
-    }
+    return Result(
+        campaign_json(result.stats, result.findings, directory),
+        FINDINGS if result.findings else CLEAN,
+    )
 
 
 @contextmanager

@@ -1,0 +1,189 @@
+"""A campaign's further workers. A thread talks to each, and replaces it if it dies."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Protocol
+
+from pyfuzz.campaign.worker import SHIFT_SECONDS, Orders, Report, Request
+from pyfuzz.errors import PyfuzzError
+
+_MAX_REQUEST_ENTRIES = 4096
+_MAX_FAILED_STARTS = 3
+_STOP_SECONDS = 5
+
+
+class WorkerLostError(Exception):
+    pass
+
+
+class Link(Protocol):
+    def work(self, request: Request) -> Report:
+        """Raises `WorkerLostError` if the worker has died."""
+
+    def close(self) -> None:
+        """May be called twice, and while another thread is in `work`."""
+
+
+class Agency(Protocol):
+    """Where workers come from."""
+
+    def capacity(self) -> int: ...
+    def hire(self, orders: Orders) -> Link: ...
+    def close(self) -> None: ...
+
+
+def usable_cores() -> int:
+    """Those that the process may run on, or fewer if its container has a quota."""
+    cores = len(os.sched_getaffinity(0))
+    with suppress(OSError, ValueError):
+        group = Path("/proc/self/cgroup").read_text().partition("0::/")[2].strip()
+        own = Path("/sys/fs/cgroup", group)
+        for path in filter(Path.exists, (each / "cpu.max" for each in (own, *own.parents))):
+            quota, period = path.read_text().split()
+            cores = cores if quota == "max" else min(cores, max(1, int(quota) // int(period)))
+    return cores
+
+
+class LocalLink:
+    def __init__(self, orders: Orders) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-c",
+                    "from pyfuzz.campaign.worker import main; main()",
+                    str(theirs.fileno()),
+                ],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                cwd="/",
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for the campaign alone.
+            )
+        self._connection = Connection(ours.detach())
+        self._orders: Orders | None = orders
+
+    def work(self, request: Request) -> Report:
+        try:
+            if self._orders:
+                self._connection.send(self._orders)
+                self._orders = None
+            self._connection.send(request)
+            answer: Report | PyfuzzError = self._connection.recv()
+        except (EOFError, OSError) as error:
+            raise WorkerLostError from error
+        if isinstance(answer, PyfuzzError):
+            raise answer
+        return answer
+
+    def close(self) -> None:
+        self._process.terminate()
+        self._process.wait()
+
+
+class LocalAgency:
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    def capacity(self) -> int:
+        return self._count
+
+    def hire(self, orders: Orders) -> Link:
+        return LocalLink(orders)
+
+    def close(self) -> None:
+        pass
+
+
+class Crew:
+    def __init__(
+        self,
+        agency: Agency,
+        orders: Orders,
+        next_request: Callable[[int, int], Request],
+        note: Callable[[str], None],
+    ) -> None:
+        """`next_request` is given the corpus index to start from, and the most entries to send."""
+        self.executions = 0
+        self._agency, self._orders, self._next_request, self._note = (
+            agency,
+            orders,
+            next_request,
+            note,
+        )
+        self._reports: SimpleQueue[Report | Exception] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._links: dict[Link, bool] = {}
+        """Whether each has answered yet."""
+        self._stopping = threading.Event()
+        self._hired = 0
+
+    @property
+    def size(self) -> int:
+        return sum(list(self._links.values()))
+
+    def grow(self) -> None:
+        for _ in range(len(self._threads), self._agency.capacity()):
+            self._threads.append(threading.Thread(target=self._keep_one, daemon=True))
+            self._threads[-1].start()
+
+    def reports(self) -> Iterator[Report]:
+        """Those that have come in. A worker's error is raised here."""
+        with suppress(Empty):
+            while report := self._reports.get_nowait():
+                if isinstance(report, Exception):
+                    raise report
+                self.executions += report.executions
+                yield report
+
+    def stop(self) -> None:
+        """Let those that are at work end their shift, so that its finds are kept."""
+        self._stopping.set()
+        for link, has_answered in list(self._links.items()):
+            if not has_answered:
+                link.close()
+        for thread in self._threads:
+            thread.join(_STOP_SECONDS)
+        for link in list(self._links):
+            link.close()
+        self._agency.close()
+
+    def _keep_one(self) -> None:
+        failed_starts = 0
+        try:
+            while not self._stopping.is_set():
+                failed_starts = 0 if self._employ() else failed_starts + 1
+                if self._stopping.is_set():
+                    return
+                if failed_starts == _MAX_FAILED_STARTS:
+                    self._note("A worker dies whenever it starts. The run goes on without it.")
+                    return
+                self._note("A worker has died, and is replaced.")
+        except Exception as error:  # The campaign's thread decides what comes of it.
+            self._reports.put(error)
+
+    def _employ(self) -> bool:
+        """Until the worker dies or the run ends. Tells whether it ever answered."""
+        self._hired += 1
+        search = replace(self._orders.search, seed=self._orders.search.seed + (self._hired << 32))
+        with closing(self._agency.hire(replace(self._orders, search=search))) as link:
+            self._links[link], sent = False, 0
+            with suppress(WorkerLostError):
+                while not self._stopping.is_set():
+                    request = self._next_request(sent, _MAX_REQUEST_ENTRIES)
+                    sent += len(request.entries)
+                    self._reports.put(report := link.work(request))
+                    self._links[link] = True
+                    if not report.executions:  # The budget is nearly spent.
+                        self._stopping.wait(SHIFT_SECONDS)
+            return self._links.pop(link)

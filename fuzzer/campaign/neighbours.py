@@ -1,0 +1,31 @@
+"""The queues of other fuzzers that work in the same output directory, as AFL++'s instances do."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from pyfuzz.corpus.inputs import Input, read_inputs
+
+_MAX_INPUTS_PER_LOOK = 1024
+
+
+class Neighbours:
+    def __init__(self, own_queue: Path) -> None:
+        self._own_queue = own_queue
+        self._read: set[str] = set()
+        self._changed: dict[Path, int] = {}
+
+    def new_inputs(self) -> list[Input]:
+        paths: list[str] = []
+        for queue in sorted(self._own_queue.parents[1].glob("*/queue/")):
+            with suppress(OSError):  # It is another program's, and may be closed to us or gone.
+                changed = queue.stat().st_mtime_ns
+                if queue != self._own_queue and self._changed.get(queue) != changed:
+                    names = (each.path for each in os.scandir(queue) if each.name.startswith("id:"))
+                    paths += sorted(set(names) - self._read)
+                    if len(paths) <= _MAX_INPUTS_PER_LOOK:
+                        self._changed[queue] = changed
+        self._read.update(paths := paths[:_MAX_INPUTS_PER_LOOK])
+        # What another fuzzer has taken from this one is known already.
+        fresh = (Path(path) for path in paths if ",sync:default," not in path)
+        return list(read_inputs(fresh, lambda _: None))
