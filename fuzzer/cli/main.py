@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import traceback
+from contextlib import redirect_stdout
 from typing import Any, NamedTuple, NoReturn
 
 from pyfuzz.cli.parser import parse
@@ -49,7 +50,8 @@ def execute(words: list[str]) -> int:
 
     terminal = Terminal(quiet_output=options.json, verbose=options.verbose)
     try:
-        with terminal:
+        # Ray and users' plug-ins print, and standard output is for the one JSON object.
+        with terminal, redirect_stdout(sys.stderr if options.json else sys.stdout):
             command = importlib.import_module(f"pyfuzz.cli.commands.{options.command}")
             result: Result = command.execute(options, terminal)
     except KeyboardInterrupt:

@@ -2,9 +2,7 @@
 
 import random
 import runpy
-import sys
 import traceback
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +38,7 @@ class Plugin:
 
     def _guarded(self, function: Any, *arguments: object) -> Any:
         try:
-            with redirect_stdout(sys.stderr):  # Standard output is for --json.
-                return function(*arguments)
+            return function(*arguments)
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             lines = [f":{each.lineno}" for each in frames if each.filename == str(self._path)]
