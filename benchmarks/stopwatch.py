@@ -14,6 +14,9 @@ import psutil
 from benchmarks.tools import BenchmarkError, Command, failure, run
 
 MEMORY_SAMPLE_SECONDS = 0.05
+MEMORY_CAPTION = (
+    f"Memory: resident, summed over the process tree every {MEMORY_SAMPLE_SECONDS * 1000:.0f} ms."
+)
 _FILE_POLL_SECONDS = 0.002
 
 
@@ -21,6 +24,10 @@ _FILE_POLL_SECONDS = 0.002
 class Cost:
     seconds: float
     peak_resident_bytes: int
+
+    @property
+    def peak_memory(self) -> str:
+        return f"{self.peak_resident_bytes / 1e6:,.0f} MB"
 
 
 def seconds_to_exit(command: Command) -> float:

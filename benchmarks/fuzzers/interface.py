@@ -19,6 +19,10 @@ class Settings:
     max_length: int = 4096
     keep_replaced_inputs: bool = False  # They show when their coverage was first reached.
 
+    @property
+    def sanitizers(self) -> str:
+        return "with sanitizers" if self.sanitize else "no sanitizers"
+
 
 @dataclass(frozen=True)
 class Campaign:

@@ -23,6 +23,12 @@ def executable() -> Path:
     return path
 
 
+def clang() -> tuple[Path, str]:
+    """The path and version of the clang that pyfuzz picks."""
+    report = json.loads(run([executable(), "doctor", "--json"]))
+    return Path(report["clang"]), str(report["version"])
+
+
 def target_command(name: str, target: Target, *options: str | Path) -> Command:
     """The subcommand `name` on the sources of `target`."""
     return [executable(), name, *target.arguments, *options, *_after_dashes(target)]

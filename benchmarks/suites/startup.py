@@ -1,18 +1,22 @@
-"""The startup suite: how long a user waits for pyfuzz. Nothing is pinned, as in real use."""
+"""Time to the first execution, and to build. Nothing is pinned, as in real use."""
 
-import json
 import secrets
 import tempfile
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from rich.table import Table
+
 from benchmarks import stopwatch
 from benchmarks.fuzzers import pyfuzz
+from benchmarks.fuzzers.pyfuzz import Pyfuzz
 from benchmarks.judge import REPLAY_MAIN
 from benchmarks.recipes import prepare
-from benchmarks.tools import announce, run
+from benchmarks.results import Results, new_table
+from benchmarks.tools import announce
 
 REPEATS = 3
 _CACHED_TARGETS = ("cjson", "pcre2")
@@ -36,13 +40,19 @@ class ColdBuild:
     plain: stopwatch.Cost
 
 
-def clang_of_pyfuzz() -> tuple[Path, str]:
-    """The path and version of the clang that pyfuzz picks."""
-    report = json.loads(run([pyfuzz.executable(), "doctor", "--json"]))
-    return Path(report["clang"]), str(report["version"])
+def define(parser: ArgumentParser) -> None:
+    pass
 
 
-def measure_waits(directory: Path) -> Iterator[Wait]:
+def measure(_options: Namespace) -> None:
+    clang, version = pyfuzz.clang()
+    results = Results("startup", [Pyfuzz()], clang=version)
+    waits, cold_build = list(_measure_waits(results.directory)), _measure_cold_build(clang)
+    results.save(waits=waits, cold_build=cold_build)
+    results.finish(_waits_table(waits), _cold_build_table(cold_build))
+
+
+def _measure_waits(directory: Path) -> Iterator[Wait]:
     # The cached cases come first, so that the new file is not charged for pyfuzz's first use.
     for name in _CACHED_TARGETS:
         arguments = pyfuzz.seeded_arguments(prepare(name))
@@ -52,7 +62,7 @@ def measure_waits(directory: Path) -> Iterator[Wait]:
     yield _measure_wait(f"new {_NEW_FILE_LINES}-line file", lambda: [_write_new_file(directory)])
 
 
-def measure_cold_build(clang: Path) -> ColdBuild:
+def _measure_cold_build(clang: Path) -> ColdBuild:
     # A limit that ends up in the code defeats a cache of bitcode as well as a cache of commands.
     unique_flag = f"-DSQLITE_MAX_LENGTH={1_000_000_000 + secrets.randbelow(1_000_000_000)}"
     arguments = [*prepare("sqlite").arguments, unique_flag]
@@ -98,3 +108,37 @@ def _write_new_file(directory: Path) -> str:
     path = directory / f"new-{secrets.token_hex(4)}.c"
     path.write_text("\n".join([*head, *body, *tail, ""]))
     return str(path)
+
+
+def _waits_table(waits: Sequence[Wait]) -> Table:
+    table = new_table(
+        f"From the command to the first execution, median of {REPEATS}",
+        labels=("case",),
+        figures=("no sanitizers", "default sanitizers"),
+    )
+    for wait in waits:
+        seconds = (wait.unsanitized_seconds, wait.sanitized_seconds)
+        table.add_row(wait.case, *(f"{value:.2f} s" for value in seconds))
+    table.caption = (
+        "No sanitizers: until `pyfuzz run --runs 1` exits.\n"
+        "Default sanitizers: until the first file is in the queue."
+    )
+    return table
+
+
+def _cold_build_table(build: ColdBuild) -> Table:
+    table = new_table(
+        "Building SQLite with a cold cache, once",
+        labels=("command",),
+        figures=("time", "ratio", "peak memory"),
+    )
+    costs = {"pyfuzz build": build.pyfuzz, "clang -O2 -g -flto -fuse-ld=lld": build.plain}
+    for command, cost in costs.items():
+        table.add_row(
+            command,
+            f"{cost.seconds:.1f} s",
+            f"{cost.seconds / build.plain.seconds:.2f}",
+            cost.peak_memory,
+        )
+    table.caption = stopwatch.MEMORY_CAPTION
+    return table

@@ -1,15 +1,25 @@
-"""The cmin suite: minimizing large corpora. Nothing is pinned, as in real use."""
+"""Minimizing large corpora, beside afl-cmin and libFuzzer's merge. Nothing is pinned."""
 
 import tempfile
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
+from rich.table import Table
+
 from benchmarks import judge, lcov, stopwatch
-from benchmarks.corpora import campaign_corpus, padded_corpus
-from benchmarks.fuzzers import aflplusplus, libfuzzer, pyfuzz
+from benchmarks.corpora import CAMPAIGN_TARGETS, campaign_corpus, padded_corpus
+from benchmarks.fuzzers import FUZZERS, aflplusplus, libfuzzer, pyfuzz
+from benchmarks.fuzzers.pyfuzz import Pyfuzz
 from benchmarks.inputs import inputs_in
-from benchmarks.recipes import Target
+from benchmarks.options import (
+    add_corpus_size,
+    add_selection,
+)
+from benchmarks.recipes import Target, prepare
+from benchmarks.results import Results, new_table
 from benchmarks.tools import Command, announce, require, run
 
 SCALING_TARGET = "sqlite"
@@ -46,6 +56,27 @@ class ScalingStep:
     cost: stopwatch.Cost
 
 
+def define(parser: ArgumentParser) -> None:
+    add_selection(parser, "--targets", (*CAMPAIGN_TARGETS, SCALING_TARGET))
+    add_selection(parser, "--fuzzers", FUZZERS)
+    add_corpus_size(parser)
+
+
+def measure(options: Namespace) -> None:
+    fuzzers = [FUZZERS[name] for name in options.fuzzers]
+    results = Results("cmin", fuzzers, options.targets, judge=judge.version())
+    minimizers = [each for each in MINIMIZERS if each.fuzzer in options.fuzzers]
+    reductions: list[Reduction] = []
+    scaling: list[ScalingStep] = []
+    for target in map(prepare, options.targets):
+        if target.name != SCALING_TARGET:
+            reductions += _compare(target, minimizers, options.files, results.directory)
+        elif Pyfuzz.name in options.fuzzers:
+            scaling += _measure_scaling(target, results.directory)
+        results.save(reductions=reductions, scaling=scaling)
+    results.finish(_reductions_table(reductions), _scaling_table(scaling))
+
+
 def _pyfuzz_cmin(target: Target, corpus: Path, output: Path, options: Sequence[str]) -> Command:
     return pyfuzz.target_command("cmin", target, "-i", corpus, "-o", output, *options)
 
@@ -71,7 +102,7 @@ MINIMIZERS = (
 )
 
 
-def compare(
+def _compare(
     target: Target, minimizers: Sequence[Minimizer], min_files: int, directory: Path
 ) -> Iterator[Reduction]:
     corpus = campaign_corpus(target, min_files)
@@ -92,7 +123,7 @@ def compare(
         )
 
 
-def measure_scaling(target: Target, directory: Path) -> Iterator[ScalingStep]:
+def _measure_scaling(target: Target, directory: Path) -> Iterator[ScalingStep]:
     entries = campaign_corpus(target, _SCALING_CAMPAIGN_FILES)
     for files in SCALING_FILES:
         corpus, output = padded_corpus(entries, files), _new_output(directory, target)
@@ -114,3 +145,42 @@ def _new_output(directory: Path, target: Target) -> Path:
 
 def _covered_lines(target: Target, inputs: Sequence[Path]) -> set[lcov.Line]:
     return {line for line, covered in judge.measure_lines(target, inputs).items() if covered}
+
+
+def _reductions_table(reductions: Sequence[Reduction]) -> Table:
+    table = new_table(
+        "Minimizing campaign corpora, once each",
+        labels=("target", "tool"),
+        figures=("files", "kept", "time", "lines lost"),
+    )
+    for _, group in groupby(reductions, key=lambda reduction: reduction.target):
+        for reduction in group:
+            table.add_row(
+                reduction.target,
+                reduction.minimizer,
+                f"{reduction.files_in:,}",
+                f"{reduction.files_out:,}",
+                f"{reduction.seconds:.2f} s",
+                f"{reduction.lines_lost:,}",
+            )
+        table.add_section()
+    table.caption = "Lines lost: by llvm-cov, covered by the corpus and not by the files kept."
+    return table
+
+
+def _scaling_table(steps: Sequence[ScalingStep]) -> Table:
+    table = new_table(
+        "pyfuzz cmin on SQLite's corpus and mutations of it, once each",
+        labels=(),
+        figures=("files", "kept", "time", "ratio", "peak memory"),
+    )
+    for step in steps:
+        table.add_row(
+            f"{step.files_in:,}",
+            f"{step.files_out:,}",
+            f"{step.cost.seconds:.1f} s",
+            f"{step.cost.seconds / steps[0].cost.seconds:.2f}",
+            step.cost.peak_memory,
+        )
+    table.caption = stopwatch.MEMORY_CAPTION
+    return table

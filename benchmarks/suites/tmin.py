@@ -1,16 +1,22 @@
-"""The tmin suite: cutting a large crashing input down. Nothing is pinned, as in real use."""
+"""Minimizing a large crash, beside afl-tmin. Nothing is pinned, as in real use."""
 
 import random
 import string
 import subprocess
-from collections.abc import Iterator
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from rich.table import Table
+
 from benchmarks import stopwatch
 from benchmarks.fuzzers import aflplusplus, pyfuzz
+from benchmarks.fuzzers.aflplusplus import AflPlusPlus
+from benchmarks.fuzzers.pyfuzz import Pyfuzz
 from benchmarks.recipes import Target, prepare
+from benchmarks.results import Results, new_table
 from benchmarks.tools import BenchmarkError, Command, announce, require, run
 
 INPUT_BYTES = 100_000
@@ -46,9 +52,15 @@ _CASES = (
 )
 
 
-def compare_all(directory: Path) -> Iterator[Comparison]:
-    for case in _CASES:
-        yield _compare(case, directory / case.target)
+def define(parser: ArgumentParser) -> None:
+    pass
+
+
+def measure(_options: Namespace) -> None:
+    results = Results("tmin", [Pyfuzz(), AflPlusPlus()])
+    comparisons = [_compare(case, results.directory / case.target) for case in _CASES]
+    results.save(comparisons=comparisons)
+    results.finish(_tmin_table(comparisons))
 
 
 def _compare(case: Case, directory: Path) -> Comparison:
@@ -91,3 +103,25 @@ def _crashes(target: Target, afl_binary: Path, path: Path) -> bool:
     command = [afl_binary] if target.has_main else [afl_binary, path]
     process = subprocess.run(command, input=path.read_bytes(), capture_output=True, cwd=path.parent)
     return process.returncode != 0
+
+
+def _tmin_table(comparisons: Sequence[Comparison]) -> Table:
+    table = new_table(
+        f"Minimizing a crash of {INPUT_BYTES:,} bytes, median of {REPEATS}",
+        labels=("target", "tool"),
+        figures=("time", "speed-up", "bytes", "needed", "crashes"),
+    )
+    for comparison in comparisons:
+        for tool, cut in (("pyfuzz", comparison.pyfuzz), ("afl-tmin", comparison.afl_tmin)):
+            table.add_row(
+                comparison.target,
+                tool,
+                f"{cut.seconds:.2f} s",
+                f"{comparison.afl_tmin.seconds / cut.seconds:.2f}",
+                f"{cut.bytes_out:,}",
+                f"{comparison.bytes_needed}",
+                "yes" if cut.still_crashes else "NO",
+            )
+        table.add_section()
+    table.caption = "Crashes: the result, run on AFL++'s build."
+    return table

@@ -1,0 +1,1 @@
+"""A file for each suite: `define` adds its options, and `measure` runs, saves and prints."""
