@@ -29,9 +29,18 @@ def add_time(parser: argparse.ArgumentParser, default: int) -> None:
     )
 
 
-def add_selection(parser: argparse.ArgumentParser, flag: str, known: Collection[str]) -> None:
+def add_selection(
+    parser: argparse.ArgumentParser,
+    flag: str,
+    known: Collection[str],
+    default: Collection[str] = (),
+) -> None:
     parser.add_argument(
-        flag, type=_names_from(known), default=",".join(known), metavar="A,B", help="any of these"
+        flag,
+        type=_names_from(known),
+        default=",".join(default or known),
+        metavar="A,B",
+        help=f"any of {', '.join(known)}",
     )
 
 

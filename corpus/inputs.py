@@ -4,13 +4,14 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pyfuzz.errors import PyfuzzError
 
 MAX_INPUT_BYTES = 256 << 20
 
 Warn = Callable[[str], None]
+Item = TypeVar("Item")
 
 
 class Input(NamedTuple):
@@ -58,13 +59,15 @@ def _open_without_waiting(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NONBLOCK)
 
 
-def in_chunks(inputs: Iterable[Input], count: int = 1024) -> Iterator[list[Input]]:
+def in_chunks(
+    inputs: Iterable[Item], count: int = 1024, size_of: Callable[[Any], int] = lambda n: len(n.data)
+) -> Iterator[list[Item]]:
     """Lists of bounded length and size, so that a corpus need not fit in memory."""
-    chunk: list[Input] = []
+    chunk: list[Item] = []
     size = 0
     for each in inputs:
         chunk.append(each)
-        size += len(each.data)
+        size += size_of(each)
         if len(chunk) == count or size > MAX_INPUT_BYTES // 16:
             yield chunk
             chunk, size = [], 0

@@ -16,15 +16,34 @@ _UNSAFE_IN_LABEL = re.compile(r"[^A-Za-z0-9_.+@=-]")
 _MAX_VALUE_LENGTH = 100
 
 
-def write_atomically(path: Path | str, data: bytes, draft: Path | None = None) -> None:
+def write_atomically(path: Path, data: bytes, draft: Path | None = None) -> None:
     """Readers, and whatever survives a `kill -9`, see the whole file or none of it."""
-    draft = draft or Path(path).with_name(f".{Path(path).name}.draft")
+    draft = draft or path.with_name(f".{path.name}.draft")
     try:
-        draft.write_bytes(data)
-        os.replace(draft, path)  # noqa: PTH105 - Making a Path of each name costs as much.
+        draft.unlink(missing_ok=True)
+        if not _create_whole(str(draft.parent), draft.name, data):
+            draft.write_bytes(data)
+        draft.replace(path)
     except OSError:
         draft.unlink(missing_ok=True)
         raise
+
+
+def _create_whole(directory: str, name: str, data: bytes) -> bool:
+    """Write a file, and only then give it a name. Some file systems, such as NFS, cannot."""
+    try:
+        descriptor = os.open(directory, os.O_WRONLY | os.O_TMPFILE, 0o666)
+    except OSError:
+        return False
+    try:
+        unwritten = memoryview(data)
+        while unwritten:
+            unwritten = unwritten[os.write(descriptor, unwritten) :]
+        # Only when given a descriptor does Python follow the link.
+        os.link(f"/proc/self/fd/{descriptor}", f"{directory}/{name}", src_dir_fd=descriptor)
+    finally:
+        os.close(descriptor)
+    return True
 
 
 def read_json(
@@ -65,6 +84,7 @@ class Store:
             for key, value in fields.items()
         )
         name = ",".join([f"id:{self.next_id:06}", *labels])
-        write_atomically(f"{self.directory}/{name}", data, self._draft)
+        if not _create_whole(str(self.directory), name, data):
+            write_atomically(self.directory / name, data, self._draft)
         self.next_id += 1
         return name

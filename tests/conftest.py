@@ -21,3 +21,7 @@ def _cache(tmp_path_factory):
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Project(tmp_path)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kill-rounds", type=int, default=4, help="for the test of kill -9")

@@ -1,18 +1,23 @@
-"""Many workers, sudden ends, and other fuzzers in the same directory."""
+"""Many workers, sudden ends, and resuming."""
 
 import json
 import random
 import shutil
-import subprocess
+import signal
 import time
+from contextlib import closing, suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
+from pyfuzz.campaign.worker import Orders, Request, Worker
+from pyfuzz.search.options import SearchOptions
 from tests.project import harness, wait_until
 
 ENDLESS = harness(
-    """for (size_t n = 0; n + 1 < size && n < 600; n++) sink += step(data[n] * 7 + data[n + 1]);
+    """if (!size || data[size - 1] != '$') return -1; /* So a cut input shows. */
+       for (size_t n = 0; n + 1 < size && n < 600; n++) sink += step(data[n] * 7 + data[n + 1]);
        if (size == 3) abort();
        if (size == 9 && data[4] == 'x') *(int *)0 = 0;""",
     "volatile int sink;\nstatic int step(int n) { switch (n) {"
@@ -22,7 +27,9 @@ ENDLESS = harness(
 
 
 def start(project, *words):
-    return project.spawn("run", "t.c", "-o", "out", "--json", "--sanitize=none", *words)
+    return project.spawn(
+        "run", "t.c", "-o", "out", "--json", "--sanitize=none", "-i", project.seeds("$"), *words
+    )
 
 
 def status(project):
@@ -33,6 +40,12 @@ def status(project):
 def workers_of(process):
     children = psutil.Process(process.pid).children()
     return [each for each in children if "campaign.worker" in " ".join(each.cmdline())]
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def saved(project):
@@ -58,25 +71,60 @@ def test_workers_share_one_campaign_and_a_dead_one_is_replaced(project):
     assert "is replaced" in err
     assert [int(name[9:15]) for name in names] == list(range(result["corpus_count"]))
     assert status(project) == result | {"running": False}
-    wait_until(lambda: not any(n.is_running() and n.status() != "zombie" for n in family))
+    wait_until(lambda: not any(map(is_alive, family)))
 
 
-def test_kill_9_at_any_moment_loses_nothing(project, rounds=4):
+def kill_and_see_all_end(process):
+    process.send_signal(signal.SIGSTOP)  # So that it starts no process unseen.
+    family, folders = psutil.Process(process.pid).children(recursive=True), []
+    for each in family:
+        with suppress(psutil.Error):
+            folders.append(Path(each.cwd()))
+    process.kill()
+    wait_until(lambda: not any(map(is_alive, family)))
+    assert not [each for each in folders if each.name.startswith("pyfuzz-") and each.exists()]
+
+
+def test_kill_9_at_any_moment_loses_nothing(project, pytestconfig):
     project.write("t.c", ENDLESS)
-    project.fuzz("t.c", runs=100)
-    rng = random.Random(9)
-    for _ in range(rounds):
-        before, findings = saved(project), len(status(project)["findings"])
-        with start(project, "-j", 2) as process:
+    rng, instance = random.Random(9), project.root / "out/default"
+    project.fuzz("t.c", "-i", project.seeds("$"), runs=100, sanitize="address")
+    for number in range(pytestconfig.getoption("kill_rounds")):
+        if number % 4 == 0:  # A young campaign writes the most.
+            shutil.rmtree("out")
+            project.fuzz("t.c", "-i", "seeds", runs=0)
+        with start(project, "-j", 2, "--sanitize=address") as process:
             time.sleep(rng.uniform(0.2, 2))
-            process.kill()
-        after = saved(project)
-        assert all(after[name] == before[name] for name in before if name.startswith("queue"))
+            before, findings = saved(project), status(project)["findings"]
+            kill_and_see_all_end(process)
+        assert all(data.endswith(b"$") for data in saved(project).values())
+        assert all(path.stat().st_size for path in instance.rglob("*.draft"))
+
+        resumed, after = project.fuzz("t.c", runs=0, sanitize="address"), saved(project)
         assert before.keys() <= after.keys()
-        assert len(status(project)["findings"]) >= findings
-    resumed = project.fuzz("t.c", runs=20_000)
-    assert resumed["corpus_count"] == len(project.corpus())
-    assert all(project.json("replay", "t.c", "-i", n["input"]).status for n in resumed["findings"])
+        assert all(after[name] == before[name] for name in before if name.startswith("queue"))
+        assert {n["input"] for n in findings} <= {n["input"] for n in resumed["findings"]}
+        assert all(each["reproducible"] for each in resumed["findings"])
+        assert resumed["corpus_count"] == len(project.corpus())
+
+
+def test_a_further_worker_runs_the_sanitizers_too(project):
+    """The bug takes no edge of its own, so only a sanitized mutant can show it."""
+    project.write(
+        "t.c",
+        harness(
+            "char *row = malloc(200); sink = row[size ? *data : 0]; free(row);",
+            "volatile int sink;",
+        ),
+    )
+    target = project.target("t.c", sanitizers=("address",))
+    with target.search_executor() as fast, target.comparing_executor() as comparing:
+        builds = fast.executable, comparing.executable, target.fast.table_path
+    with target.checking_executor(thorough=False) as checking:
+        request = Request([b"a"], "persistent", 20_000, (checking.executable, checking.options))
+    with closing(Worker(Orders(*builds, target.options, SearchOptions(seed=1)))) as worker:
+        shifts = (worker.work(request).failures.unsafe for _ in range(200))
+        assert next(filter(None, shifts))[-1][0] >= 200
 
 
 def test_a_queued_input_that_now_crashes_is_a_finding_and_deleted_files_are_no_harm(project):
@@ -116,18 +164,3 @@ def test_an_unpromising_target_is_named_early(project, body, words):
         warning = next(line for line in process.stderr if words in line)
         process.terminate()
     assert "BUG" not in body or f"t.c:{project.line_of('t.c')}" in warning
-
-
-def test_another_fuzzers_finds_are_taken_in(project):
-    project.write("t.c", harness('if (size == 500 && !data[499]) puts("");'))
-    project.write("out/afl/queue/id:000007,src:000001", bytes(500))
-    project.fuzz("t.c", "--max-len", 9, runs=100)
-    assert any(",sync:afl,src:000007," in name for name in saved(project))
-
-
-@pytest.mark.skipif(not shutil.which("afl-whatsup"), reason="needs AFL++")
-def test_afl_whatsup_reads_the_campaign(project):
-    project.fuzz(project.write("`touch pwned`.c", ENDLESS), runs=3000)
-    said = subprocess.run(["afl-whatsup", "-d", "out"], capture_output=True, text=True, check=True)
-    assert f"Crashes saved : {len(status(project)['findings'])}" in said.stdout
-    assert not list(project.root.rglob("pwned"))

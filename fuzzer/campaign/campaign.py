@@ -16,6 +16,7 @@ from pyfuzz.campaign.triage import Triage
 from pyfuzz.campaign.warnings import Warnings
 from pyfuzz.campaign.watcher import Watcher
 from pyfuzz.campaign.worker import Orders, Request
+from pyfuzz.corpus.inputs import in_chunks
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.outcome import Outcome
 from pyfuzz.search.engine import Search
@@ -114,7 +115,7 @@ class Campaign:
         self._started, searched = time.monotonic(), 0.0
         self._executor.interrupted = self._poll
         try:
-            while not self._poll() and self.search.runner.affordable(1):
+            while not self._tend() and self.search.runner.affordable(1):
                 self.auditor.work(searched)
                 if self.auditor.plugins:
                     break
@@ -123,12 +124,16 @@ class Campaign:
                 started = time.perf_counter()
                 self.search.step()
                 searched = time.perf_counter() - started
-                self._hear_crew()
-                self.triage.work(searched, self._poll)
+                self.triage.work(searched, self._tend)
         finally:
             self._ended, self._executor.interrupted = time.monotonic(), lambda: False
             self._crew.stop()
         self._hear_crew()
+
+    def _tend(self) -> bool:
+        """Like `_poll`, for when no batch is in progress."""
+        self._hear_crew()
+        return self._poll()
 
     def _look_around(self) -> None:
         self._next_look = self.elapsed() + _LOOK_AROUND_SECONDS
@@ -141,23 +146,20 @@ class Campaign:
     def _hear_crew(self) -> None:
         interrupted, self._executor.interrupted = self._executor.interrupted, lambda: False
         for report in self._crew.reports():  # Whole, even at the end: no find may be lost.
-            self.triage.suspects.take_over(report.sightings, report.repeats, self._executor)
+            self.triage.take_over(report.failures, self._executor)
             for index in self.search.take_in([find.data for find in report.finds]):
                 data, parent, stage = report.finds[index]
                 self._keep(data, src=f"{self._queue.id_of(parent):06}", **self._stamp(), op=stage)
         self._executor.interrupted = interrupted
 
-    def _request(self, start: int, most: int) -> Request:
+    def _request(self, start: int) -> Request:
         """Called from the crew's threads. The corpus only ever grows at its end."""
-        runner, end = self.search.runner, min(len(self._queue.ids), start + most)
-        share = (
-            None
-            if runner.runs is None
-            else runner.affordable(runner.runs) // (2 * self._crew.size + 2)
-        )
-        return Request(
-            [self.search.corpus[n] for n in range(start, end)], self._executor.mode, share
-        )
+        runner, corpus, known = self.search.runner, self.search.corpus, len(self._queue.ids)
+        entries = next(in_chunks((corpus[n] for n in range(start, known)), size_of=len), [])
+        share = runner.runs and runner.affordable(runner.runs) // (2 * self._crew.size + 2)
+        if start + len(entries) < known:  # It would only find what the rest has.
+            share = 0
+        return Request(entries, self._executor.mode, share, self.triage.launch)
 
     def _poll(self) -> bool:
         """Keep the screen and the files current, and tell whether the run is over."""

@@ -4,7 +4,10 @@ import logging
 import os
 import signal
 import threading
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,35 +25,29 @@ except ImportError:
     ) from None
 
 Files = dict[Path, bytes]
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.5
 
 
 class RemoteWorker:
+    """A worker whose paths lead into its node's cache."""
+
     def __init__(self, orders: Orders, files: Files) -> None:
         self._orders, self._files = orders, files
         self._worker: Worker | None = None
 
-    def work(self, request: Request) -> Report | PyfuzzError:
+    def work(self, request: Request, checking_files: Files | None) -> Report | PyfuzzError:
         try:
-            self._worker = self._worker or Worker(self._unpacked())
+            self._worker = self._worker or Worker(self._local_orders())
+            if request.checking and checking_files:
+                executable, options = request.checking
+                path = _inside(_unpack(checking_files), executable.path)
+                request = request._replace(checking=(replace(executable, path=path), options))
             return self._worker.work(request)
         except PyfuzzError as error:
             return error
 
-    def _unpacked(self) -> Orders:
-        """The orders, with each path leading into this node's cache."""
-
-        def unpack(directory: Path) -> None:
-            for path, content in self._files.items():
-                copy = directory / path.relative_to("/")
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                copy.write_bytes(content)
-                copy.chmod(0o700)
-
-        def here(path: Path) -> Path:
-            return root / path.relative_to("/")
-
-        orders, root = self._orders, cached(digest(*self._files, *self._files.values()), unpack)
+    def _local_orders(self) -> Orders:
+        orders, here = self._orders, partial(_inside, _unpack(self._files))
         mutator = orders.search.mutator
         return replace(
             orders,
@@ -61,18 +58,34 @@ class RemoteWorker:
         )
 
 
+def _unpack(files: Files) -> Path:
+    def write(root: Path) -> None:
+        for path, content in files.items():
+            copy = _inside(root, path)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(content)
+            copy.chmod(0o700)
+
+    return cached(digest(*files, *files.values()), write)
+
+
+def _inside(root: Path, path: Path) -> Path:
+    return root / path.relative_to("/")
+
+
 class RayLink:
-    def __init__(self, actor: Any) -> None:
-        self._actor, self._closed = actor, threading.Event()
+    def __init__(self, actor: Any, ship: Callable[[Path], Any]) -> None:
+        self._actor, self._ship, self._closed = actor, ship, threading.Event()
+        self._has_checking = False
 
     def work(self, request: Request) -> Report:
         try:
-            pending = self._actor.work.remote(request)
-            # An actor waits for as long as no node has a core for it.
-            while not ray.wait([pending], timeout=_POLL_SECONDS)[0]:
-                if self._closed.is_set():
-                    raise WorkerLostError
-            answer: Report | PyfuzzError = ray.get(pending)
+            files = None
+            if request.checking and not self._has_checking:
+                files, self._has_checking = self._ship(request.checking[0].path.parent), True
+            else:
+                request = request._replace(checking=None)
+            answer = self._await(self._actor.work.remote(request, files))
         except ray.exceptions.RayError as error:
             raise WorkerLostError from error
         if isinstance(answer, PyfuzzError):
@@ -84,10 +97,20 @@ class RayLink:
             self._closed.set()
             ray.kill(self._actor)
 
+    def _await(self, pending: Any) -> Report | PyfuzzError:
+        """An actor waits for as long as no node has a core for it."""
+        while not self._closed.is_set():
+            with suppress(ray.exceptions.GetTimeoutError):
+                answer: Report | PyfuzzError = ray.get(pending, timeout=_POLL_SECONDS)
+                return answer
+        raise WorkerLostError
+
 
 class RayAgency:
     def __init__(self, address: str, limit: int | None) -> None:
-        self._limit, self._files = limit, None
+        self._limit = limit
+        self._parcels: dict[tuple[Path, ...], Any] = {}
+        self._packing = threading.Lock()
         self._is_ours = not ray.is_initialized()
         on_terminate = signal.getsignal(signal.SIGTERM)
         try:
@@ -104,13 +127,19 @@ class RayAgency:
         return cores if self._limit is None else min(cores, self._limit)
 
     def hire(self, orders: Orders) -> Link:
-        if self._files is None:
-            builds = (each.path.parent for each in (orders.fast, orders.comparing))
-            paths = [path for build in builds for path in build.rglob("*") if path.is_file()]
-            paths += filter(None, [orders.search.mutator])
-            self._files = ray.put({path: path.read_bytes() for path in paths})
-        return RayLink(ray.remote(num_cpus=1)(RemoteWorker).remote(orders, self._files))
+        builds = (each.path.parent for each in (orders.fast, orders.comparing))
+        files = self._ship(*builds, *filter(None, [orders.search.mutator]))
+        return RayLink(ray.remote(num_cpus=1)(RemoteWorker).remote(orders, files), self._ship)
 
     def close(self) -> None:
         if self._is_ours:
             ray.shutdown()
+
+    def _ship(self, *roots: Path) -> Any:
+        """The files at or below the roots, put into the cluster once for all workers."""
+        with self._packing:
+            if roots not in self._parcels:
+                paths = (path for root in roots for path in (root, *root.rglob("*")))
+                files = {path: path.read_bytes() for path in paths if path.is_file()}
+                self._parcels[roots] = ray.put(files)
+            return self._parcels[roots]

@@ -5,18 +5,21 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import count
 from multiprocessing.connection import Connection
 from pathlib import Path
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 from typing import Protocol
 
 from pyfuzz.campaign.worker import SHIFT_SECONDS, Orders, Report, Request
 from pyfuzz.errors import PyfuzzError
 
-_MAX_REQUEST_ENTRIES = 4096
+_MAX_UNHEARD_PER_WORKER = 10
+"""Reports. Past that, workers wait for the campaign, so that its memory stays bounded."""
 _MAX_FAILED_STARTS = 3
 _STOP_SECONDS = 5
 
@@ -110,23 +113,19 @@ class Crew:
         self,
         agency: Agency,
         orders: Orders,
-        next_request: Callable[[int, int], Request],
+        next_request: Callable[[int], Request],
         note: Callable[[str], None],
     ) -> None:
-        """`next_request` is given the corpus index to start from, and the most entries to send."""
+        """`next_request` is given the corpus index to start from."""
         self.executions = 0
-        self._agency, self._orders, self._next_request, self._note = (
-            agency,
-            orders,
-            next_request,
-            note,
-        )
+        self._agency, self._orders = agency, orders
+        self._next_request, self._note = next_request, note
         self._reports: SimpleQueue[Report | Exception] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._links: dict[Link, bool] = {}
         """Whether each has answered yet."""
         self._stopping = threading.Event()
-        self._hired = 0
+        self._seeds = count(orders.search.seed + (1 << 32), 1 << 32)
 
     @property
     def size(self) -> int:
@@ -139,12 +138,11 @@ class Crew:
 
     def reports(self) -> Iterator[Report]:
         """Those that have come in. A worker's error is raised here."""
-        with suppress(Empty):
-            while report := self._reports.get_nowait():
-                if isinstance(report, Exception):
-                    raise report
-                self.executions += report.executions
-                yield report
+        for _ in range(self._reports.qsize()):
+            if isinstance(report := self._reports.get(), Exception):
+                raise report
+            self.executions += report.executions
+            yield report
 
     def stop(self) -> None:
         """Let those that are at work end their shift, so that its finds are kept."""
@@ -152,8 +150,9 @@ class Crew:
         for link, has_answered in list(self._links.items()):
             if not has_answered:
                 link.close()
+        deadline = time.monotonic() + self._orders.run.timeout_ms / 1000 + _STOP_SECONDS
         for thread in self._threads:
-            thread.join(_STOP_SECONDS)
+            thread.join(deadline - time.monotonic())
         for link in list(self._links):
             link.close()
         self._agency.close()
@@ -174,16 +173,18 @@ class Crew:
 
     def _employ(self) -> bool:
         """Until the worker dies or the run ends. Tells whether it ever answered."""
-        self._hired += 1
-        search = replace(self._orders.search, seed=self._orders.search.seed + (self._hired << 32))
+        search = replace(self._orders.search, seed=next(self._seeds))
         with closing(self._agency.hire(replace(self._orders, search=search))) as link:
             self._links[link], sent = False, 0
             with suppress(WorkerLostError):
                 while not self._stopping.is_set():
-                    request = self._next_request(sent, _MAX_REQUEST_ENTRIES)
+                    if self._reports.qsize() > _MAX_UNHEARD_PER_WORKER * len(self._threads):
+                        self._stopping.wait(SHIFT_SECONDS)
+                        continue
+                    request = self._next_request(sent)
                     sent += len(request.entries)
                     self._reports.put(report := link.work(request))
                     self._links[link] = True
-                    if not report.executions:  # The budget is nearly spent.
+                    if not report.executions and not request.entries:  # The budget is spent.
                         self._stopping.wait(SHIFT_SECONDS)
             return self._links.pop(link)

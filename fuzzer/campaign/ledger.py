@@ -42,7 +42,10 @@ class Ledger:
         self.is_reconciled = True
         return suspects
 
-    def record(self, fault: Fault, verdict: Verdict, minimize: bool = True) -> Finding:
+    def record(
+        self, fault: Fault, verdict: Verdict, meanwhile: Callable[[], object] | None
+    ) -> Finding:
+        """`meanwhile` is called often while the input is minimized. With none, it is left whole."""
         case, conditions = verdict.case, self._examiner.conditions
         finding = known_as(fault, self.findings) or known_as(fault, self._findings)
         if finding is None:
@@ -54,17 +57,19 @@ class Ledger:
         finding.reproducible = verdict.reproduced and not case.earlier
         if not case.earlier:  # A long history is cut down before it is written.
             self._store.save(finding, case)
-        if minimize and verdict.reproduced:
+        if meanwhile and verdict.reproduced:
             deadline = time.monotonic() + _MINIMIZE_SECONDS
-            finding.fault, case = self._examiner.minimize(
-                fault, case, give_up=lambda: time.monotonic() > deadline
-            )
+
+            def is_late() -> bool:
+                meanwhile()
+                return time.monotonic() > deadline
+
+            finding.fault, case = self._examiner.minimize(fault, case, give_up=is_late)
         self._store.save(finding, case)
         return finding
 
     def save_counts(self) -> None:
         for finding in self._findings:
-            finding.count = max(finding.count, 1)
             if self._saved_counts.get(finding) != finding.count:
                 self._saved_counts[finding] = finding.count
                 self._store.save(finding)

@@ -1,6 +1,7 @@
 """Getting a campaign started, as quickly as can be."""
 
 import secrets
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -28,8 +29,21 @@ class CampaignResult:
     """By edge ID."""
 
 
+def _usual_agency(options: CampaignOptions) -> Agency:
+    if options.ray:
+        from pyfuzz.campaign.cluster import RayAgency
+
+        return RayAgency(options.ray, options.jobs and options.jobs - 1)
+    default = usable_cores() if options.runs is None else 1
+    return LocalAgency((options.jobs or default) - 1)
+
+
 def run_campaign(
-    target: Target, directory: CampaignDirectory, options: CampaignOptions, watcher: Watcher
+    target: Target,
+    directory: CampaignDirectory,
+    options: CampaignOptions,
+    watcher: Watcher,
+    find_agency: Callable[[CampaignOptions], Agency] = _usual_agency,
 ) -> CampaignResult:
     directory.check_writable(target)
     options = with_companions(options, target.spec.files)
@@ -65,7 +79,7 @@ def run_campaign(
             search = SearchOptions(
                 seed, options.runs, options.max_length, tokens, mutator, options.schedule
             )
-            executors, agency = (executor, comparing), _agency(options)
+            executors, agency = (executor, comparing), find_agency(options)
             campaign = Campaign(target, executors, directory, options, search, agency, watcher)
             stats = campaign.run(seeds)
         if not target.add_plugins(campaign.auditor.plugins):
@@ -75,15 +89,6 @@ def run_campaign(
             f"The target has loaded {campaign.auditor.plugins[0]}, which is counted from now on."
         )
         options = options.after(campaign.elapsed(), campaign.search.runner.executions)
-
-
-def _agency(options: CampaignOptions) -> Agency:
-    if options.ray:
-        from pyfuzz.campaign.cluster import RayAgency
-
-        return RayAgency(options.ray, options.jobs and options.jobs - 1)
-    default = usable_cores() if options.runs is None else 1
-    return LocalAgency((options.jobs or default) - 1)
 
 
 def load_kernels() -> None:

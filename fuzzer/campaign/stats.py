@@ -88,12 +88,18 @@ def _write_stats(instance: Path, stats: Stats) -> None:
         "bitmap_cvg": _percent(stats.edges_covered, stats.edges_total),
         "stability": _percent(stats.edges_covered - stats.edges_unstable, stats.edges_covered),
         "afl_version": f"pyfuzz-{__version__}",
-        **dict.fromkeys((*_UNUSED_KEYS, "last_crash", "last_hang"), 0),
+        "last_crash": _last_saved(instance / "crashes"),
+        "last_hang": _last_saved(instance / "hangs"),
+        **dict.fromkeys(_UNUSED_KEYS, 0),
         **{key: getattr(stats, field) for key, field in _KEYS.items()},
         "afl_banner": inert(stats.name),  # afl-whatsup evaluates this file in a shell.
     }
     text = "".join(f"{key:<18}: {value}\n" for key, value in values.items())
     write_atomically(instance / "fuzzer_stats", text.encode())
+
+
+def _last_saved(folder: Path) -> int:
+    return int(max((path.lstat().st_mtime for path in folder.glob("id:*")), default=0))
 
 
 def read_stats(instance: Path) -> Stats:

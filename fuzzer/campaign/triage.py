@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from functools import cached_property
 
 from pyfuzz.campaign.ledger import Ledger
+from pyfuzz.campaign.worker import Failures, Launch
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.channel import Channel
 from pyfuzz.executor.executor import Executor
@@ -16,10 +17,6 @@ from pyfuzz.triage.checker import Checker
 from pyfuzz.triage.examiner import Examiner
 from pyfuzz.triage.finding import FindingStore
 from pyfuzz.triage.suspects import Lead, Suspect, Suspects
-
-CHECKING_SHARE = 0.15
-"""Of a campaign's time, for the sanitizers."""
-_MAX_CREDIT_SECONDS = 0.1
 
 
 class Triage:
@@ -37,7 +34,8 @@ class Triage:
         self._examiner = self._resources.enter_context(closing(Examiner(target)))
         self._sanitizing = bool(target.spec.sanitizers)
         self.ledger = Ledger(store, self._examiner, stamp)
-        self._credit = 0.0
+        self.launch: Launch | None = None
+        """Of the checking build, for further workers, once it is made."""
 
     def close(self) -> None:
         with self._target.builder.commands.cancelling():
@@ -49,24 +47,28 @@ class Triage:
 
     def add_mutants(self, channel: Channel, count: int) -> None:
         if self._sanitizing:
-            started = time.perf_counter()
-            self.checker.offer(channel, count, idle=self._credit > 0)
-            self._credit -= (time.perf_counter() - started) * self._build.done()
+            self.checker.offer(channel, count)
+
+    def take_over(self, failures: Failures, executor: Executor) -> None:
+        """What a further worker has seen. `executor` runs the fast build here."""
+        self.suspects.take_over(failures.sightings, failures.repeats, executor)
+        self.checker.entries += failures.unsafe
+        self.checker.check_next(failures.leaky)
+        self.checker.executions += failures.checked
 
     def work(self, searched_seconds: float, stopping: Callable[[], bool]) -> None:
         """Look into failures, and spend the sanitizers' share of the time just searched."""
         if not (self._sanitizing or self._has_cases()) or not self._build.done():
             return
         self._raise_build_error()
-        earned = searched_seconds * CHECKING_SHARE / (1 - CHECKING_SHARE)
-        self._credit = min(self._credit + earned, _MAX_CREDIT_SECONDS)
+        self.checker.earn(searched_seconds)
         self._settle(stopping)
-        while self._credit > 0 and self.checker.has_work and not stopping():
+        while self.checker.is_due and not stopping():
             started, known = time.perf_counter(), len(self.ledger.findings)
             self.checker.check_some(self._bulk)
             self._settle(stopping)
             if len(self.ledger.findings) == known:
-                self._credit -= time.perf_counter() - started
+                self.checker.spend(time.perf_counter() - started)
 
     def finish(self, check_entries: bool) -> None:
         """Leave no failure unexplained, and no corpus entry unchecked if so asked."""
@@ -92,7 +94,7 @@ class Triage:
             if suspect.sighting and suspect.sighting[0].signal:
                 verdict = investigate(suspect, self._examiner, list)
                 for fault in verdict.faults:
-                    self.ledger.record(fault, verdict, minimize=False)
+                    self.ledger.record(fault, verdict, meanwhile=None)
         self.suspects.queue.clear()
 
     @cached_property
@@ -107,6 +109,7 @@ class Triage:
     def _bulk(self) -> Executor:
         executor = self._resources.enter_context(self._target.checking_executor(thorough=False))
         executor.timeout_seconds = self._target.options.timeout_ms / 1000
+        self.launch = executor.executable, executor.options
         return executor
 
     def _raise_build_error(self) -> None:
@@ -121,7 +124,7 @@ class Triage:
         if not self.ledger.is_reconciled:
             self.suspects.queue += self.ledger.reconcile()
         while self.suspects.queue and not stopping():
-            self._look_into(self.suspects.queue[0])
+            self._look_into(self.suspects.queue[0], stopping)
             self.suspects.queue.popleft()
 
     def _blames_reset(self, suspect: Suspect) -> bool:
@@ -133,16 +136,20 @@ class Triage:
             self._target.progress.note("Using fork mode: a crash after a reset did not repeat.")
         return True
 
-    def _look_into(self, suspect: Suspect) -> None:
+    def _look_into(self, suspect: Suspect, meanwhile: Callable[[], object]) -> None:
         verdict = investigate(suspect, self._examiner, self._corpus)
         lead = suspect.lead
         lead.pending -= 1
         if not verdict.reproduced and self._blames_reset(suspect):
             return
-        findings = [self.ledger.record(fault, verdict) for fault in distinct(verdict.faults)]
+        findings = [
+            self.ledger.record(fault, verdict, meanwhile) for fault in distinct(verdict.faults)
+        ]
         if findings:
             lead.findings = findings
             _count(lead)
+        for finding in findings:
+            finding.count = max(finding.count, 1)
 
 
 def _count(lead: Lead) -> None:

@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +24,8 @@ from pyfuzz.triage.suspects import Sighting, Suspects
 
 SHIFT_SECONDS = 0.2
 """Between two exchanges."""
+
+Launch = tuple[Executable, RunOptions]
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Request(NamedTuple):
     """The campaign's corpus, from where the last request ended."""
     mode: str
     runs: int | None
+    checking: Launch | None
+    """Fuzzing starts before this build is made."""
 
 
 class Find(NamedTuple):
@@ -50,31 +54,46 @@ class Find(NamedTuple):
     stage: str
 
 
-@dataclass
-class Report:
-    executions: int = 0
-    finds: list[Find] = field(default_factory=list)
-    sightings: list[Sighting] = field(default_factory=list)
-    repeats: dict[object, int] = field(default_factory=dict)
+class Failures(NamedTuple):
+    sightings: list[Sighting]
+    repeats: dict[object, int]
     """How often each kind of failure happened."""
+    unsafe: list[bytes]
+    """What tripped a sanitizer, each after the inputs that ran before it."""
+    leaky: list[bytes]
+    checked: int
+
+
+class Report(NamedTuple):
+    executions: int
+    finds: list[Find]
+    failures: Failures
 
 
 class Worker:
     def __init__(self, orders: Orders) -> None:
-        from pyfuzz.search.engine import Search  # The campaign imports this file before numba.
+        # The campaign imports this file before numba.
+        from pyfuzz.search.engine import Search
+        from pyfuzz.triage.checker import Checker
 
-        self._resources = ExitStack()
+        self._resources, self._timeout_ms = ExitStack(), orders.run.timeout_ms
         self._executor = self._resources.enter_context(Executor(orders.fast, orders.run))
         comparing = self._resources.enter_context(Executor(orders.comparing, orders.run))
         table = EdgeTable.load(orders.table)
         self._search = Search(self._executor, comparing, table, orders.search, self)
-        self._suspects, self._report = Suspects(), Report()
+        self._finds: list[Find] = []
+        self._suspects, self._tripped = Suspects(), Suspects()
+        self._checker = Checker(self._tripped)
+        self._checking: Executor | None = None
 
     def close(self) -> None:
         self._resources.close()
 
     def work(self, request: Request) -> Report:
         search, runner = self._search, self._search.runner
+        if request.checking and not self._checking:
+            self._checking = self._resources.enter_context(Executor(*request.checking))
+            self._checking.timeout_seconds = self._timeout_ms / 1000
         self._executor.mode, self._executor.interrupted = request.mode, lambda: False
         runner.runs = None
         search.take_in(request.entries)
@@ -84,20 +103,36 @@ class Worker:
         runner.runs = None if request.runs is None else before + request.runs
         self._executor.interrupted = lambda: time.monotonic() > deadline + SHIFT_SECONDS
         while time.monotonic() < deadline and runner.affordable(1):
-            search.step()
-        report, self._report = self._report, Report()
-        report.executions = runner.executions - before
-        report.sightings, report.repeats = self._suspects.hand_over()
-        return report
+            self._step()
+        finds, self._finds = self._finds, []
+        return Report(runner.executions - before, finds, self._take_failures())
 
     def on_find(self, data: bytes, parent: int, stage: str) -> None:
-        self._report.finds.append(Find(data, self._search.corpus[parent], stage))
+        self._finds.append(Find(data, self._search.corpus[parent], stage))
 
     def on_failure(self, outcome: Outcome) -> None:
         self._suspects.notice(outcome, self._executor)
 
     def on_mutants(self, count: int) -> None:
-        """The sanitizers run in the campaign's own process."""
+        if self._checking:
+            self._checker.offer(self._executor.channel, count)
+
+    def _step(self) -> None:
+        started = time.perf_counter()
+        self._search.step()
+        self._checker.earn(time.perf_counter() - started)
+        while self._checking and self._checker.is_due:
+            started = time.perf_counter()
+            self._checker.check_some(self._checking)
+            self._checker.spend(time.perf_counter() - started)
+
+    def _take_failures(self) -> Failures:
+        tripped = self._tripped.queue
+        unsafe = [data for each in tripped if each.sighting for data in (*each.batch, each.data)]
+        leaky = [each.data for each in tripped if not each.sighting]
+        tripped.clear()
+        checked, self._checker.executions = self._checker.executions, 0
+        return Failures(*self._suspects.hand_over(), unsafe, leaky, checked)
 
 
 def serve(connection: Connection) -> None:

@@ -118,15 +118,17 @@ class Executor:
         header = self._header
         header.mutation, header.mutant_limit, header.mutation_seed = mutation, limit, seed
 
-    def run_all(self, inputs: Sequence[bytes], reporting: Reporting) -> Iterator[Outcome]:
-        """Run any number of inputs, in as many batches as it takes."""
+    def batches(self, inputs: Sequence[bytes]) -> Iterator[tuple[int, int]]:
+        """Load any number of inputs, for the caller to run. Gives each batch's start and count."""
         start = 0
         while start < len(inputs) and not self.interrupted():
-            count = self.channel.load(inputs[start : start + MAX_BATCH])
-            outcomes, first = self.run_batch(count, reporting), start
+            yield start, self.channel.load(inputs[start : start + MAX_BATCH])
             start += self.completed
-            for outcome in outcomes:
-                yield replace(outcome, index=first + outcome.index) if first else outcome
+
+    def run_all(self, inputs: Sequence[bytes], reporting: Reporting) -> Iterator[Outcome]:
+        for start, count in self.batches(inputs):
+            for outcome in self.run_batch(count, reporting):
+                yield replace(outcome, index=start + outcome.index) if start else outcome
 
     def run(self, data: bytes) -> Outcome:
         return self.run_batch(self.channel.load([data]), Reporting.ALL)[-1]

@@ -117,30 +117,26 @@ class Search:
         outcomes: list[Outcome] = []
         if seeds and not self._executor.executions and self._executor.mode == "persistent":
             # What a harness sets up in its first call is not the first seed's doing.
-            self._run_seeds(seeds[:1])
-        while len(outcomes) < len(seeds) and not self._executor.interrupted():
-            rest = seeds[len(outcomes) : len(outcomes) + MAX_BATCH]
-            batch = self._run_seeds(rest)
-            for outcome in batch:
-                if outcome.status is Status.OK:
-                    self._admit(rest[outcome.index], outcome)
-            outcomes += batch
+            self._run_seeds(self._executor.channel.load(seeds[:1]))
+        for _, count in self._executor.batches(seeds):
+            outcomes += self._run_seeds(count)
+        for data, outcome in zip(seeds, outcomes, strict=False):
+            if outcome.status is Status.OK:
+                self._admit(data, outcome)
         return outcomes
 
     def take_in(self, inputs: Sequence[bytes]) -> list[int]:
         """Run another worker's finds. Returns the places of those that are news here too."""
         kept: list[int] = []
-        start, self.runner.allocation_budget = 0, 0
+        self.runner.allocation_budget = 0
         if inputs and not self._executor.executions:  # It sets the harness up, and the budget.
-            self._run_seeds(inputs[:1])
+            self._run_seeds(self._executor.channel.load(inputs[:1]))
         with self._executor.uncounted():
-            while start < len(inputs) and not self._executor.interrupted():
-                count = self._executor.channel.load(inputs[start : start + MAX_BATCH])
+            for start, count in self._executor.batches(inputs):
                 for outcome in self.runner.run_batch(count, Reporting.NOVEL):
                     if outcome.status is Status.OK:
                         kept.append(start + outcome.index)
                         self._admit(inputs[kept[-1]], outcome, is_solved=True)
-                start += self._executor.completed
         return kept
 
     def add_parent(self, data: bytes) -> None:
@@ -260,8 +256,8 @@ class Search:
             self.runner.run(repaired, Reporting.FAILURES)
         return rewards
 
-    def _run_seeds(self, inputs: Sequence[bytes]) -> list[Outcome]:
-        outcomes = self.runner.run_batch(self._executor.channel.load(inputs), Reporting.ALL)
+    def _run_seeds(self, count: int) -> list[Outcome]:
+        outcomes = self.runner.run_batch(count, Reporting.ALL)
         for outcome in outcomes:
             self.coverage.note_reached(outcome)
         self._costly.allow(statistics.median_low(each.allocated for each in outcomes))

@@ -16,6 +16,9 @@ from pyfuzz.executor.outcome import Reporting, Status
 from pyfuzz.jit import Integers, kernel
 from pyfuzz.triage.suspects import Suspect, Suspects
 
+_SHARE = 0.15
+"""Of a worker's time."""
+_MAX_CREDIT_SECONDS = 0.1
 _TABLE_SIZE = 1 << 18
 _BACKLOG = 2048
 _BATCH_SECONDS = 0.005
@@ -55,21 +58,36 @@ class Checker:
         self._visits = np.zeros(_TABLE_SIZE, np.uint16)
         self._rare = np.zeros(MAX_BATCH + 1, np.int64)
         self._batch_size = 8
+        self._credit = 0.0
 
-    def offer(self, channel: Channel, count: int, idle: bool) -> None:
+    def earn(self, searched_seconds: float) -> None:
+        earned = searched_seconds * _SHARE / (1 - _SHARE)
+        self._credit = min(self._credit + earned, _MAX_CREDIT_SECONDS)
+
+    def spend(self, seconds: float) -> None:
+        self._credit -= seconds
+
+    @property
+    def is_due(self) -> bool:
+        return self._credit > 0 and bool(self.entries or self._mutants)
+
+    def offer(self, channel: Channel, count: int) -> None:
         """Take mutants from the search's batch: the rare ones, or any if there is nothing to do."""
         room = _BACKLOG - len(self._mutants)
         if room < _BACKLOG // 2:
             return
+        started = time.perf_counter()
         found = _find_rare(channel.paths[:count], channel.sizes, self._visits, self._rare)
         chosen = self._rare[: min(found, room)].tolist()
-        if idle and len(self._mutants) + found < self._batch_size:
+        if self._credit > 0 and len(self._mutants) + found < self._batch_size:
             chosen += range(0, count, max(1, count // self._batch_size))
         self._mutants += map(channel.input, chosen)
+        self.spend(time.perf_counter() - started)
 
-    @property
-    def has_work(self) -> bool:
-        return bool(self.entries or self._mutants)
+    def check_next(self, mutants: list[bytes]) -> None:
+        """They may push the oldest of the waiting mutants out."""
+        self._mutants += mutants
+        del self._mutants[:-_BACKLOG]
 
     def check_some(self, executor: Executor) -> None:
         """Run one short batch."""

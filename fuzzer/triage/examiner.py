@@ -156,9 +156,8 @@ def _failures(
     executor: Executor, inputs: Sequence[bytes], give_up: Callable[[], bool]
 ) -> Iterator[tuple[int, Outcome]]:
     """Runs no further than the caller reads."""
-    start = 0
-    while start < len(inputs) and not give_up():
-        count = executor.channel.load(inputs[start:])
+    for start, count in executor.batches(inputs):
+        if give_up():
+            return
         for outcome in executor.run_batch(count, Reporting.FAILURES, stop_on_failure=True):
             yield start + outcome.index, outcome
-        start += executor.completed

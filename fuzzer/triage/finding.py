@@ -84,6 +84,7 @@ class FindingStore:
             write_atomically(finding.input, case.data, self._reports / ".input.draft")
         record = asdict(finding) | {
             "version": FORMAT_VERSION,
+            "count": max(finding.count, 1),  # A new one is saved before it is counted.
             "input": str(finding.input.relative_to(self._instance)),
             "earlier_inputs": finding.earlier_inputs and finding.earlier_inputs.name,
         }
@@ -97,7 +98,7 @@ class FindingStore:
         directory = self._reports / f"{name}-earlier-{len(inputs)}"
         directory.mkdir(exist_ok=True)
         for index, data in enumerate(inputs):
-            (directory / f"{index:07}").write_bytes(data)
+            write_atomically(directory / f"{index:07}", data, self._reports / ".input.draft")
         return directory
 
     def _decode(self, record: dict[str, Any]) -> Finding:

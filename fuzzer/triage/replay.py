@@ -93,9 +93,7 @@ def _sift(chunk: list[Input], executors: list[Executor], everything: bool) -> di
     inputs = [each.data for each in chunk]
     suspects = dict(enumerate(map(Suspect, inputs))) if everything else {}
     for executor in executors:
-        start = 0
-        while start < len(inputs):
-            count = executor.channel.load(inputs[start:])
+        for start, count in executor.batches(inputs):
             for outcome in executor.run_batch(count, Reporting.FAILURES):
                 index = start + outcome.index
                 before = inputs[max(0, index - outcome.earlier_inputs) : index]
@@ -104,5 +102,4 @@ def _sift(chunk: list[Input], executors: list[Executor], everything: bool) -> di
             for offset, unfreed in enumerate(executor.channel.unfreed[: executor.completed]):
                 if unfreed > 0:
                     suspects.setdefault(start + offset, Suspect(inputs[start + offset]))
-            start += executor.completed
     return suspects

@@ -1,0 +1,53 @@
+"""Starting from many seeds, and from a large one. Nothing is pinned, as in real use."""
+
+import tempfile
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from benchmarks import stopwatch
+from benchmarks.corpora import campaign_corpus, padded_corpus
+from benchmarks.fuzzers import pyfuzz
+from benchmarks.recipes import Target, prepare
+from benchmarks.results import Results, new_table
+from benchmarks.tools import announce
+
+_TARGET, _CAMPAIGN_FILES = "sqlite", 5_000
+_COUNTS, _MEGABYTES = (10_000, 100_000), (6.4, 64)
+_STATEMENT = b"SELECT a, b FROM t WHERE c = 'a statement that is repeated';\n"
+_SECONDS = 2
+
+
+def define(parser: ArgumentParser) -> None:
+    pass
+
+
+def measure(_options: Namespace) -> None:
+    results, target = Results("seeds", [pyfuzz.Pyfuzz()], [_TARGET]), prepare(_TARGET)
+    pyfuzz.warm_up(pyfuzz.seeded_arguments(target), sanitize=True)
+    entries = campaign_corpus(target, _CAMPAIGN_FILES)
+    cases = {"1 file": target.seeds}
+    cases |= {f"{count:,} files": padded_corpus(entries, count) for count in _COUNTS}
+    table = new_table(
+        f"The whole of `pyfuzz run --time {_SECONDS} -j 1` on {_TARGET}, default sanitizers",
+        labels=("seeds",),
+        figures=("time", "peak memory"),
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        for size in _MEGABYTES:
+            cases[f"{size} MB"] = path = Path(scratch, str(size))
+            path.write_bytes(_STATEMENT * int(size * 1e6 / len(_STATEMENT)))
+        for name, seeds in cases.items():
+            announce(f"Starting from {name}")
+            cost = _cost(target, seeds)
+            results.save(**{name: cost})
+            table.add_row(name, f"{cost.seconds:.1f} s", cost.peak_memory)
+    table.caption = stopwatch.MEMORY_CAPTION
+    results.finish(table)
+
+
+def _cost(target: Target, seeds: Path) -> stopwatch.Cost:
+    # A large seed takes longer than the default limit, and would be left out as a hang.
+    arguments = [*target.arguments, "-i", str(seeds), "--timeout", "10000"]
+    with tempfile.TemporaryDirectory() as scratch:
+        command = pyfuzz.run_command(arguments, Path(scratch, "out"), sanitize=True)
+        return stopwatch.cost_of([*command, "--time", str(_SECONDS)])
