@@ -226,3 +226,19 @@ def test_targets_that_share_a_name_do_not_share_a_campaign(project):
     runs = [project.json("run", name, "--runs", 0) for name in (first, second, first)]
     assert [Path(run["corpus_dir"]).parts[-3] for run in runs] == ["t", "t-2", "t"]
     assert "is a campaign of" in project.json("run", second, "-o", "pyfuzz-out/t")["error"]
+
+
+def test_one_large_seed_does_not_make_all_inputs_large(project):
+    project.write(
+        "t.c", harness("if (size > 1 && data[size / 2] == 'x' && data[1] > 200) puts(\"\");")
+    )
+    project.write(
+        "m.py",
+        "log = open('sizes', 'w', buffering=1)\n"
+        "def post_process(data):\n"
+        "  return print(len(data), file=log) or data",
+    )
+    project.fuzz("t.c", "-i", project.seeds("a", bytes(8 << 20)), "--mutator", "m.py", runs=3000)
+    sizes = list(map(int, (project.root / "sizes").read_text().split()))
+    assert len(sizes) > 2000
+    assert sum(size > 1 << 20 for size in sizes) < 10

@@ -5,15 +5,15 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from benchmarks import stopwatch
-from benchmarks.corpora import campaign_corpus, padded_corpus
+from benchmarks.corpora import CAMPAIGN_FILES, campaign_corpus, padded_corpus
 from benchmarks.fuzzers import pyfuzz
 from benchmarks.recipes import Target, prepare
 from benchmarks.results import Results, new_table
 from benchmarks.tools import announce
 
-_TARGET, _CAMPAIGN_FILES = "sqlite", 5_000
+_TARGET = "expat"
 _COUNTS, _MEGABYTES = (10_000, 100_000), (6.4, 64)
-_STATEMENT = b"SELECT a, b FROM t WHERE c = 'a statement that is repeated';\n"
+_ELEMENT = b"<item kind='repeated'>some text &amp; an entity</item>\n"
 _SECONDS = 2
 
 
@@ -24,7 +24,7 @@ def define(parser: ArgumentParser) -> None:
 def measure(_options: Namespace) -> None:
     results, target = Results("seeds", [pyfuzz.Pyfuzz()], [_TARGET]), prepare(_TARGET)
     pyfuzz.warm_up(pyfuzz.seeded_arguments(target), sanitize=True)
-    entries = campaign_corpus(target, _CAMPAIGN_FILES)
+    entries = campaign_corpus(target, CAMPAIGN_FILES)
     cases = {"1 file": target.seeds}
     cases |= {f"{count:,} files": padded_corpus(entries, count) for count in _COUNTS}
     table = new_table(
@@ -35,7 +35,7 @@ def measure(_options: Namespace) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for size in _MEGABYTES:
             cases[f"{size} MB"] = path = Path(scratch, str(size))
-            path.write_bytes(_STATEMENT * int(size * 1e6 / len(_STATEMENT)))
+            path.write_bytes(b"<list>" + _ELEMENT * int(size * 1e6 / len(_ELEMENT)))
         for name, seeds in cases.items():
             announce(f"Starting from {name}")
             cost = _cost(target, seeds)
@@ -46,8 +46,7 @@ def measure(_options: Namespace) -> None:
 
 
 def _cost(target: Target, seeds: Path) -> stopwatch.Cost:
-    # A large seed takes longer than the default limit, and would be left out as a hang.
-    arguments = [*target.arguments, "-i", str(seeds), "--timeout", "10000"]
+    arguments = [*target.arguments, "-i", str(seeds)]
     with tempfile.TemporaryDirectory() as scratch:
         command = pyfuzz.run_command(arguments, Path(scratch, "out"), sanitize=True)
         return stopwatch.cost_of([*command, "--time", str(_SECONDS)])

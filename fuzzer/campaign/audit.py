@@ -21,6 +21,7 @@ _SHARES = {"persistent": 0.01, "reset": 0.05, "fork": 0.02}
 """Of the campaign's time."""
 _FIRST_SECONDS = 0.02
 _BACKLOG, _LATEST = 1000, 4
+_MAX_COMPARED_BYTES = 1 << 20
 _MAX_DENIALS_TOLD = 3
 
 
@@ -43,7 +44,8 @@ class Auditor:
 
     def add_entry(self, data: bytes) -> None:
         self._entries.append(data)
-        self._latest.append(data)
+        if len(data) <= _MAX_COMPARED_BYTES:
+            self._latest.append(data)
 
     def work(self, searched_seconds: float) -> None:
         self._credit += searched_seconds * _SHARES[self._executor.mode]

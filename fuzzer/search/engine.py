@@ -26,7 +26,7 @@ from pyfuzz.search.policies import Policy
 from pyfuzz.search.pool import Pool
 from pyfuzz.search.rng import seeded
 from pyfuzz.search.runner import Runner
-from pyfuzz.search.scheduler import Scheduler
+from pyfuzz.search.scheduler import MUTANTS_PER_PICK, Scheduler
 from pyfuzz.search.solver import Solver
 from pyfuzz.search.stages import Havoc, mutating_stages
 from pyfuzz.search.tokens import programs_tokens
@@ -47,6 +47,7 @@ _UNFORCED_EVERY = 8
 """Batches. The code that handles a wrong checksum needs fuzzing too."""
 _MAX_REPAIRS = 4
 _FIRST_BATCH = 32
+_MAX_SOLVED_BYTES, _ROOM_FOR_OPERANDS = 1 << 20, 64
 _ROOM_FOR_STRUCTURE = 4096
 """What libFuzzer gives a custom mutator from the start."""
 
@@ -176,7 +177,8 @@ class Search:
         room = self.runner.affordable(_FIRST_BATCH + self._executor.executions // 8)
         parents = self.scheduler.pick(self._rng, self._parents[:room])
         stage = next(self._stages)
-        count = stage.fill(parents, self._length.value)
+        longest = self.corpus.longest(parents[::MUTANTS_PER_PICK])
+        count = stage.fill(parents, self._length.allowing(longest, growth=longest // 4))
         finds, count = self._run(count, parents)
         self._length.count(count)
         cost = self.scheduler.charge(
@@ -196,8 +198,8 @@ class Search:
         else:
             picked = self._unsolved or self.scheduler.pick(self._rng, self._parents[:1]).tolist()
             self._solving = picked.pop()
-            data = self.corpus[self._solving]
-        limit = self._length.allowing(len(data))
+            data = self.corpus[self._solving][:_MAX_SOLVED_BYTES]
+        limit = self._length.allowing(len(data), growth=_ROOM_FOR_OPERANDS)
         return self._solve(lambda: self._solver.substitute(data, self._solving, limit), "solve")
 
     def _descend(self) -> tuple[float, float]:

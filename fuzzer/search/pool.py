@@ -52,6 +52,10 @@ class Pool:
     def strings(self) -> Strings:
         return Strings(self._data.values, self._bounds.values)
 
+    def longest(self, indexes: Integers) -> int:
+        bounds = self._bounds.values
+        return int((bounds[indexes + 1] - bounds[indexes]).max(initial=0))
+
     def add(self, string: bytes) -> None:
         self._data.extend(np.frombuffer(string, np.uint8))
         self._bounds.extend([len(self._data.values)])

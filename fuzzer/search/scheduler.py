@@ -19,7 +19,7 @@ _FADE_COST = 300_000
 """An entry's share has fallen to a quarter once this much has been spent on it."""
 _UNFAVOURED_SHARE = 0.02
 _MAX_MERIT = 8
-_MUTANTS_PER_PICK = 32
+MUTANTS_PER_PICK = 32
 """Runs of similar inputs keep the target's branches predictable."""
 _BOOKKEEPING_RATIO = 100
 """Work on the target for each step of keeping the weights current."""
@@ -64,7 +64,7 @@ class Scheduler:
             self._champions_changed = True
         else:
             self._entries.values["edges_end"][-1] = start
-        if len(self._entries.values) < _MUTANTS_PER_PICK:
+        if len(self._entries.values) < MUTANTS_PER_PICK:
             self._next_weighing = self._next_cull = 0
 
     def pick(self, rng: Rng, parents: Integers) -> Integers:
@@ -157,9 +157,9 @@ def _pick(rng: Rng, entries: Entries, cumulative: Floats, parents: Integers) -> 
         while low < high:
             middle = (low + high) // 2
             low, high = (middle + 1, high) if cumulative[middle] <= point else (low, middle)
-        parents[count : count + _MUTANTS_PER_PICK] = low
-        count += _MUTANTS_PER_PICK
-        cost += _MUTANTS_PER_PICK * entries[low]["spent"] / entries[low]["mutants"]
+        parents[count : count + MUTANTS_PER_PICK] = low
+        count += MUTANTS_PER_PICK
+        cost += MUTANTS_PER_PICK * entries[low]["spent"] / entries[low]["mutants"]
     return min(count, len(parents))
 
 

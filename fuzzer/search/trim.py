@@ -11,6 +11,8 @@ from pyfuzz.search.coverage import Coverage, Features
 from pyfuzz.search.runner import Runner
 
 _FINEST_FRACTION = 16
+_LARGE_BYTES, _LARGE_TRIES = 1 << 16, 2
+"""All cuts of a larger input would not fit in a batch, so it is halved first."""
 Span = tuple[int, int]
 
 
@@ -20,10 +22,16 @@ def trim(data: bytes, features: Features, runner: Runner, coverage: Coverage) ->
         novelty = runner.channel.novelty[: runner.executor.completed].tolist()
         return [each == len(features.edges) for each in novelty]
 
-    blocks = _blocks(len(data))
-    if not blocks or runner.executor.interrupted():
+    if len(data) < 2 or runner.executor.interrupted():
         return data
     with coverage.only_novel(features):
+        while len(data) > _LARGE_BYTES:
+            cuts = (data[:start] + data[end:] for start, end in _blocks(len(data))[:_LARGE_TRIES])
+            cut = next((each for each in cuts if keeps_features([each]) == [True]), None)
+            if cut is None or runner.executor.interrupted():
+                return data
+            data = cut
+        blocks = _blocks(len(data))
         verdicts = keeps_features([data[:start] + data[end:] for start, end in blocks])
         spare = [block for block, kept in zip(blocks, verdicts, strict=False) if kept]
         shorter = _without_more_and_more(data, spare)
