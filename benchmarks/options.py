@@ -9,10 +9,14 @@ from benchmarks.pinning import usable_cores
 
 
 def add_pinned_run_options(parser: argparse.ArgumentParser, seconds: int = 20) -> None:
-    cores = usable_cores()
     add_time(parser, default=seconds)
     # libFuzzer takes seed 0 to mean a random seed.
     parser.add_argument("--seed", type=at_least(1), default=1, metavar="N", help="random seed")
+    add_core(parser)
+
+
+def add_core(parser: argparse.ArgumentParser) -> None:
+    cores = usable_cores()
     parser.add_argument(
         "--core", type=int, choices=cores, default=cores[-1], metavar="N", help="core to fuzz on"
     )

@@ -2,7 +2,8 @@
 
 import os
 import subprocess
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic, time
@@ -50,6 +51,16 @@ def run_pinned(
     if status not in statuses:
         raise failure(pinned, status, transcript.stdout + transcript.stderr)
     return transcript
+
+
+@contextmanager
+def pinned(core: int) -> Iterator[None]:
+    usual = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [core])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, usual)
 
 
 def usable_cores() -> list[int]:

@@ -203,6 +203,7 @@ CRASHERS = {
     "overflow-main": Recipe((), _gather_nothing, has_main=True),
 }
 RECIPES = HARNESSES | PROGRAMS | CRASHERS
+LIBRARIES = [name for name in HARNESSES if name != EMPTY_TARGET]
 PROGRAM_NAMES = (*PROGRAMS, READELF.name)
 
 

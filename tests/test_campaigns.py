@@ -39,7 +39,7 @@ def status(project):
 
 def workers_of(process):
     children = psutil.Process(process.pid).children()
-    return [each for each in children if "campaign.worker" in " ".join(each.cmdline())]
+    return [each for each in children if "campaign.local_worker" in " ".join(each.cmdline())]
 
 
 def is_alive(process):
@@ -125,6 +125,45 @@ def test_a_further_worker_runs_the_sanitizers_too(project):
     with closing(Worker(Orders(*builds, target.options, SearchOptions(seed=1)))) as worker:
         shifts = (worker.work(request).failures.unsafe for _ in range(200))
         assert next(filter(None, shifts))[-1][0] >= 200
+
+
+def test_a_crash_that_waits_for_the_checking_build_outlives_a_kill(project):
+    slow = "#if __has_feature(address_sanitizer)\n" + "int f@(int n) { return n + 1; }\n" * 3000
+    for number in range(3000):
+        slow = slow.replace("@", str(number), 1)
+    project.write("t.c", harness("if (size == 3) abort();", f"{slow}#endif"))
+    with start(project, "-j", 1, "--sanitize=address") as process:
+        wait_until(lambda: any(project.root.glob("out/default/*/unexamined/*")))
+        kill_and_see_all_end(process)
+    assert project.fuzz("t.c", runs=0).kinds == ["abort"]
+    assert not any(project.root.glob("out/default/*/unexamined/*"))
+
+
+def test_a_bug_that_shows_now_and_then_does_not_pass_for_fixed(project):
+    project.write("t.c", harness("if (size == 3 && getpid() % 3 == 0) abort();"))
+    found = project.fuzz(
+        "t.c", "--mode=fork", "--real-entropy", "-i", project.seeds("abc"), runs=300
+    )
+    assert found.kinds == ["abort"]
+    for _ in range(4):
+        assert project.fuzz("t.c", "--mode=fork", "--real-entropy", runs=0).kinds == ["abort"]
+
+
+def test_a_mutator_works_in_further_workers_as_in_the_first(project):
+    project.write("t.c", ENDLESS)
+    project.write("word", "$")
+    project.write(
+        "m.py",
+        "import numpy\ninit = numpy.random.seed\n"
+        "def post_process(data): return data + open('word', 'rb').read()",
+    )
+    with start(project, "-j", 2, "--mutator", "m.py") as process:
+        stats = project.root / "out/default/fuzzer_stats"
+        wait_until(lambda: stats.exists() and "workers           : 2" in stats.read_text())
+        process.terminate()
+        out, err = process.communicate()
+    assert "execs" in json.loads(out)
+    assert "Traceback" not in err
 
 
 def test_a_queued_input_that_now_crashes_is_a_finding_and_deleted_files_are_no_harm(project):

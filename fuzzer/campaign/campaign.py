@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from pyfuzz.campaign.audit import Auditor
@@ -17,6 +17,7 @@ from pyfuzz.campaign.warnings import Warnings
 from pyfuzz.campaign.watcher import Watcher
 from pyfuzz.campaign.worker import Orders, Request
 from pyfuzz.corpus.inputs import in_chunks
+from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.outcome import Outcome
 from pyfuzz.search.engine import Search
@@ -46,6 +47,7 @@ class Campaign:
         self._executor, comparing = executors
         self._files = StatsFiles(directory.instance)
         self._before = self._files.earlier
+        self._is_loaded = not self._before.corpus_count
         self._started: float | None = None
         self._ended: float | None = None
         self._last_find = self._before.last_find
@@ -68,14 +70,18 @@ class Campaign:
             try:
                 self._executor.interrupted = lambda: self._watcher.wants_stop
                 self._queue.load(seeds, self.search, self._watcher)
+                self._is_loaded |= not self._watcher.wants_stop
                 self._fuzz()
                 self.auditor.finish()
                 self.triage.finish(check_entries=not self._has_enough())
             except BaseException:
+                with suppress(PyfuzzError):
+                    for report in self._crew.reports():
+                        self.triage.take_over(report.failures, self._executor)
                 self.triage.rescue()
                 raise
             finally:
-                self._files.save(self.stats(), is_last=True)
+                self._save(self.stats(), is_last=True)
         return self.stats()
 
     def elapsed(self) -> float:
@@ -179,13 +185,18 @@ class Campaign:
         stats = self.stats()
         if stats.edges_covered > self._last_edge[1]:
             self._last_edge = elapsed, stats.edges_covered
-        self._watcher.show(stats, self.triage.ledger.findings)
+        ledger = self.triage.ledger
+        self._watcher.show(stats, ledger.findings if ledger.is_reconciled else [])
         if elapsed >= self._next_save:
             self._next_save = elapsed + _SAVE_SECONDS
-            self._files.save(stats)
+            self._save(stats)
             self.triage.save_counts()
         for warning in self._warnings.due(stats, elapsed, self.search.runner.executions):
             self._watcher.note(warning)
+
+    def _save(self, stats: Stats, is_last: bool = False) -> None:
+        if self._is_loaded:  # Or the figures of a half-read corpus would replace the true ones.
+            self._files.save(stats, is_last)
 
     def _keep(self, data: bytes, **fields: object) -> None:
         self._queue.add(data, **fields)

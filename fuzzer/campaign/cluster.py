@@ -87,9 +87,9 @@ class RayLink:
                 request = request._replace(checking=None)
             answer = self._await(self._actor.work.remote(request, files))
         except ray.exceptions.RayError as error:
-            raise WorkerLostError from error
-        if isinstance(answer, PyfuzzError):
-            raise answer
+            raise WorkerLostError(str(error).strip().rpartition("\n")[2]) from error
+        if isinstance(answer, PyfuzzError):  # The fault is its node's, or we would have it too.
+            raise WorkerLostError(answer)
         return answer
 
     def close(self) -> None:

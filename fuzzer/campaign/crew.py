@@ -20,12 +20,13 @@ from pyfuzz.errors import PyfuzzError
 
 _MAX_UNHEARD_PER_WORKER = 10
 """Reports. Past that, workers wait for the campaign, so that its memory stays bounded."""
-_MAX_FAILED_STARTS = 3
+_MAX_FAILED_STARTS, _RETRY_SECONDS = 3, 30
+_SEED_STEP = 0x9E3779B9
 _STOP_SECONDS = 5
 
 
 class WorkerLostError(Exception):
-    pass
+    """Its message, if it has one, is the cause."""
 
 
 class Link(Protocol):
@@ -59,14 +60,10 @@ def usable_cores() -> int:
 class LocalLink:
     def __init__(self, orders: Orders) -> None:
         ours, theirs = socket.socketpair()
+        arguments = str(theirs.fileno()), Path.cwd()
         with theirs:
             self._process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-c",
-                    "from pyfuzz.campaign.worker import main; main()",
-                    str(theirs.fileno()),
-                ],
+                [sys.executable, "-m", f"{__package__}.local_worker", *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 cwd="/",
@@ -91,6 +88,9 @@ class LocalLink:
 
     def close(self) -> None:
         self._process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_STOP_SECONDS)
+        self._process.kill()
         self._process.wait()
 
 
@@ -124,12 +124,13 @@ class Crew:
         self._threads: list[threading.Thread] = []
         self._links: dict[Link, bool] = {}
         """Whether each has answered yet."""
-        self._stopping = threading.Event()
-        self._seeds = count(orders.search.seed + (1 << 32), 1 << 32)
+        self._stopping, self._last_size = threading.Event(), 0
+        self._seeds = count(orders.search.seed + _SEED_STEP, _SEED_STEP)
 
     @property
     def size(self) -> int:
-        return sum(list(self._links.values()))
+        """Once it has stopped, as it was then."""
+        return self._last_size if self._stopping.is_set() else sum(list(self._links.values()))
 
     def grow(self) -> None:
         for _ in range(len(self._threads), self._agency.capacity()):
@@ -146,6 +147,7 @@ class Crew:
 
     def stop(self) -> None:
         """Let those that are at work end their shift, so that its finds are kept."""
+        self._last_size = self.size
         self._stopping.set()
         for link, has_answered in list(self._links.items()):
             if not has_answered:
@@ -161,30 +163,39 @@ class Crew:
         failed_starts = 0
         try:
             while not self._stopping.is_set():
-                failed_starts = 0 if self._employ() else failed_starts + 1
+                has_answered, cause = self._employ()
+                failed_starts = 0 if has_answered else failed_starts + 1
                 if self._stopping.is_set():
                     return
+                if failed_starts < _MAX_FAILED_STARTS:
+                    self._note(f"A worker has died, and is replaced. {cause}".strip())
+                    continue
                 if failed_starts == _MAX_FAILED_STARTS:
                     self._note("A worker dies whenever it starts. The run goes on without it.")
-                    return
-                self._note("A worker has died, and is replaced.")
+                self._stopping.wait(_RETRY_SECONDS)  # A better node may join.
         except Exception as error:  # The campaign's thread decides what comes of it.
             self._reports.put(error)
 
-    def _employ(self) -> bool:
-        """Until the worker dies or the run ends. Tells whether it ever answered."""
-        search = replace(self._orders.search, seed=next(self._seeds))
+    def _employ(self) -> tuple[bool, str]:
+        """Until the worker dies or the run ends. Tells whether it answered, and why it died."""
+        search = replace(self._orders.search, seed=next(self._seeds) % 2**32)
         with closing(self._agency.hire(replace(self._orders, search=search))) as link:
-            self._links[link], sent = False, 0
-            with suppress(WorkerLostError):
-                while not self._stopping.is_set():
-                    if self._reports.qsize() > _MAX_UNHEARD_PER_WORKER * len(self._threads):
-                        self._stopping.wait(SHIFT_SECONDS)
-                        continue
-                    request = self._next_request(sent)
-                    sent += len(request.entries)
-                    self._reports.put(report := link.work(request))
-                    self._links[link] = True
-                    if not report.executions and not request.entries:  # The budget is spent.
-                        self._stopping.wait(SHIFT_SECONDS)
-            return self._links.pop(link)
+            self._links[link], cause = False, ""
+            try:
+                self._exchange(link)
+            except WorkerLostError as error:
+                cause = str(error)
+            return self._links.pop(link), cause
+
+    def _exchange(self, link: Link) -> None:
+        sent = 0
+        while not self._stopping.is_set():
+            if self._reports.qsize() > _MAX_UNHEARD_PER_WORKER * len(self._threads):
+                self._stopping.wait(SHIFT_SECONDS)
+                continue
+            request = self._next_request(sent)
+            sent += len(request.entries)
+            self._reports.put(report := link.work(request))
+            self._links[link] = True
+            if not report.executions and not request.entries:  # The budget is spent.
+                self._stopping.wait(SHIFT_SECONDS)

@@ -12,6 +12,7 @@ from pyfuzz.triage.finding import Finding, FindingStore
 from pyfuzz.triage.suspects import Suspect
 
 _MINIMIZE_SECONDS = 3.0
+_RECHECKS, _RECHECK_SECONDS = 30, 1.0
 _SIGNALS = {"segv": signal.SIGSEGV, "fpe": signal.SIGFPE}
 
 
@@ -77,13 +78,22 @@ class Ledger:
     def _recheck(self, finding: Finding) -> list[Suspect]:
         faults: list[Fault] = []
         if self._examiner.conditions.could_show(finding.fault, finding.conditions):
-            faults = distinct(self._examiner.examine(finding.case()).faults)
-            again = next((fault for fault in faults if fault.resembles(finding.fault)), None)
+            faults, again = self._try_again(finding)
             is_gone = known_as(again, self.findings) if again else finding.was_reproduced
             finding.fault, finding.fixed = again or finding.fault, bool(is_gone)
             self._store.save(finding)
         self._findings.append(finding)
         return [Suspect(finding.case().data)] if faults and finding.fixed else []
+
+    def _try_again(self, finding: Finding) -> tuple[list[Fault], Fault | None]:
+        """A bug that shows only now and then must not pass for fixed."""
+        case, deadline = finding.case(), time.monotonic() + _RECHECK_SECONDS
+        for _ in range(1 if finding.fixed else _RECHECKS):
+            faults = distinct(self._examiner.examine(case).faults)
+            again = next((fault for fault in faults if fault.resembles(finding.fault)), None)
+            if again or time.monotonic() > deadline:
+                break
+        return faults, again
 
     def _add_input(self, fault: Fault, case: Case) -> Path:
         number = _SIGNALS.get(fault.kind, signal.SIGABRT)

@@ -22,8 +22,10 @@ class Neighbours:
                 changed = queue.stat().st_mtime_ns
                 if queue != self._own_queue and self._changed.get(queue) != changed:
                     names = (each.path for each in os.scandir(queue) if each.name.startswith("id:"))
-                    paths += sorted(set(names) - self._read)
-                    if len(paths) <= _MAX_INPUTS_PER_LOOK:
+                    unread = sorted(set(names) - self._read)
+                    written = list(filter(os.path.getsize, unread[:_MAX_INPUTS_PER_LOOK]))
+                    paths += written
+                    if written == unread and len(paths) <= _MAX_INPUTS_PER_LOOK:
                         self._changed[queue] = changed
         self._read.update(paths := paths[:_MAX_INPUTS_PER_LOOK])
         # What another fuzzer has taken from this one is known already.

@@ -34,6 +34,8 @@ class Triage:
         self._examiner = self._resources.enter_context(closing(Examiner(target)))
         self._sanitizing = bool(target.spec.sanitizers)
         self.ledger = Ledger(store, self._examiner, stamp)
+        self._store, self._held = store, set(store.held_inputs())
+        self.suspects.queue += map(Suspect, sorted(self._held))
         self.launch: Launch | None = None
         """Of the checking build, for further workers, once it is made."""
 
@@ -52,12 +54,14 @@ class Triage:
     def take_over(self, failures: Failures, executor: Executor) -> None:
         """What a further worker has seen. `executor` runs the fast build here."""
         self.suspects.take_over(failures.sightings, failures.repeats, executor)
-        self.checker.entries += failures.unsafe
+        self.checker.entries.extendleft(reversed(failures.unsafe))
         self.checker.check_next(failures.leaky)
         self.checker.executions += failures.checked
+        self._hold_suspects()
 
     def work(self, searched_seconds: float, stopping: Callable[[], bool]) -> None:
         """Look into failures, and spend the sanitizers' share of the time just searched."""
+        self._hold_suspects()
         if not (self._sanitizing or self._has_cases()) or not self._build.done():
             return
         self._raise_build_error()
@@ -89,6 +93,7 @@ class Triage:
 
     def rescue(self) -> None:
         """The run is ending badly: keep the crashes in hand, with what the fast build can tell."""
+        self._hold_suspects()
         self._examiner.has_checking_build = False
         for suspect in self.suspects.queue:
             if suspect.sighting and suspect.sighting[0].signal:
@@ -117,6 +122,12 @@ class Triage:
             advice = "\nTo fuzz without sanitizers, add --sanitize none." * self._sanitizing
             raise PyfuzzError(f"The build for checking findings failed. {error}{advice}") from error
 
+    def _hold_suspects(self) -> None:
+        for suspect in self.suspects.queue:
+            if suspect.sighting and suspect.data not in self._held:
+                self._held.add(suspect.data)
+                self._store.hold(suspect.data)
+
     def _has_cases(self) -> bool:
         return bool(self.suspects.queue) or not self.ledger.is_reconciled
 
@@ -125,7 +136,9 @@ class Triage:
             self.suspects.queue += self.ledger.reconcile()
         while self.suspects.queue and not stopping():
             self._look_into(self.suspects.queue[0], stopping)
-            self.suspects.queue.popleft()
+            if (data := self.suspects.queue.popleft().data) in self._held:
+                self._held.remove(data)
+                self._store.release(data)
 
     def _blames_reset(self, suspect: Suspect) -> bool:
         """Then the failure was the mode's doing, and not the target's."""

@@ -3,17 +3,12 @@
 The same class serves as a local process and as an actor on Ray. It writes no file of the campaign.
 """
 
-import gc
-import signal
-import sys
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
-from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.options import RunOptions
 from pyfuzz.executor.outcome import Outcome
@@ -61,6 +56,7 @@ class Failures(NamedTuple):
     unsafe: list[bytes]
     """What tripped a sanitizer, each after the inputs that ran before it."""
     leaky: list[bytes]
+    """These come in floods, so the campaign checks them as time allows."""
     checked: int
 
 
@@ -85,6 +81,7 @@ class Worker:
         self._suspects, self._tripped = Suspects(), Suspects()
         self._checker = Checker(self._tripped)
         self._checking: Executor | None = None
+        self._has_leaked = False
 
     def close(self) -> None:
         self._resources.close()
@@ -131,27 +128,7 @@ class Worker:
         unsafe = [data for each in tripped if each.sighting for data in (*each.batch, each.data)]
         leaky = [each.data for each in tripped if not each.sighting]
         tripped.clear()
+        if leaky and not self._has_leaked:
+            unsafe, self._has_leaked = unsafe + leaky[:1], True
         checked, self._checker.executions = self._checker.executions, 0
         return Failures(*self._suspects.hand_over(), unsafe, leaky, checked)
-
-
-def serve(connection: Connection) -> None:
-    """Until the campaign closes the connection, or dies."""
-    worker = None
-    try:
-        worker = Worker(connection.recv())
-        while True:
-            connection.send(worker.work(connection.recv()))
-    except (EOFError, ConnectionError):
-        pass
-    except PyfuzzError as error:
-        connection.send(error)
-    finally:
-        if worker:
-            worker.close()
-
-
-def main() -> None:
-    gc.set_threshold(200_000)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    serve(Connection(int(sys.argv[1])))

@@ -15,13 +15,14 @@ ffi.cdef(
     + """
     long syscall(long number, long first, long second, long third, long fourth);
     int fallocate(int descriptor, int mode, long offset, long length);
+    int prctl(int option, unsigned long value);
     int personality(unsigned long persona);
     """
 )
 lib: Any = ffi.dlopen(None)
 
 _FUTEX, _FUTEX_WAIT, _FUTEX_WAKE = NUMBERS["futex"], 0, 1
-_KEEP_SIZE_AND_PUNCH_HOLE = 3
+_KEEP_SIZE_AND_PUNCH_HOLE, _SET_PARENT_DEATH_SIGNAL = 3, 1
 _QUERY_PERSONALITY, _ADDR_NO_RANDOMIZE = 0xFFFFFFFF, 0x0040000
 
 
@@ -44,6 +45,10 @@ def futex_wait(address: int, value: int, seconds: float) -> None:
 
 def punch_hole(descriptor: int, offset: int, length: int) -> None:
     lib.fallocate(descriptor, _KEEP_SIZE_AND_PUNCH_HOLE, offset, length)
+
+
+def signal_when_orphaned(signal: int) -> None:
+    lib.prctl(_SET_PARENT_DEATH_SIGNAL, signal)
 
 
 @contextmanager

@@ -129,7 +129,7 @@ class Search:
     def take_in(self, inputs: Sequence[bytes]) -> list[int]:
         """Run another worker's finds. Returns the places of those that are news here too."""
         kept: list[int] = []
-        self.runner.allocation_budget = 0
+        self.runner.allow_everything()
         if inputs and not self._executor.executions:  # It sets the harness up, and the budget.
             self._run_seeds(self._executor.channel.load(inputs[:1]))
         with self._executor.uncounted():
@@ -154,6 +154,7 @@ class Search:
         if costly := self._costly.take(self._spent):
             self._run_costly(*costly)
         self.runner.allocation_budget = self._costly.budget
+        self.runner.adapt_timeout()
         way = _Way(int(self._debts.argmax()))
         cost, reward = (self._mutate, self._substitute, self._descend)[way]()
         self._bandit.charge(way, cost)
@@ -161,7 +162,6 @@ class Search:
         self._debts += cost * self._bandit.shares()
         self._debts[way] -= cost
         self._spent += cost
-        self.runner.adapt_timeout()
         self._executor.recycle_if_bloated()
 
     def _review(self) -> None:
@@ -217,7 +217,7 @@ class Search:
     def _run_costly(self, data: bytes, parent: int) -> None:
         """Once and untrimmed, since each run is dear."""
         data = self._solver.checksums.repair(data) or data
-        self.runner.allocation_budget = 0
+        self.runner.allow_everything()
         for outcome in self.runner.run([data], Reporting.ALL):
             if outcome.status is Status.OK and self.coverage.has_new_edge(outcome):
                 self._admit(data, outcome)

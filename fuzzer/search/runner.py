@@ -66,6 +66,11 @@ class Runner:
             self._recent_seconds.append(seconds)
         return outcomes
 
+    def allow_everything(self) -> None:
+        """Until the next step, only the user's limits hold."""
+        self.allocation_budget = 0
+        self.executor.timeout_seconds = self.executor.options.timeout_ms / 1000
+
     def adapt_timeout(self) -> None:
         """Where hangs are common, waiting each one out would stall the search.
 

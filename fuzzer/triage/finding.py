@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from pyfuzz.cache import digest
 from pyfuzz.corpus.store import Store, read_json, write_atomically
 from pyfuzz.triage.examiner import Case
 from pyfuzz.triage.fault import TIMEOUT, Conditions, Fault, Witness
@@ -54,6 +55,7 @@ class FindingStore:
     def __init__(self, instance: Path) -> None:
         self._instance = instance
         self._reports = instance / "findings"
+        self._unexamined = self._reports / "unexamined"
 
     def load(self) -> list[Finding]:
         """Those whose input is still there, oldest first."""
@@ -67,6 +69,17 @@ class FindingStore:
         reported = {finding.input for finding in self.load()}
         stored = [*self._instance.glob("crashes/id:*"), *self._instance.glob("hangs/id:*")]
         return sorted(set(stored) - reported)
+
+    def hold(self, data: bytes) -> None:
+        """Keep a failing input until it has been examined, in case the run is killed first."""
+        self._unexamined.mkdir(parents=True, exist_ok=True)
+        write_atomically(self._unexamined / digest(data), data, self._reports / ".input.draft")
+
+    def release(self, data: bytes) -> None:
+        (self._unexamined / digest(data)).unlink(missing_ok=True)
+
+    def held_inputs(self) -> list[bytes]:
+        return [path.read_bytes() for path in sorted(self._unexamined.glob("*"))]
 
     def add_input(self, fault: Fault, data: bytes, **fields: object) -> Path:
         folder = "hangs" if fault.kind == TIMEOUT else "crashes"

@@ -59,6 +59,7 @@ class Sighting(NamedTuple):
     data: bytes
     outcome: Outcome
     batch: list[bytes]
+    was_reset: bool
 
 
 class Suspects:
@@ -74,15 +75,20 @@ class Suspects:
         if self._is_worth_a_look(outcome, lead):
             channel, index = executor.channel, outcome.index
             batch = map(channel.input, range(max(0, index - outcome.earlier_inputs), index))
-            self._enqueue(Sighting(channel.input(index), outcome, list(batch)), executor, lead)
+            sighting = Sighting(
+                channel.input(index), outcome, list(batch), executor.mode == "reset"
+            )
+            self._enqueue(sighting, executor, lead)
 
     def hand_over(self) -> tuple[list[Sighting], dict[object, int]]:
         """A further worker's suspects and counts since it was last asked."""
-        sightings = [Sighting(n.data, n.sighting[0], n.batch) for n in self.queue if n.sighting]
+        sightings = [
+            Sighting(n.data, n.sighting[0], n.batch, n.was_reset) for n in self.queue if n.sighting
+        ]
         repeats = {kind: lead.uncounted for (_, kind), lead in self.leads.items() if lead.uncounted}
         self.queue.clear()
         for lead in self.leads.values():
-            lead.uncounted = 0
+            lead.uncounted = lead.pending = 0
         return sightings, repeats
 
     def take_over(
@@ -106,8 +112,8 @@ class Suspects:
     def _enqueue(self, sighting: Sighting, executor: Executor, lead: Lead) -> None:
         lead.attempts += 1
         lead.pending += 1
-        data, outcome, batch = sighting
-        self.queue.append(Suspect(data, (outcome, executor), batch, lead, executor.mode == "reset"))
+        data, outcome, batch, was_reset = sighting
+        self.queue.append(Suspect(data, (outcome, executor), batch, lead, was_reset))
 
     def _takes_new_edge(self, outcome: Outcome) -> bool:
         """An optimiser can give two bugs one address, and a hang has no address at all."""
