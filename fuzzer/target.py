@@ -62,22 +62,18 @@ class Target:
         return self.builder.checking(self.spec.sanitizers)
 
     def fast_executor(self, mode: str | None = None, *, keep_output: bool = False) -> Executor:
-        build = self.fast
-        executable = replace(self._executable(build), counter_count=len(build.table.edges))
+        probes = self.fast.probes
+        executable = replace(self._executable(self.fast), counter_count=len(probes), probes=probes)
         return Executor(executable, self._options(mode), keep_output=keep_output)
 
-    def search_executor(self) -> Executor:
-        """The fast build, with its table features in the map and its comparisons' flags."""
-        table = self.fast.table
-        counters = (
-            table.first_table_feature + int(table.table_features)
-            if table.table_features
-            else len(table.edges)
-        )
+    def search_executor(self, mode: str | None = None) -> Executor:
+        """The fast build with its bare counters, its table features and its comparisons' flags."""
+        table, features = self.fast.table, int(self.fast.table.table_features)
+        counters = table.first_table_feature + features if features else table.edge_counters
         executable = replace(
             self._executable(self.fast), counter_count=counters, flag_count=len(table.comparisons)
         )
-        return Executor(executable, self.options)
+        return Executor(executable, self._options(mode))
 
     def comparing_executor(self) -> Executor:
         flags = len(self.comparing.table.comparisons)

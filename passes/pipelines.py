@@ -7,22 +7,26 @@ import numpy as np
 
 from pyfuzz.passes.comparisons import Flags, allow_forcing, find_comparisons, log_operands
 from pyfuzz.passes.constants import watch_tables
-from pyfuzz.passes.counters import CounterMap, count_edges
+from pyfuzz.passes.counters import CounterMap
+from pyfuzz.passes.counting import count_edges
 from pyfuzz.passes.edges import Numbering, number_edges
+from pyfuzz.passes.flow import Flow
 from pyfuzz.passes.ir import Module
 from pyfuzz.passes.lines import count_lines, find_lines
 from pyfuzz.passes.table import COMPARISON, EdgeTable, MapSymbols
-from pyfuzz.passes.tabulate import add_search_aids, tabulate
+from pyfuzz.passes.tabulate import add_search_aids, mark_implied, tabulate
 
 
 def fast(module: Module, symbols: MapSymbols) -> EdgeTable:
-    """A byte for each edge, and for each value that is read from a constant table."""
+    """A byte for each edge that no others imply, and for each value read from a constant table."""
     numbering = number_edges(module)
-    comparisons = find_comparisons(module, numbering)
-    table = add_search_aids(tabulate(module, numbering), module, comparisons)
+    comparisons, flow = find_comparisons(module, numbering), Flow(module, numbering)
+    implied, tight = flow.implied_edges(), flow.tight_edges()
+    table = add_search_aids(mark_implied(tabulate(module, numbering), implied), module, comparisons)
     features = watch_tables(CounterMap(module, symbols.extras, 1, symbols.is_imported))
     allow_forcing(Flags(module, symbols.flags), comparisons)
-    count_edges(CounterMap(module, symbols.edges, 1, symbols.is_imported), numbering)
+    counters = CounterMap(module, symbols.edges, 1, symbols.is_imported)
+    count_edges(counters, numbering, implied, tight)
     return replace(table, table_features=np.array(features))
 
 

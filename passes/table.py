@@ -55,10 +55,14 @@ COMPARISON = _record(
     "kind", "width", "decision", "cases", "is_equality", "has_constant", "may_be_checksum"
 )
 TOKEN_USE = _record("token", "function")
+IMPLIED = _record("edge", "decision")
+"""An edge with no counter, and the decision whose edges add up to it."""
 _RECORD_ARRAYS = (
     *("functions", "blocks", "edges", "flows", "calls", "lines", "comparisons", "token_uses"),
+    "implied",
 )
-_INDEXES = {"file": "files", "function": "functions", "decision": "edges", "token": "token_ends"}
+_INDEXES = {"file": "files", "function": "functions", "token": "token_ends"}
+_INDEXES |= dict.fromkeys(("edge", "decision"), "edges")
 _INDEXES |= dict.fromkeys(("entry", "source", "target", "block"), "blocks")
 """The array that each column points into."""
 
@@ -91,6 +95,7 @@ class EdgeTable:
     coverable: Mask
     """False for the edges that the optimiser has proved dead."""
     unpaired_sites: NDArray[np.int64]
+    implied: Records = field(default_factory=lambda: np.zeros(0, IMPLIED))
     # The rest is for the search.
     comparisons: Records = field(default_factory=lambda: np.zeros(0, COMPARISON))
     case_values: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -102,9 +107,13 @@ class EdgeTable:
     """How many values of constant tables are watched. Their counters follow the edges'."""
 
     @property
+    def edge_counters(self) -> int:
+        return len(self.edges) - len(self.implied)
+
+    @property
     def first_table_feature(self) -> int:
         """Aligned, so that a scan can stop before them."""
-        return -(-len(self.edges) // SCAN_BYTES) * SCAN_BYTES
+        return -(-self.edge_counters // SCAN_BYTES) * SCAN_BYTES
 
     @cached_property
     def tokens(self) -> list[bytes]:

@@ -11,12 +11,14 @@ from pyfuzz.passes.constants import find_tokens
 from pyfuzz.passes.edges import Decision, Numbering
 from pyfuzz.passes.ir import Block, Function, Instruction, Module
 from pyfuzz.passes.positions import Position, Positions
+from pyfuzz.passes.probes import Probes
 from pyfuzz.passes.syntax import symbol
 from pyfuzz.passes.table import (
     BLOCK,
     COMPARISON,
     EDGE,
     FUNCTION,
+    IMPLIED,
     LINE,
     LINK,
     TOKEN_USE,
@@ -73,11 +75,14 @@ def _as_words(value: int) -> list[bytes]:
     return [magic, magic[::-1]] if len(magic.replace(b"\0", b"").replace(b"\xff", b"")) > 2 else []
 
 
+def mark_implied(table: EdgeTable, implied: dict[int, int]) -> EdgeTable:
+    return replace(table, implied=np.array(list(implied.items()), IMPLIED))
+
+
 def mark_coverable(table: EdgeTable, surviving: list[int]) -> EdgeTable:
     """Note which edges are left, given the counters that survived optimisation."""
     edges = table.edges
-    coverable = np.zeros(len(edges), np.bool_)
-    coverable[surviving] = True
+    coverable = Probes(table).edges_taken(np.array(surviving, np.intp))
     # A callee's pairs share its entry's symbol, and each also needs its caller to be alive.
     pairs = edges["kind"] == EdgeKind.CALL
     caller_lives = table.reached_blocks(coverable)[edges["source"][pairs]]

@@ -49,20 +49,19 @@ static void record(const uint8_t *flag, struct comparison *entry) {
     ((struct comparison *)shared_at(channel->comparisons_offset))[channel->comparison_count++] = *entry;
 }
 
-void __pyfuzz_log_values(const uint8_t *flag, uint64_t first, uint64_t second) {
-  if (!is_wanted(flag)) return;
-  struct comparison entry = {.sizes = {sizeof first, sizeof second}};
+static void log_integers(const uint8_t *flag, __uint128_t first, __uint128_t second, uint8_t size) {
+  struct comparison entry = {.sizes = {size, size}};
   memcpy(entry.operands[0], &first, sizeof first);
   memcpy(entry.operands[1], &second, sizeof second);
   record(flag, &entry);
 }
 
+void __pyfuzz_log_values(const uint8_t *flag, uint64_t first, uint64_t second) {
+  if (is_wanted(flag)) log_integers(flag, first, second, sizeof first);
+}
+
 void __pyfuzz_log_wide(const uint8_t *flag, __uint128_t first, __uint128_t second) {
-  if (!is_wanted(flag)) return;
-  struct comparison entry = {.sizes = {sizeof first, sizeof second}};
-  memcpy(entry.operands[0], &first, sizeof first);
-  memcpy(entry.operands[1], &second, sizeof second);
-  record(flag, &entry);
+  if (is_wanted(flag)) log_integers(flag, first, second, sizeof first);
 }
 
 /* The real call stops at the first difference, so the page after may be unreadable. */

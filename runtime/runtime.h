@@ -56,6 +56,9 @@ bool pyfuzz_collect_coverage(uint32_t index, bool completed, bool wanted);
 void pyfuzz_discard_coverage(void);
 uint32_t pyfuzz_counter_count(void);
 
+/* allocations.c */
+void pyfuzz_keep_spare_blocks(void);
+
 /* comparisons.c */
 void pyfuzz_share_flags(int descriptor);
 

@@ -1,5 +1,5 @@
 /* The counter scan. x86_64.c includes this once for each vector width, having defined SCAN (its
- * name), TARGET, VECTOR, and the operations LOOKUP, MAX, SUM and NONZERO (a bit for each byte). */
+ * name), TARGET, VECTOR, and the operations LOOKUP, MAX, SUM, PACK and NONZERO (a bit for each byte). */
 
 __attribute__((target(TARGET))) static struct summary
 SCAN(uint8_t *counters, const uint8_t *seen, uint32_t chunks, uint8_t *stash, uint32_t *numbers) {
@@ -7,15 +7,25 @@ SCAN(uint8_t *counters, const uint8_t *seen, uint32_t chunks, uint8_t *stash, ui
   typedef uint8_t bytes __attribute__((vector_size(sizeof(VECTOR))));
   VECTOR *live = (VECTOR *)counters;
 
-  /* Which chunks have counts is unpredictable, so they are listed without a branch. */
+  /* A saturating pack halves two vectors into one, and what is not zero stays so. After four
+   * rounds, each 16-byte lane has one byte for each of 16 chunks. */
+#define PART(chunk, part) group[(chunk) * PARTS + part % PARTS]
+#define ONE(chunk) (PART(chunk, 0) | PART(chunk, 1) | PART(chunk, 2) | PART(chunk, 3))
+#define FOUR(first) PACK(PACK(ONE(first), ONE(first + 1)), PACK(ONE(first + 2), ONE(first + 3)))
   uint32_t found = 0;
-#pragma unroll 4
-  for (uint32_t number = 0; number < chunks; number++) {
-    VECTOR any = {0};
-    for (uint32_t part = 0; part < PARTS; part++) any |= live[number * PARTS + part];
-    numbers[found] = number;
-    found += NONZERO(any) != 0;
+  eight_numbers next = {0};
+  for (const VECTOR *group = live; group < live + chunks * PARTS; group += 16 * PARTS) {
+    VECTOR packed = PACK(PACK(FOUR(0), FOUR(4)), PACK(FOUR(8), FOUR(12)));
+    uint64_t counted = NONZERO(packed);
+    counted |= counted >> 32;
+    counted |= counted >> 16;
+    for (int half = 0; half < 2; half++, counted >>= 8, next += 8) {
+      /* Which chunks have counts is unpredictable, so they are listed without a branch. */
+      *(eight_numbers *)(numbers + found) = next + __builtin_convertvector(bit_places[(uint8_t)counted], eight_numbers);
+      found += bit_counts[(uint8_t)counted];
+    }
   }
+  while (found && numbers[found - 1] >= chunks) found--; /* The last group may run over. */
 
   const VECTOR low = *(const VECTOR *)low_buckets, high = *(const VECTOR *)high_buckets;
   struct summary summary = {.chunks = found};
@@ -46,4 +56,5 @@ SCAN(uint8_t *counters, const uint8_t *seen, uint32_t chunks, uint8_t *stash, ui
 #undef LOOKUP
 #undef MAX
 #undef SUM
+#undef PACK
 #undef NONZERO

@@ -160,6 +160,7 @@ static void start(void) {
   pthread_atfork(NULL, NULL, disown_child);
   pyfuzz_catch_faults();
   pyfuzz_hook_sanitizers();
+  pyfuzz_keep_spare_blocks();
   void *volatile block = malloc(1); /* Sets the heap up once for all workers. */
   free(block);
   pyfuzz_confine_server();

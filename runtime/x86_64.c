@@ -14,12 +14,20 @@ static inline uint64_t mix(uint64_t taken, uint64_t number) {
   return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
+typedef uint8_t eight_bytes __attribute__((vector_size(8)));
+typedef uint32_t eight_numbers __attribute__((vector_size(32), aligned(4)));
+
+/* For each byte, the places of its set bits, and how many there are. */
+static eight_bytes bit_places[256];
+static uint8_t bit_counts[256];
+
 #define SCAN scan_avx512
 #define TARGET "avx512bw,popcnt"
 #define VECTOR __m512i
 #define LOOKUP _mm512_shuffle_epi8
 #define MAX _mm512_max_epu8
 #define SUM _mm512_sad_epu8
+#define PACK _mm512_packs_epi16
 #define NONZERO(v) _mm512_test_epi8_mask(v, v)
 #include "scan.h"
 
@@ -29,6 +37,7 @@ static inline uint64_t mix(uint64_t taken, uint64_t number) {
 #define LOOKUP _mm256_shuffle_epi8
 #define MAX _mm256_max_epu8
 #define SUM _mm256_sad_epu8
+#define PACK _mm256_packs_epi16
 #define NONZERO(v) (uint32_t) ~_mm256_movemask_epi8(_mm256_cmpeq_epi8(v, (VECTOR){0}))
 #include "scan.h"
 
@@ -38,10 +47,14 @@ static inline uint64_t mix(uint64_t taken, uint64_t number) {
 #define LOOKUP _mm_shuffle_epi8
 #define MAX _mm_max_epu8
 #define SUM _mm_sad_epu8
+#define PACK _mm_packs_epi16
 #define NONZERO(v) (uint16_t) ~_mm_movemask_epi8(_mm_cmpeq_epi8(v, (VECTOR){0}))
 #include "scan.h"
 
 scan_function *pyfuzz_widest_scan(void) {
+  for (int byte = 0; byte < 256; byte++)
+    for (int bit = 0; bit < 8; bit++)
+      if (byte >> bit & 1) bit_places[byte][bit_counts[byte]++] = bit;
   __builtin_cpu_init();
   if (__builtin_cpu_supports("avx512bw")) return scan_avx512;
   return __builtin_cpu_supports("avx2") ? scan_avx2 : scan_ssse3;

@@ -12,6 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from benchmarks.cache import CACHE
 from benchmarks.fuzzers.pyfuzz import Pyfuzz
 from benchmarks.options import add_time, at_least
 from benchmarks.recipes import HARNESSES, prepare
@@ -104,6 +105,7 @@ def _leave_the_network() -> None:
     settings = {
         "PYFUZZ_ISOLATED": "1",
         "PYFUZZ_CACHE": str(cache_directory()),
+        "HOME": str(CACHE),  # Ray leaves a token there.
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Makes Ray use only loopback.
     }

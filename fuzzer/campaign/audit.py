@@ -70,7 +70,7 @@ class Auditor:
 
     @cached_property
     def _reference(self) -> Executor:
-        return self._resources.enter_context(self._target.fast_executor("fork"))
+        return self._resources.enter_context(self._target.search_executor("fork"))
 
     def _watch(self, data: bytes) -> None:
         outcome = self._reference.run_watched(data)
@@ -86,11 +86,12 @@ class Auditor:
         if not self._compares:
             return
         with self._executor.uncounted():
-            edges = disagreement(data, self._executor, self._reference)
-        if not len(edges):
+            counters = disagreement(data, self._executor, self._reference)
+        build = self._target.fast
+        if not len(counters) or counters[0] >= len(build.probes):
             return
         self._compares = False
-        place = self._target.fast.table.place(edges[0])
+        place = build.table.place(build.probes.edges[counters[0]])
         if self._executor.mode == "reset":
             self._executor.mode = "fork"
             self._progress.note(f"Using fork mode: reset mode takes another path at {place}.")

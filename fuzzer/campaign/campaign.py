@@ -99,7 +99,7 @@ class Campaign:
             checked=self._before.checked + self.triage.checker.executions,
             edges_total=int(coverable.sum()),
             edges_covered=int((coverage.covered & coverable).sum()),
-            edges_unstable=int(coverage.unstable[: len(coverable)].sum()),
+            edges_unstable=len(coverage.unstable),
             corpus_count=len(self._queue.ids),
             favoured=self.search.scheduler.favoured_count,
             crashes=len(kinds) - kinds.count(TIMEOUT),

@@ -3,8 +3,9 @@
 import numpy as np
 
 from pyfuzz.campaign.stats import Stats
+from pyfuzz.jit import Integers
 from pyfuzz.passes.frontier import find_gates
-from pyfuzz.passes.table import EdgeTable, Mask
+from pyfuzz.passes.table import EdgeTable
 from pyfuzz.search.engine import Search
 
 _SAME_PATH_EXECUTIONS = 200_000
@@ -64,6 +65,5 @@ class Warnings:
         where = "".join(f" Most of its code lies behind {self._table.place(n)}." for n in best)
         return f"The target rejects nearly every input.{where} Give it valid seeds with -i."
 
-    def _places(self, edges: Mask) -> str:
-        ids = np.flatnonzero(edges[: len(self._table.edges)])
+    def _places(self, ids: Integers) -> str:
         return ", ".join(list(dict.fromkeys(map(self._table.place, ids[:20])))[:3])

@@ -12,7 +12,7 @@ from pyfuzz.compiler.objects import Job
 from pyfuzz.compiler.symbols import demangle
 from pyfuzz.passes import llvm
 from pyfuzz.passes.constructors import lower_constructors
-from pyfuzz.passes.counters import surviving_ids
+from pyfuzz.passes.counters import surviving_places
 from pyfuzz.passes.entropy import replace_entropy
 from pyfuzz.passes.ir import Module
 from pyfuzz.passes.pipelines import PIPELINES
@@ -43,10 +43,10 @@ def run(job: Job) -> None:
         return
     if pipeline.makes_code:
         lower_constructors(module)
-        code = llvm.generate(module, optimise=pipeline.optimise)
+        code = llvm.generate(module, optimise=pipeline.optimise, is_library=job.symbols.is_imported)
         job.output.write_bytes(code.object_file)
         if table and pipeline.optimise and not job.symbols.is_imported:
-            table = mark_coverable(table, surviving_ids(code.variables, job.symbols.edges))
+            table = mark_coverable(table, surviving_places(code.variables, job.symbols.edges))
     if table:
         table.save(job.output.with_name("table.npz"))
 

@@ -17,6 +17,7 @@ from pyfuzz.compiler.program import Library, Program
 from pyfuzz.compiler.sections import embed
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.passes.probes import Probes
 from pyfuzz.passes.table import EdgeTable
 
 _COUNTER_BYTES = {"fast": 1, "comparing": 1, "exact": 4}
@@ -45,6 +46,10 @@ class Build:
     def table(self) -> EdgeTable:
         return EdgeTable.load(self.table_path)
 
+    @cached_property
+    def probes(self) -> Probes:
+        return Probes(self.table)
+
 
 class Builder:
     def __init__(self, program: Program, toolchain: Toolchain, commands: Commands) -> None:
@@ -62,7 +67,7 @@ class Builder:
         self._digest = digest([module.digest for module in self._modules], links)
 
     def fast(self) -> Build:
-        """Optimised, with a one-byte counter on each edge."""
+        """Optimised, with one-byte counters."""
         return self._build("fast", partial(self._instrument, "fast"))
 
     def comparing(self) -> Build:

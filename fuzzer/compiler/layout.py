@@ -13,7 +13,7 @@ def map_assembly(modules: Sequence[tuple[MapSymbols, EdgeTable]], counter_bytes:
 
     Counters and flags each fill whole pages, over which the runtime maps shared memory.
     """
-    edges = [(symbols.edges, counter_bytes * len(table.edges)) for symbols, table in modules]
+    edges = [(symbols.edges, counter_bytes * table.edge_counters) for symbols, table in modules]
     extras = [
         (symbols.extras, counter_bytes * len(table.lines) + int(table.table_features))
         for symbols, table in modules

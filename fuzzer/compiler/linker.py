@@ -39,7 +39,7 @@ class Linker:
     def link(self, inputs: list[str], output: Path) -> set[str]:
         """Returns what the target has of the runtime's `INTERFACE`."""
         sources = _runtime_sources(self.real_entropy)
-        hooked = set(re.findall(r"\b__wrap_(\w+)\(", "".join(map(Path.read_text, sources))))
+        hooked = _hooked_names(sources)
         if self.is_library:
             hooked.remove("main")
             arguments = [*inputs, f"-Wl,-soname,{output.name}"]
@@ -100,15 +100,18 @@ def runtime_objects(toolchain: Toolchain, commands: Commands, sources: list[Path
 def standalone_flags(toolchain: Toolchain) -> list[str]:
     """What a native link needs for a harness to replay files, and for AFL++'s macros to work."""
     sources = _runtime_sources(real_entropy=True)
-    hooked = re.findall(r"\b__wrap_(\w+)\(", "".join(map(Path.read_text, sources)))
     objects = runtime_objects(toolchain, Commands(), sources)
-    return [*objects, *_wrap(set(hooked)), "-pthread", "-ldl"]
+    return [*objects, *_wrap(_hooked_names(sources)), "-pthread", "-ldl"]
 
 
 def _runtime_sources(real_entropy: bool) -> list[Path]:
     """In the order of the link, where only the last follows the target."""
     sources = sorted(runtime.DIRECTORY.glob("*.c"), key=lambda each: (each.stem == "no_main", each))
     return [each for each in sources if not (real_entropy and each.stem == "entropy")]
+
+
+def _hooked_names(sources: list[Path]) -> set[str]:
+    return set(re.findall(r"\b__wrap_(\w+)\(", "".join(map(Path.read_text, sources))))
 
 
 def _wrap(names: set[str]) -> list[str]:

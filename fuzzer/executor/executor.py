@@ -109,7 +109,7 @@ class Executor:
         while header.cursor < header.count:
             self._hand_over()
             if header.report_count:
-                outcomes += self.channel.take_outcomes()
+                outcomes += self.channel.take_outcomes(self.executable.probes)
         header.mutation = lib.MUTATION_NONE
         return outcomes
 

@@ -17,7 +17,6 @@ def disagreement(data: bytes, executor: Executor, reference: Executor) -> NDArra
     earlier = [data] if executor.mode == "persistent" else []
     ours, fresh = executor.run(data), reference.run_after(earlier, data)
     edges = ours.differs_from(fresh)
-    edges = edges[edges < len(reference.channel.counters)]
     if ours.failed or fresh.failed:
         return edges[:0]
     for _ in range(_CONFIRMATIONS):

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from pyfuzz.executor.channel import Channel
 from pyfuzz.executor.outcome import Outcome
-from pyfuzz.jit import Bytes
+from pyfuzz.jit import Bytes, Integers
+from pyfuzz.passes.probes import Probes
+from pyfuzz.passes.table import Mask
 
 _ALL_BUCKETS, _TOP_BUCKET = 0xFF, 0x80
 _MAX_SECOND_CHANCES = 4
@@ -23,24 +25,34 @@ class Features(NamedTuple):
 class Coverage:
     """The runtime's `seen` map runs ahead of this within a batch, and holds flukes too."""
 
-    def __init__(self, channel: Channel, edge_count: int) -> None:
-        """The map goes on past the edges, with the features of constant tables."""
-        self._channel, self._edge_count = channel, edge_count
+    def __init__(self, channel: Channel, probes: Probes) -> None:
+        """An outcome's `edges` are the map's counters, which go on with the tables' features."""
+        self._channel, self._probes = channel, probes
         self._known = np.zeros_like(channel.seen)
-        self._elsewhere = np.zeros(len(self._known), np.bool_)
+        self._elsewhere, self._unstable = np.zeros((2, len(self._known)), np.bool_)
         self._forgotten = np.zeros(len(self._known), np.int32)
-        self.unstable = np.zeros(len(self._known), np.bool_)
+        self._translated = np.zeros(len(probes), np.bool_)
+        self._covered = probes.edges_taken(np.zeros(0, np.intp))
 
     @property
-    def covered(self) -> NDArray[np.bool_]:
-        return np.array(self._known | self._channel.startup | self._elsewhere, np.bool_)[
-            : self._edge_count
-        ]
+    def covered(self) -> Mask:
+        """By edge ID."""
+        hit = (self._known | self._channel.startup | self._elsewhere)[: len(self._probes)] != 0
+        self._covered = self._covered | self._probes.edges_taken(
+            np.flatnonzero(hit & ~self._translated)
+        )
+        self._translated = hit
+        return self._covered
 
     @property
-    def looping(self) -> NDArray[np.bool_]:
-        """The edges that some input has taken more often than any bucket tells apart."""
-        return np.array(self._known >= _TOP_BUCKET) & ~self.unstable
+    def unstable(self) -> Integers:
+        """The IDs of the edges on which two runs of one input have disagreed."""
+        return self._ids(self._unstable)
+
+    @property
+    def looping(self) -> Integers:
+        """The IDs of those that some input has taken more often than any bucket tells apart."""
+        return self._ids((self._known >= _TOP_BUCKET) & ~self._unstable)
 
     def novel(self, outcome: Outcome) -> Features:
         buckets = outcome.buckets
@@ -72,7 +84,7 @@ class Coverage:
         """Stop chasing the edges on which two runs of one input disagree."""
         edges = first.differs_from(second)
         if len(edges):
-            self.unstable[edges] = True
+            self._unstable[edges] = True
             self._known[edges] = self._channel.seen[edges] = _ALL_BUCKETS
 
     @contextmanager
@@ -86,3 +98,6 @@ class Coverage:
             yield
         finally:
             seen[:] = saved
+
+    def _ids(self, counters: Mask) -> Integers:
+        return self._probes.edges[counters[: len(self._probes)]]

@@ -12,6 +12,7 @@ from pyfuzz.executor.channel import MAX_BATCH
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.jit import Integers
+from pyfuzz.passes.probes import Probes
 from pyfuzz.passes.table import EdgeTable
 from pyfuzz.runtime import CUSTOM_MUTATOR
 from pyfuzz.search.bandit import Bandit
@@ -84,7 +85,8 @@ class Search:
         channel = executor.channel
         plugin = Plugin(options.mutator, options.seed) if options.mutator else None
         self.corpus = Pool()
-        self.coverage = Coverage(channel, len(table.edges))
+        self._probes = Probes(table)
+        self.coverage = Coverage(channel, self._probes)
         self.scheduler = Scheduler(len(channel.seen), _EXECUTION_COSTS[executor.mode])
         self.runner = Runner(executor, options.runs, self._on_failure)
         self._executor, self._table, self._observer = executor, table, observer
@@ -169,7 +171,7 @@ class Search:
         covered = self.coverage.covered
         self._havoc.programs_tokens = programs_tokens(self._table, covered)
         if self._policy:
-            self.scheduler.prefer(self._policy.worth(covered))
+            self.scheduler.prefer(self._probes.by_counter(self._policy.worth(covered)))
         self._next_review = _REVIEW_GROWTH * self._spent + _REVIEW_COST * len(self._table.edges)
 
     def _mutate(self) -> tuple[float, float]:

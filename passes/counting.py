@@ -1,0 +1,144 @@
+"""Insert a counter on each numbered edge."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from typing import NamedTuple
+
+from pyfuzz.passes.counters import CounterMap
+from pyfuzz.passes.edges import CallSite, Decision, Entry, Numbering, select_condition
+from pyfuzz.passes.ir import Block, Function, Instruction, Module
+from pyfuzz.passes.table import EdgeKind
+
+
+class _Probe(NamedTuple):
+    pointer: str
+    is_tight: bool
+
+
+def count_edges(
+    counters: CounterMap,
+    numbering: Numbering,
+    implied: Collection[int] = (),
+    tight: Collection[int] = (),
+) -> None:
+    """The `implied` edges get no counter, and the later ones move up."""
+    skipped = sorted(implied)
+
+    def declare(edge: int, length: int = 1) -> str:
+        return counters.declare(edge - bisect_left(skipped, edge), length)
+
+    probes: dict[int, _Probe] = {}
+    by_function: dict[Function, list[Decision]] = defaultdict(list)
+    for decision in numbering.decisions:
+        by_function[decision.function].append(decision)
+        for edge, _ in enumerate(decision.targets, decision.first_id):
+            if edge not in implied:
+                probes[edge] = _Probe(declare(edge), edge in tight)
+    for function, decisions in by_function.items():
+        _count_decisions(counters, function, decisions, probes)
+
+    slots: dict[int, str] = {}
+    for entry in numbering.entries:
+        pointer = declare(entry.first_id, 1 + len(entry.sites))
+        if not entry.sites:
+            entry.function.blocks[0].prepend(counters.increment(entry.function, pointer))
+            continue
+        if id(entry.sites) not in slots:
+            slots[id(entry.sites)] = _announce_calls(counters.module, entry.sites, len(slots))
+        _count_callers(counters, entry, pointer, slots[id(entry.sites)])
+
+
+def _count_decisions(
+    counters: CounterMap, function: Function, decisions: list[Decision], probes: dict[int, _Probe]
+) -> None:
+    blocks = {block.label: block for block in function.blocks}
+    arrivals = Counter(label for each in function.blocks for label in each.terminator.successors)
+    # These edges cannot be split, so their target picks the counter by where it was reached from.
+    unsplittable: dict[str, dict[str, str]] = defaultdict(dict)
+
+    for decision in decisions:
+        if decision.kind is EdgeKind.SELECT:
+            _count_select(
+                counters, decision, [probes[decision.first_id + n].pointer for n in (0, 1)]
+            )
+            continue
+        labels = list(decision.targets)
+        for outcome, label in enumerate(decision.targets):
+            if not (probe := probes.get(decision.first_id + outcome)):
+                continue
+            if arrivals[label] == 1:
+                blocks[label].prepend(counters.increment(function, *probe))
+            elif decision.kind in (EdgeKind.JUMP, EdgeKind.UNWIND):
+                unsplittable[label][decision.block.label] = probe.pointer
+            else:
+                labels[outcome] = _split_edge(counters, decision, blocks[label], probe)
+        if labels != decision.targets:
+            decision.instruction.retarget(labels)
+
+    if unsplittable:
+        _count_by_origin(counters, function, unsplittable)
+
+
+def _count_select(counters: CounterMap, decision: Decision, pointers: list[str]) -> None:
+    chosen, condition = counters.module.fresh_name(), select_condition(decision.instruction)
+    at = decision.block.instructions.index(decision.instruction)
+    decision.block.instructions[at:at] = [
+        Instruction(f"{chosen} = select i1 {condition}, ptr {pointers[0]}, ptr {pointers[1]}"),
+        *counters.increment(decision.function, chosen),
+    ]
+
+
+def _split_edge(counters: CounterMap, decision: Decision, target: Block, probe: _Probe) -> str:
+    block = Block(counters.module.fresh_name(), counters.increment(decision.function, *probe))
+    block.instructions.append(Instruction(f"br label {target.label}"))
+    decision.function.blocks.append(block)
+    for instruction in target.instructions[: target.body_start]:
+        instruction.rename_predecessor(decision.block.label, block.label)
+    return block.label
+
+
+def _count_by_origin(
+    counters: CounterMap, function: Function, pointers: dict[str, dict[str, str]]
+) -> None:
+    module = counters.module
+    uncounted = module.fresh_name()
+    function.blocks[0].prepend([Instruction(f"{uncounted} = alloca i64")])
+    incoming: dict[str, list[str]] = defaultdict(list)
+    for block in function.blocks:
+        for label in block.terminator.successors:
+            if label in pointers:
+                pointer = pointers[label].get(block.label, uncounted)
+                incoming[label].append(f"[ {pointer}, {block.label} ]")
+    for block in function.blocks:
+        if block.label in incoming:
+            chosen = module.fresh_name()
+            phi = Instruction(f"{chosen} = phi ptr {', '.join(incoming[block.label])}")
+            block.instructions.insert(0, phi)
+            block.prepend(counters.increment(function, chosen))
+
+
+def _announce_calls(module: Module, sites: list[CallSite], group: int) -> str:
+    """Have each call leave its number where the callees of its signature look for it."""
+    slot = f"@pyfuzz.caller.{group}"
+    module.lines.append(f"{slot} = internal global i64 0")
+    for number, site in enumerate(sites, start=1):
+        instructions, call = site.block.instructions, site.instruction
+        at = instructions.index(call)
+        if call.opcode == "call" and not call.is_musttail:
+            # A callee outside the module does not take the number.
+            instructions.insert(at + 1, Instruction(f"store i64 0, ptr {slot}"))
+        instructions.insert(at, Instruction(f"store i64 {number}, ptr {slot}"))
+    return slot
+
+
+def _count_callers(counters: CounterMap, entry: Entry, first: str, slot: str) -> None:
+    caller, pointer = counters.module.fresh_name(), counters.module.fresh_name()
+    entry.function.blocks[0].prepend(
+        [
+            Instruction(f"{caller} = load i64, ptr {slot}"),
+            Instruction(f"store i64 0, ptr {slot}"),
+            counters.index(pointer, first, caller),
+            *counters.increment(entry.function, pointer),
+        ]
+    )
