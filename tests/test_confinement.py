@@ -145,16 +145,19 @@ def test_endless_output_and_files_are_capped(project):
 
 def test_a_full_disk_is_a_clear_stop_that_can_be_resumed(project, monkeypatch):
     project.write("t.c", harness('for (size_t n = 0; n < size; n++) if (data[n] > 99) puts("");'))
-    write_bytes = Path.write_bytes
+    write = os.write
 
-    def fill_up(path, data):
-        if path.name == ".queue.draft" and len(project.corpus()) == 3:
-            write_bytes(path, data[:1])
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
-        return write_bytes(path, data)
+    def fill_up(descriptor, data):
+        if (
+            "/queue/" in str(Path(f"/proc/self/fd/{descriptor}").readlink())
+            and len(project.corpus()) == 3
+        ):
+            write(descriptor, data[:1])
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return write(descriptor, data)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "write_bytes", fill_up)
+        patch.setattr(os, "write", fill_up)
         assert "free some space" in project.fuzz("t.c")["error"]
     saved = project.corpus()
     assert project.fuzz("t.c").status == 0

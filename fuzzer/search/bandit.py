@@ -12,21 +12,21 @@ class Bandit:
         """No arm gets less than `floor` times its prior share."""
         self._prior = np.asarray(prior, np.float64) / np.sum(prior)
         self._floor = floor
-        self._rewards, self.costs = np.zeros((2, len(self._prior)))
+        self._rewards, self._costs = np.zeros((2, len(self._prior)))
 
     def charge(self, arms: ArrayLike, cost: ArrayLike) -> None:
-        self.costs[np.asarray(arms)] += np.asarray(cost)
+        self._costs[np.asarray(arms)] += np.asarray(cost)
 
     def reward(self, arms: ArrayLike, amount: ArrayLike) -> None:
         self._rewards[np.asarray(arms)] += np.asarray(amount)
         if self._rewards.sum() > 2 * _MEMORY:
             self._rewards /= 2
-            self.costs /= 2
+            self._costs /= 2
 
     def shares(self) -> NDArray[np.float64]:
         # An arm that has had little to go on is taken to be average.
-        usual_cost = (self.costs.sum() + 1) / (self._rewards.sum() + 1)
-        yields = (self._rewards + 1) / (self.costs + usual_cost)
+        usual_cost = (self._costs.sum() + 1) / (self._rewards.sum() + 1)
+        yields = (self._rewards + 1) / (self._costs + usual_cost)
         shares = self._prior * yields
         shares = np.maximum(shares / shares.sum(), self._floor * self._prior)
         return np.array(shares / shares.sum())

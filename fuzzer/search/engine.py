@@ -46,9 +46,8 @@ _BUCKET_REWARD = 0.1
 """For a find with a new hit count, beside 1 for a new edge."""
 _UNFORCED_EVERY = 8
 """Batches. The code that handles a wrong checksum needs fuzzing too."""
-_MAX_REPAIRS = 4
 _FIRST_BATCH = 32
-_MAX_SOLVED_BYTES, _ROOM_FOR_OPERANDS = 1 << 20, 64
+_ROOM_FOR_OPERANDS = 64
 _ROOM_FOR_STRUCTURE = 4096
 """What libFuzzer gives a custom mutator from the start."""
 
@@ -93,7 +92,7 @@ class Search:
         self._rng = seeded(options.seed)
         self._policy = Policy(options.schedule, table) if options.schedule != "favoured" else None
         self._comparer = Comparer(comparing, self.runner, table.comparisons)
-        self._solver = Solver(self._comparer, table, channel, self._rng)
+        self._solver = Solver(self._comparer, table, self.coverage, channel, self._rng)
         self._havoc = Havoc(executor, self._rng, self.corpus, options.tokens)
         self._stages = cycle(mutating_stages(executor, self._havoc, self._rng, self.corpus, plugin))
         # A harness or plug-in that shapes its inputs may count on that shape.
@@ -108,12 +107,8 @@ class Search:
         self._costly = CostlyInputs(executor.options.memory_mb << 20)
         self._debts = np.zeros(len(_Way))
         self._parents = np.zeros(MAX_BATCH, np.int64)
-        self._unsolved: list[int] = []
-        self._forced_failures: list[bytes] = []
-        self._failing_edges: set[int] = set()
-        self._solving = self._batches = 0
+        self._batches = 0
         self._spent = self._next_review = 0.0
-        self._has_new_edges = True
 
     def add_seeds(self, seeds: Sequence[bytes]) -> list[Outcome]:
         """Run the seeds, whatever the budget. Those that end well join the corpus as they are."""
@@ -192,17 +187,11 @@ class Search:
         return cost, sum(rewards.values())
 
     def _substitute(self) -> tuple[float, float]:
-        if self._has_new_edges:
-            self._solver.update(self.coverage.covered)
-            self._has_new_edges = False
-        if self._solver.leads:
-            data, self._solving = self._solver.leads.pop()
-        else:
-            picked = self._unsolved or self.scheduler.pick(self._rng, self._parents[:1]).tolist()
-            self._solving = picked.pop()
-            data = self.corpus[self._solving][:_MAX_SOLVED_BYTES]
+        data = self._solver.choose(
+            self.corpus, lambda: int(self.scheduler.pick(self._rng, self._parents[:1])[0])
+        )
         limit = self._length.allowing(len(data), growth=_ROOM_FOR_OPERANDS)
-        return self._solve(lambda: self._solver.substitute(data, self._solving, limit), "solve")
+        return self._solve(lambda: self._solver.substitute(data, limit), "solve")
 
     def _descend(self) -> tuple[float, float]:
         return self._solve(self._solver.descend, "descend")
@@ -211,9 +200,11 @@ class Search:
         before = self._comparer.executions
         count = self.runner.affordable(fill())
         logged = self._comparer.executions - before
-        parents = np.full(count, self._solving)
+        parents = np.full(count, self._solver.parent)
         finds, count = self._run(count, parents)
-        cost = _STEP_COST + self.scheduler.cost_of(self._solving) * (count + SLOWDOWN * logged)
+        cost = _STEP_COST + self.scheduler.cost_of(self._solver.parent) * (
+            count + SLOWDOWN * logged
+        )
         return cost, sum(self._keep(finds, parents, stage).values())
 
     def _run_costly(self, data: bytes, parent: int) -> None:
@@ -254,10 +245,7 @@ class Search:
                 index = find.outcome.index
                 rewards[index] = 1.0 if self._admit(*refined) else _BUCKET_REWARD
                 self._observer.on_find(refined[0], int(parents[index]), stage)
-        # A failure counts only if it also happens with true checksums.
-        failures, self._forced_failures = self._forced_failures[:_MAX_REPAIRS], []
-        if repaired := list(filter(None, map(self._solver.checksums.repair, failures))):
-            self.runner.run(repaired, Reporting.FAILURES)
+        self._refiner.retry_failures()
         return rewards
 
     def _run_seeds(self, count: int) -> list[Outcome]:
@@ -270,9 +258,8 @@ class Search:
     def _admit(self, data: bytes, outcome: Outcome, is_solved: bool = False) -> bool:
         """Tells whether it brought a new edge."""
         is_new = self.coverage.learn(outcome)
-        self._has_new_edges |= is_new
-        if is_new and not is_solved:
-            self._unsolved.append(len(self.corpus))
+        if is_new:
+            self._solver.note_new_edge(None if is_solved else len(self.corpus))
         self.corpus.add(data)
         self.scheduler.add(outcome.edges, len(data), int(outcome.counts.sum()))
         self._length.admit(len(data))
@@ -280,10 +267,7 @@ class Search:
 
     def _on_failure(self, outcome: Outcome) -> None:
         if self._refiner.is_forcing:
-            data, edges = self.runner.channel.input(outcome.index), set(outcome.edges.tolist())
-            # A frequent crash must not crowd out a new one.
-            self._forced_failures.insert(0 if edges - self._failing_edges else _MAX_REPAIRS, data)
-            self._failing_edges |= edges
+            self._refiner.hold_failure(outcome)
         else:
             self.coverage.note_reached(outcome)
             self._observer.on_failure(outcome)

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pyfuzz.executor.channel import SiteFlag
-from pyfuzz.executor.outcome import Outcome, Status
+from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.search.checksums import Checksums
 from pyfuzz.search.coverage import Coverage
 from pyfuzz.search.runner import Runner
 from pyfuzz.search.trim import trim
 
+_MAX_REPAIRS = 4
 _SHORT_BYTES = 256
 _FIRST_FINDS, _SAMPLED_EVERY = 64, 8
 
@@ -21,6 +22,8 @@ class Refiner:
         self._runner, self._coverage, self._checksums = runner, coverage, checksums
         self._trims, self._finds = trims, 0
         self.is_forcing = False
+        self._failures: list[bytes] = []
+        self._failing_edges: set[int] = set()
 
     @contextmanager
     def forcing(self, wanted: bool) -> Iterator[None]:
@@ -35,6 +38,19 @@ class Refiner:
             self.is_forcing = False
             for site in sites:
                 flags[site] = 0
+
+    def hold_failure(self, outcome: Outcome) -> None:
+        """One with forced checksums counts only if it also happens with true ones."""
+        data, edges = self._runner.channel.input(outcome.index), set(outcome.edges.tolist())
+        # A frequent crash must not crowd out a new one.
+        self._failures.insert(0 if edges - self._failing_edges else _MAX_REPAIRS, data)
+        self._failing_edges |= edges
+
+    def retry_failures(self) -> None:
+        failures, self._failures = self._failures[:_MAX_REPAIRS], []
+        repaired = [each for each in map(self._checksums.repair, failures) if each is not None]
+        if repaired:
+            self._runner.run(repaired, Reporting.FAILURES)
 
     def refine(
         self, data: bytes, outcome: Outcome, was_forced: bool

@@ -17,6 +17,7 @@ from pyfuzz.search.pool import Pool
 from pyfuzz.search.rng import Rng, draw
 
 _DECK_SIZE, _MUTATOR_FLOOR = 256, 0.3
+_ALL = np.arange(len(Mutator))
 
 
 class Stage(Protocol):
@@ -52,10 +53,10 @@ class Havoc:
 
     def learn(self, count: int, rewards: dict[int, float]) -> None:
         """Take in what the last batch's mutants were worth, by their places."""
-        self._bandit.costs += count * self._shares
+        self._bandit.charge(_ALL, count * self._shares)
         if rewards:
-            bits = self._used[list(rewards), None] >> np.arange(len(Mutator)) & 1
-            self._bandit.reward(np.arange(len(Mutator)), np.array(list(rewards.values())) @ bits)
+            bits = self._used[list(rewards), None] >> _ALL & 1
+            self._bandit.reward(_ALL, np.array(list(rewards.values())) @ bits)
             self._deal()
 
     def _deal(self) -> None:
