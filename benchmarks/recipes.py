@@ -139,6 +139,18 @@ def _gather_libxml2(library: Path, libxml2: Path) -> None:
             path.unlink()
 
 
+def _gather_libyaml(library: Path, libyaml: Path) -> None:
+    _copy(libyaml, "src/*.[ch] include/yaml.h", library)
+    (library / "config.h").write_text(
+        '#define YAML_VERSION_STRING "0"\n'
+        + "".join(f"#define YAML_VERSION_{part} 0\n" for part in ("MAJOR", "MINOR", "PATCH"))
+    )
+
+
+def _gather_tinyxml2(library: Path, tinyxml2: Path) -> None:
+    _copy(tinyxml2, "tinyxml2.cpp tinyxml2.h", library)
+
+
 def _gather_pcre2(library: Path, pcre2: Path) -> None:
     sources = pcre2 / "src"
     _copy(sources, "pcre2_*.c pcre2_*.h", library)
@@ -191,6 +203,11 @@ HARNESSES = {
         ("sqlite3",), _gather_sqlite, ("SQLITE_THREADSAFE=0", "SQLITE_OMIT_LOAD_EXTENSION")
     ),
 }
+UNTUNED = {
+    "libyaml": Recipe(("libyaml",), _gather_libyaml, ("HAVE_CONFIG_H",)),
+    "tinyxml2": Recipe(("tinyxml2",), _gather_tinyxml2),
+}
+"""Libraries that the fast build and the search were never tuned for."""
 PROGRAMS = {
     "cjson-reader": Recipe(("cjson",), _gather_cjson, has_main=True),
     "xmlwf": Recipe(
@@ -202,7 +219,7 @@ CRASHERS = {
     "crash-harness": Recipe((), _gather_nothing),
     "overflow-main": Recipe((), _gather_nothing, has_main=True),
 }
-RECIPES = HARNESSES | PROGRAMS | CRASHERS
+RECIPES = HARNESSES | UNTUNED | PROGRAMS | CRASHERS
 LIBRARIES = [name for name in HARNESSES if name != EMPTY_TARGET]
 PROGRAM_NAMES = (*PROGRAMS, READELF.name)
 

@@ -14,7 +14,10 @@ SCAN(uint8_t *counters, const uint8_t *seen, uint32_t chunks, uint8_t *stash, ui
 #define FOUR(first) PACK(PACK(ONE(first), ONE(first + 1)), PACK(ONE(first + 2), ONE(first + 3)))
   uint32_t found = 0;
   eight_numbers next = {0};
-  for (const VECTOR *group = live; group < live + chunks * PARTS; group += 16 * PARTS) {
+  if (chunks <= 8) { /* Too few to be worth sifting. */
+    *(eight_numbers *)numbers = (eight_numbers){0, 1, 2, 3, 4, 5, 6, 7};
+    found = chunks;
+  } else for (const VECTOR *group = live; group < live + chunks * PARTS; group += 16 * PARTS) {
     VECTOR packed = PACK(PACK(FOUR(0), FOUR(4)), PACK(FOUR(8), FOUR(12)));
     uint64_t counted = NONZERO(packed);
     counted |= counted >> 32;

@@ -9,7 +9,7 @@ from benchmarks.fuzzers.pyfuzz import Pyfuzz
 from benchmarks.inputs import inputs_in
 from benchmarks.options import add_core, add_selection
 from benchmarks.pinning import pinned
-from benchmarks.recipes import LIBRARIES, prepare
+from benchmarks.recipes import LIBRARIES, UNTUNED, prepare
 from benchmarks.replays import PLAIN_FLAGS, plain_binary, replay
 from benchmarks.results import Results, new_table
 from benchmarks.tools import announce
@@ -19,7 +19,7 @@ _CORPUS_FILES = 2000
 
 
 def define(parser: ArgumentParser) -> None:
-    add_selection(parser, "--targets", LIBRARIES)
+    add_selection(parser, "--targets", [*LIBRARIES, *UNTUNED], default=LIBRARIES)
     add_core(parser)
 
 

@@ -23,7 +23,7 @@ from benchmarks.options import (
     at_least,
 )
 from benchmarks.pinning import usable_cores
-from benchmarks.recipes import LIBRARIES, Target, prepare
+from benchmarks.recipes import LIBRARIES, UNTUNED, Target, prepare
 from benchmarks.results import Results, new_table, run_warnings
 from benchmarks.tools import announce
 
@@ -56,7 +56,7 @@ def define(parser: ArgumentParser) -> None:
     )
     quick = " ".join(f"--{name} {value}" for name, value in _QUICK_SEARCH.items())
     parser.add_argument("--quick", action="store_true", help=f"short for {quick}")
-    add_selection(parser, "--targets", LIBRARIES)
+    add_selection(parser, "--targets", [*LIBRARIES, *UNTUNED], default=LIBRARIES)
     add_selection(parser, "--fuzzers", FUZZERS)
     parser.add_argument(
         "--jobs",

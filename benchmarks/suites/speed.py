@@ -20,7 +20,7 @@ from benchmarks.options import (
     add_selection,
     pinned_settings,
 )
-from benchmarks.recipes import EMPTY_TARGET, HARNESSES, Target, prepare
+from benchmarks.recipes import EMPTY_TARGET, HARNESSES, UNTUNED, Target, prepare
 from benchmarks.results import Results, new_table, run_warnings
 from benchmarks.tools import announce
 
@@ -52,7 +52,7 @@ class Ratio:
 
 def define(parser: ArgumentParser) -> None:
     add_pinned_run_options(parser)
-    add_selection(parser, "--targets", HARNESSES)
+    add_selection(parser, "--targets", [*HARNESSES, *UNTUNED], default=HARNESSES)
     add_selection(parser, "--fuzzers", FUZZERS)
     parser.add_argument(
         "--sanitize",

@@ -131,7 +131,9 @@ def _find_record(rng: Rng, data: Bytes, low: int, high: int) -> tuple[int, int]:
     first, big_endian = below(rng, max(places, 1)), below(rng, 2) == 0
     extra = _RECORD_EXTRAS[below(rng, len(_RECORD_EXTRAS))]
     for step in range(min(places, _MAX_HEADER_DISTANCE)):
-        at = low + (first + step) % places
+        at = low + first + step - places * (first + step >= places)
+        if data[at if big_endian else at + 3]:  # No record is that long.
+            continue
         end = at + 4 + load_integer(data, at, 4, big_endian) + extra
         if end <= high and end > at + 4 + extra:
             return at, end
