@@ -59,6 +59,7 @@ def run_input(target: Target, data: bytes) -> Execution:
 def check_input(target: Target, data: bytes) -> list[Fault]:
     """The bugs that the input shows under the target's sanitizers."""
     target.find_plugins([data])
+    target.build_for_triage()
     with closing(Examiner(target)) as examiner:
         return distinct(examiner.examine(Case(data)).faults)
 
@@ -87,7 +88,7 @@ def minimize_corpus(
     inputs: Iterable[AnyPath],
     *,
     edges_only: bool = False,
-    solver_seconds: float = 3,
+    solver_seconds: float = 1,
 ) -> Minimized:
     """Chooses inputs, and writes nothing."""
     return Minimizer(target, edges_only, solver_seconds).minimize(_files(target, inputs))

@@ -1,7 +1,9 @@
 """A program, and an executor for each of its builds."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -60,6 +62,27 @@ class Target:
     @cached_property
     def checking(self) -> Build:
         return self.builder.checking(self.spec.sanitizers)
+
+    @contextmanager
+    def meanwhile(self, *builds: Callable[[], object]) -> Iterator[None]:
+        """Have other threads build while the block runs. If either fails, the other is ended."""
+        commands = self.builder.commands
+        with ThreadPoolExecutor() as threads:
+            futures = list(map(threads.submit, builds))
+            try:
+                yield
+                for future in futures:
+                    future.result()
+            except BaseException:
+                # Finding a plug-in brings a new builder.
+                with commands.cancelling(), self.builder.commands.cancelling():
+                    threads.shutdown()
+                raise
+
+    def build_for_triage(self) -> None:
+        """Both builds that examining an input takes, side by side."""
+        with self.meanwhile(lambda: self.checking):
+            self.fast  # noqa: B018
 
     def fast_executor(self, mode: str | None = None, *, keep_output: bool = False) -> Executor:
         probes = self.fast.probes

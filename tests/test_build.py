@@ -2,9 +2,11 @@
 
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from pyfuzz.compiler import headers
 from pyfuzz.compiler.program import NativeObject, Program, Source
 from pyfuzz.compiler.toolchain import VERSIONS
 from tests.project import harness, program
@@ -131,3 +133,22 @@ def test_concatenated_artefacts_decode_as_one():
 @pytest.mark.parametrize("version", [n for n in VERSIONS if shutil.which(f"ld.lld-{n}")])
 def test_each_installed_clang_passes_the_doctor(project, version):
     assert project.json("doctor", "--clang", version)["version"] == version
+
+
+@pytest.mark.parametrize("change", ["t.c", "late/sub/v.h", "early/sub/v.h", "sub/v.h"])
+def test_remembered_headers_never_hide_a_change(project, monkeypatch, change):
+    monkeypatch.setattr(headers, "_SETTLING_NANOSECONDS", 0)
+    project.write("t.c", harness("", '#include "sub/v.h"'))
+    for name in ("late/sub/v.h", "early/sub/unused.h", "sub/unused.h", "late/new.h"):
+        project.write(name, "")
+
+    def files():
+        run = project.text("edges", "t.c", "-Iearly", "-Ilate", "-v")
+        paths = project.target("t.c", "-Iearly", "-Ilate").program.files
+        return " -M " in run.err, {Path(path).name for path in paths}
+
+    assert [files(), files()] == [(True, {"t.c", "v.h"}), (False, {"t.c", "v.h"})]
+    project.write(
+        change, harness("", '#include "new.h"') if change == "t.c" else '#include "new.h"'
+    )
+    assert "new.h" in files()[1]

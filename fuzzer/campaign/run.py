@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from pyfuzz.campaign.companions import with_companions
@@ -50,21 +49,9 @@ def run_campaign(
     seeds = find_inputs(options.seeds, watcher.note)
     tokens = load_dictionaries(options.dictionaries, watcher.note)
 
-    with ThreadPoolExecutor(2) as thread:
-        # The compiler works in other processes while numba loads in this one.
-        builder = target.builder
-        builds: list[Future[object]] = [
-            thread.submit(check_target, target),
-            thread.submit(builder.comparing),
-        ]
-        try:
-            load_kernels()
-            for build in builds:
-                build.result()
-        except BaseException:
-            with builder.commands.cancelling(), target.builder.commands.cancelling():
-                thread.shutdown()
-            raise
+    # The compiler works in other processes while numba loads in this one.
+    with target.meanwhile(lambda: check_target(target), target.builder.comparing):
+        load_kernels()
 
     from pyfuzz.campaign.campaign import Campaign
 

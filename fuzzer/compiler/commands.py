@@ -29,7 +29,8 @@ class Commands:
 
     def __init__(self, progress: Progress = SILENT) -> None:
         self.progress = progress
-        self._running: set[subprocess.Popen[bytes]] = set()
+        self._running: dict[int, subprocess.Popen[bytes]] = {}
+        """By thread."""
         self._cancelled = threading.Event()
 
     def run(
@@ -41,13 +42,13 @@ class Commands:
         with subprocess.Popen(
             command, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
         ) as process:
-            self._running.add(process)
+            self._running[threading.get_ident()] = process
             try:
                 if self._cancelled.is_set():
                     raise BuildError("The build was cancelled.")
                 output, errors = process.communicate(given)
             finally:
-                self._running.discard(process)
+                del self._running[threading.get_ident()]
                 _kill(process)
         seconds = time.monotonic() - started
         self.progress.detail(f"{task} ({seconds:.2f} s): {shlex.join(map(str, command))}")
@@ -60,7 +61,10 @@ class Commands:
         self, stage: str, work: Callable[[Item], Result], items: Iterable[Item]
     ) -> list[Result]:
         """Do `work` on all cores, and return its results in order."""
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        threads: list[int] = []
+        with ThreadPoolExecutor(
+            len(os.sched_getaffinity(0)), initializer=lambda: threads.append(threading.get_ident())
+        ) as pool:
             futures = [pool.submit(work, item) for item in items]
             try:
                 for done, future in enumerate(futures):
@@ -69,7 +73,7 @@ class Commands:
             except BaseException:
                 for future in futures:
                     future.cancel()
-                self._kill_running()
+                self._kill_running(threads)  # Another build may be going on beside this one.
                 raise
         return [future.result() for future in futures]
 
@@ -77,14 +81,14 @@ class Commands:
     def cancelling(self) -> Iterator[None]:
         """Every command fails at once meanwhile, so that a thread which builds can be joined."""
         self._cancelled.set()
-        self._kill_running()
+        self._kill_running(list(self._running))
         try:
             yield
         finally:
             self._cancelled.clear()
 
-    def _kill_running(self) -> None:
-        for process in list(self._running):
+    def _kill_running(self, threads: list[int]) -> None:
+        for process in filter(None, map(self._running.get, threads)):
             _kill(process)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from pyfuzz.compiler.arguments import LANGUAGES, Argument, parse_arguments
 from pyfuzz.compiler.commands import Commands
 from pyfuzz.compiler.flags import FUZZING_DEFINES
+from pyfuzz.compiler.headers import list_headers
 from pyfuzz.compiler.program import MAGIC, NativeObject, Part, Program, Source
 from pyfuzz.compiler.sections import embedded_library, embedded_program
 from pyfuzz.compiler.snapshot import lasting_flags, read_dependencies, take_snapshot
@@ -150,10 +151,14 @@ class Reader:
             with tempfile.NamedTemporaryFile(suffix=".o") as output:
                 self._run.run(task, [*command, "-c", "-o", output.name], self._directory)
                 return NativeObject(name, Path(output.name).read_bytes())
-        rule = b""
-        if language != "ir" and not language.endswith("cpp-output"):
+
+        def ask_clang() -> list[str]:
             rule = self._run.run(task, [*command, "-O2", "-M", "-MT", "unit"], self._directory)
-        headers = read_dependencies(rule)
+            return read_dependencies(rule)
+
+        headers = []
+        if language != "ir" and not language.endswith("cpp-output"):
+            headers = list_headers(name, self._directory, flags, self._toolchain, ask_clang)
         return take_snapshot(name, self._directory, language, flags, headers, self._toolchain)
 
 

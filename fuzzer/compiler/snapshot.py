@@ -54,7 +54,7 @@ def take_snapshot(
     files, system = {name: (directory / name).read_bytes()}, []
     for path in (*headers, *ignore_lists):
         if path.startswith("/") and toolchain.is_system_file(os.path.normpath(path)):
-            status = Path(path).stat()
+            status = os.stat(path)  # noqa: PTH116 - There are thousands.
             system.append((path, status.st_size, status.st_mtime_ns))
         else:
             files[path] = (directory / path).read_bytes()

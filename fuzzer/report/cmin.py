@@ -44,10 +44,12 @@ class Minimized:
 class Minimizer:
     target: Target
     edges_only: bool = False
-    solver_seconds: float = 3.0
+    solver_seconds: float = 1.0
 
     def minimize(self, paths: Sequence[Path]) -> Minimized:
         """Uses the quickest mode that proves repeatable."""
+        if self.target.spec.sanitizers:
+            self.target.build_for_triage()
         sample = paths[:: len(paths) // _SAMPLE_SIZE + 1]
         with self.target.fast_executor() as executor:
             self.target.warn_of_denials(executor, paths)

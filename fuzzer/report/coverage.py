@@ -99,7 +99,9 @@ class Coverage:
 def measure_coverage(
     target: Target, paths: Sequence[Path], system_headers: bool = False
 ) -> Coverage:
-    listings, table = target.builder.listings(), target.exact.table
+    with target.meanwhile(lambda: target.exact):
+        listings = target.builder.listings()
+    table = target.exact.table
     counts = count_corpus(target, paths)
     target.progress.stage("Adding up")
     tally = _Tally(

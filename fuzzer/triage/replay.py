@@ -26,6 +26,7 @@ class Replayed(NamedTuple):
 
 class Replay:
     def __init__(self, target: Target) -> None:
+        target.build_for_triage()
         self.findings: list[Finding] = []
         self.gone: list[Finding] = []
         self.inputs = 0

@@ -18,6 +18,7 @@ class Minimized(NamedTuple):
 
 
 def minimize_input(target: Target, case: Case) -> Minimized:
+    target.build_for_triage()
     with closing(Examiner(target)) as examiner:
         faults = distinct(examiner.examine(case).faults)
         target.progress.stage("Minimizing")
