@@ -25,21 +25,16 @@ from pyfuzz.errors import PyfuzzError
 _NO_OBJECT = {"-E", "-S", "-M", "-MM", "-fsyntax-only", "-emit-llvm", "-###", "--precompile"}
 _ENGINE = re.compile(r"libclang_rt\.fuzzer(?!_interceptors)|(lib)?FuzzingEngine|libAFLDriver")
 _FUZZER_SANITIZERS = ("fuzzer", "fuzzer-no-link")
+_AS_CXX = "--driver-mode=g++"
 _ELF = b"\x7fELF"
 
 
-def main_c() -> NoReturn:
-    _main(is_cxx=False)
-
-
-def main_cxx() -> NoReturn:
-    _main(is_cxx=True)
-
-
-def _main(is_cxx: bool) -> NoReturn:
+def main() -> NoReturn:
+    words = [word for word in sys.argv[1:] if word != _AS_CXX]
+    is_cxx = _AS_CXX in sys.argv
     try:
         # Nothing is buffered, and Python's own tidying up would be paid for with each file.
-        os._exit(Invocation(find_toolchain(), _expand(sys.argv[1:]), is_cxx).run())
+        os._exit(Invocation(find_toolchain(), _expand(words), is_cxx).run())
     except (PyfuzzError, OSError) as error:
         sys.exit(f"{Path(sys.argv[0]).name}: error: {error}")
     except KeyboardInterrupt:
@@ -87,7 +82,7 @@ class Invocation:
         self._sources = self._find_sources()
 
     def run(self) -> int:
-        driver = ["--driver-mode=g++"] * self._is_cxx
+        driver = [_AS_CXX] * self._is_cxx
         # A build may pass -Werror to a step that has no use for the macros.
         macros = ["--start-no-unused-arguments", *FUZZING_DEFINES, "--end-no-unused-arguments"]
         command = [str(self._toolchain.clang), *driver, *macros, *join_arguments(self._arguments)]
