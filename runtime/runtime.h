@@ -109,7 +109,7 @@ void pyfuzz_account_for_leaks(void);
 struct summary {
   uint64_t path;
   uint32_t work, novelty;
-  uint32_t chunks; /* How many chunks had a count. */
+  uint32_t chunks; /* How many chunks were moved. */
 };
 enum { CHUNK_BYTES = 64 };
 /* Moves the chunks that have a count into `stash`, and their numbers into `numbers`. */

@@ -1,35 +1,47 @@
-/* The counter scan. x86_64.c includes this once for each vector width, having defined SCAN (its
- * name), TARGET, VECTOR, and the operations LOOKUP, MAX, SUM, PACK and NONZERO (a bit for each byte). */
+/* The counter scan. x86_64.c includes this once for each vector width, having defined NAMED (which
+ * marks a name with the width), TARGET, VECTOR, and the operations LOOKUP, MAX, SUM, PACK and
+ * NONZERO (a bit for each byte). */
 
-__attribute__((target(TARGET))) static struct summary
-SCAN(uint8_t *counters, const uint8_t *seen, uint32_t chunks, uint8_t *stash, uint32_t *numbers) {
-  enum { PARTS = CHUNK_BYTES / sizeof(VECTOR) };
-  typedef uint8_t bytes __attribute__((vector_size(sizeof(VECTOR))));
-  VECTOR *live = (VECTOR *)counters;
+#define PARTS (CHUNK_BYTES / sizeof(VECTOR))
 
-  /* A saturating pack halves two vectors into one, and what is not zero stays so. After four
-   * rounds, each 16-byte lane has one byte for each of 16 chunks. */
+/* A saturating pack halves two vectors into one, and what is not zero stays so. After four rounds,
+ * each 16-byte lane has one byte for each of 16 chunks. */
 #define PART(chunk, part) group[(chunk) * PARTS + part % PARTS]
 #define ONE(chunk) (PART(chunk, 0) | PART(chunk, 1) | PART(chunk, 2) | PART(chunk, 3))
 #define FOUR(first) PACK(PACK(ONE(first), ONE(first + 1)), PACK(ONE(first + 2), ONE(first + 3)))
-  uint32_t found = 0;
-  eight_numbers next = {0};
-  if (chunks <= 8) { /* Too few to be worth sifting. */
+#define SIXTEEN PACK(PACK(FOUR(0), FOUR(4)), PACK(FOUR(8), FOUR(12)))
+
+/* Lists the chunks that may have a count. It reads and writes up to 15 places past the end. */
+__attribute__((target(TARGET))) static inline uint32_t
+NAMED(sift)(const VECTOR *live, uint32_t chunks, uint32_t *numbers) {
+  if (chunks <= 8) {
     *(eight_numbers *)numbers = (eight_numbers){0, 1, 2, 3, 4, 5, 6, 7};
-    found = chunks;
-  } else for (const VECTOR *group = live; group < live + chunks * PARTS; group += 16 * PARTS) {
-    VECTOR packed = PACK(PACK(FOUR(0), FOUR(4)), PACK(FOUR(8), FOUR(12)));
+    return chunks;
+  }
+  uint32_t found = 0;
+  eight_numbers first = {0};
+  for (const VECTOR *group = live; group < live + chunks * PARTS; group += 16 * PARTS) {
+    VECTOR packed = SIXTEEN;
     uint64_t counted = NONZERO(packed);
     counted |= counted >> 32;
     counted |= counted >> 16;
-    for (int half = 0; half < 2; half++, counted >>= 8, next += 8) {
-      /* Which chunks have counts is unpredictable, so they are listed without a branch. */
-      *(eight_numbers *)(numbers + found) = next + __builtin_convertvector(bit_places[(uint8_t)counted], eight_numbers);
+    /* Which chunks have counts is unpredictable, so they are listed without a branch. */
+    for (int half = 0; half < 2; half++, counted >>= 8, first += 8) {
+      eight_numbers places = __builtin_convertvector(bit_places[(uint8_t)counted], eight_numbers);
+      *(eight_numbers *)(numbers + found) = first + places;
       found += bit_counts[(uint8_t)counted];
     }
   }
-  while (found && numbers[found - 1] >= chunks) found--; /* The last group may run over. */
+  while (found && numbers[found - 1] >= chunks) found--;
+  return found;
+}
 
+__attribute__((target(TARGET))) static struct summary
+NAMED(scan)(uint8_t *counters, const uint8_t *seen, uint32_t chunks, uint8_t *stash,
+            uint32_t *numbers) {
+  typedef uint8_t bytes __attribute__((vector_size(sizeof(VECTOR))));
+  VECTOR *live = (VECTOR *)counters;
+  uint32_t found = NAMED(sift)(live, chunks, numbers);
   const VECTOR low = *(const VECTOR *)low_buckets, high = *(const VECTOR *)high_buckets;
   struct summary summary = {.chunks = found};
   VECTOR work = {0};
@@ -53,7 +65,7 @@ SCAN(uint8_t *counters, const uint8_t *seen, uint32_t chunks, uint8_t *stash, ui
   return summary;
 }
 
-#undef SCAN
+#undef NAMED
 #undef TARGET
 #undef VECTOR
 #undef LOOKUP

@@ -21,7 +21,7 @@ typedef uint32_t eight_numbers __attribute__((vector_size(32), aligned(4)));
 static eight_bytes bit_places[256];
 static uint8_t bit_counts[256];
 
-#define SCAN scan_avx512
+#define NAMED(name) name##_avx512
 #define TARGET "avx512bw,popcnt"
 #define VECTOR __m512i
 #define LOOKUP _mm512_shuffle_epi8
@@ -31,7 +31,7 @@ static uint8_t bit_counts[256];
 #define NONZERO(v) _mm512_test_epi8_mask(v, v)
 #include "scan.h"
 
-#define SCAN scan_avx2
+#define NAMED(name) name##_avx2
 #define TARGET "avx2,popcnt"
 #define VECTOR __m256i
 #define LOOKUP _mm256_shuffle_epi8
@@ -41,7 +41,7 @@ static uint8_t bit_counts[256];
 #define NONZERO(v) (uint32_t) ~_mm256_movemask_epi8(_mm256_cmpeq_epi8(v, (VECTOR){0}))
 #include "scan.h"
 
-#define SCAN scan_ssse3
+#define NAMED(name) name##_ssse3
 #define TARGET "ssse3"
 #define VECTOR __m128i
 #define LOOKUP _mm_shuffle_epi8

@@ -97,6 +97,33 @@ def test_the_last_id_is_inside_the_map(project, edges):
         assert executor.run(b"").edges[-1] == edges - 1
 
 
+NESTED = harness(
+    """if (setjmp(out)) return 0;
+       for (size_t n = 0; n < size; n++) {
+         if (data[n] & 1 && data[n] & 2 && odd(data[n] >> 2)) continue;
+         if (data[n] == 8) { leave(size); if (size > 9) sink++; }
+         else """
+    + " else ".join(f"if (data[n] == {10 + n}) sink += {n};" for n in range(20))
+    + "}",
+    """#include <setjmp.h>
+       static jmp_buf out; volatile int sink;
+       static int odd(int n) { return n && (n == 1 || !odd(n - 1)); }
+       static void leave(int n) { if (n % 3) longjmp(out, 1); }""",
+)
+
+
+def test_edges_without_a_counter_are_counted_as_in_the_exact_build(project):
+    target, rng = project.target(project.write("t.c", NESTED)), random.Random(0)
+    table = target.fast.table
+    assert len(table.implied) > len(table.edges) // 4
+    with target.fast_executor() as fast:
+        for _ in range(60):
+            data = bytes(rng.choices(range(32), k=rng.choice([1, 5, 40, 700])))
+            outcome, exact = fast.run(data), map_input(target, data).counts
+            assert outcome.edges.tolist() == np.flatnonzero(exact).tolist()
+            assert outcome.counts.tolist() == np.minimum(exact[outcome.edges], 254).tolist()
+
+
 def test_hit_counts_never_wrap_and_each_bucket_is_news_once(project):
     code = harness("for (size_t n = 0; n < size; n++) sink++;", "volatile int sink;")
     target = project.target(project.write("t.c", code))
