@@ -61,6 +61,11 @@ def cached(key: str, produce: Callable[[Path], object]) -> Path:
     return entry
 
 
+def empty_entry(key: str) -> Path:
+    """A directory that its user fills, and that is evicted like any other."""
+    return cached(key, lambda _: None)
+
+
 def _make(entry: Path, produce: Callable[[Path], object]) -> None:
     entries = entry.parent
     draft = Path(tempfile.mkdtemp(prefix="draft-", dir=entries))

@@ -11,7 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from pyfuzz.cache import cached, digest, files_digest
+from pyfuzz.cache import digest, empty_entry, files_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Bytes = NDArray[np.uint8]
@@ -43,7 +43,7 @@ def _cache_directory() -> str:
     sources = files_digest(
         [Path(__file__), *package.glob("search/*.py"), *package.glob("triage/*.py")]
     )
-    return str(cached(digest("kernels", sources), lambda _: None))
+    return str(empty_entry(digest("kernels", sources)))
 
 
 def _memmove(_context: Any, target: Any, to: Any, source: Any, start: Any, length: Any) -> Any:

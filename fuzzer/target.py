@@ -85,8 +85,10 @@ class Target:
             self.fast  # noqa: B018
 
     def fast_executor(self, mode: str | None = None, *, keep_output: bool = False) -> Executor:
-        probes = self.fast.probes
-        executable = replace(self._executable(self.fast), counter_count=len(probes), probes=probes)
+        decoder = self.fast.decoder
+        executable = replace(
+            self._executable(self.fast), counter_count=len(decoder), decoder=decoder
+        )
         return Executor(executable, self._options(mode), keep_output=keep_output)
 
     def search_executor(self, mode: str | None = None) -> Executor:

@@ -7,6 +7,7 @@ marks an edge that cannot be taken.
 
 from collections.abc import Iterable
 
+from pyfuzz.passes.decoding import MAX_COUNT
 from pyfuzz.passes.ir import Function, Instruction, Module
 
 _C_ALIAS_ROOT = '!{!"Simple C/C++ TBAA"}'
@@ -15,7 +16,7 @@ _CXX_ALIAS_ROOT = '!{!"Simple C++ TBAA"}'
 # Half as many instructions as LLVM makes of it. But only LLVM's form can stay in a register, and
 # in a tight loop the trip through memory would set the pace.
 _IN_MEMORY = (
-    'call void asm "cmpb $$-2, $0; adcb $$0, $0", "=*m,*m,~{{flags}}"'
+    'call void asm "cmpb $${most}, $0; adcb $$0, $0", "=*m,*m,~{{flags}}"'
     "(ptr elementtype(i8) {pointer}, ptr elementtype(i8) {pointer}) "
     "nounwind willreturn memory(argmem: readwrite)"
 )
@@ -33,6 +34,7 @@ class CounterMap:
             module.lines.append(f"@{symbol} = external global [0 x i8]")
         self._bytes = counter_bytes
         self._type = f"i{8 * counter_bytes}"
+        self._most = (1 << 8 * counter_bytes) - 2
         self._has_c = _C_ALIAS_ROOT in module.metadata.values()
         self._tags = {root: self._alias_tag(root) for root in (_C_ALIAS_ROOT, _CXX_ALIAS_ROOT)}
 
@@ -59,11 +61,13 @@ class CounterMap:
         """Count without wrapping. Stopping one short of the maximum gives x86's `cmp; adc`."""
         tag = self._tag(function)
         if self._bytes == 1 and not is_tight:
-            return [Instruction(f"{_IN_MEMORY.format(pointer=pointer)}, !tbaa {tag}")]
+            return [
+                Instruction(f"{_IN_MEMORY.format(pointer=pointer, most=MAX_COUNT)}, !tbaa {tag}")
+            ]
         old, room, step, new = (self.module.fresh_name() for _ in range(4))
         return [
             Instruction(f"{old} = load {self._type}, ptr {pointer}, !tbaa {tag}"),
-            Instruction(f"{room} = icmp ult {self._type} {old}, -2"),
+            Instruction(f"{room} = icmp ult {self._type} {old}, {self._most}"),
             Instruction(f"{step} = zext i1 {room} to {self._type}"),
             Instruction(f"{new} = add {self._type} {old}, {step}"),
             Instruction(f"store {self._type} {new}, ptr {pointer}, !tbaa {tag}"),

@@ -83,7 +83,7 @@ def number_edges(module: Module) -> Numbering:
                     )
                 if (instruction.callee or "").startswith("%"):
                     sites[instruction.signature].append(CallSite(function, block, instruction))
-    _number_entries(numbering, functions, _address_taken(module), sites)
+    _number_entries(numbering, functions, address_taken(module), sites)
     return numbering
 
 
@@ -108,7 +108,7 @@ def select_condition(select: Instruction) -> str | None:
     return None if "x i1>" in first else first.partition("i1 ")[2]
 
 
-def _address_taken(module: Module) -> set[str]:
+def address_taken(module: Module) -> set[str]:
     aliases = module.aliases()
     taken: set[str] = set()
     for line in module.lines:
@@ -126,13 +126,13 @@ def _address_taken(module: Module) -> set[str]:
 def _number_entries(
     numbering: Numbering,
     functions: list[Function],
-    address_taken: set[str],
+    escaping: set[str],
     sites: dict[Signature, list[CallSite]],
 ) -> None:
     """Pair each indirect call with each address-taken function of its signature."""
     callees: dict[Signature, list[Function]] = defaultdict(list)
     for function in functions:
-        if function.name in address_taken:
+        if function.name in escaping:
             callees[function.signature].append(function)
         elif function.linkage == "external":
             numbering.entries.append(Entry(function, numbering.reserve(1), []))

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from pyfuzz.passes.decoding import MAX_IMPLIED_CHAIN
 from pyfuzz.passes.edges import Decision, Numbering
 from pyfuzz.passes.ir import Block, Function, Module
-from pyfuzz.passes.probes import MAX_IMPLIED_CHAIN
 from pyfuzz.passes.table import EdgeKind
 
 _CHOICES = (EdgeKind.BRANCH, EdgeKind.SWITCH)

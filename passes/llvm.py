@@ -44,9 +44,9 @@ def keep_crash_sites_apart() -> None:
     llvm.set_option("pyfuzz", "-enable-tail-merge=false")
 
 
-def generate(module: Module, *, optimise: bool, is_library: bool) -> MachineCode:
+def generate(module: Module, *, optimise: bool) -> MachineCode:
     level = 2 if optimise else 0
-    machine = _machine(level, "pic" if is_library else "static")
+    machine = _machine(level)
     native = llvm.parse_assembly(print_module(module))
     native.verify()
     builder = _pass_builder(machine, level)
@@ -55,12 +55,12 @@ def generate(module: Module, *, optimise: bool, is_library: bool) -> MachineCode
     return MachineCode(machine.emit_object(native), variables)
 
 
-def _machine(level: int, relocation: str = "pic") -> Any:
+def _machine(level: int) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
     target = llvm.Target.from_default_triple()
-    return target.create_target_machine(opt=level, reloc=relocation, codemodel="small")
+    return target.create_target_machine(opt=level, reloc="pic", codemodel="small")
 
 
 def _pass_builder(machine: Any, level: int) -> Any:

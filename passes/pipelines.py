@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pyfuzz.passes.allocations import reuse_blocks
 from pyfuzz.passes.comparisons import Flags, allow_forcing, find_comparisons, log_operands
 from pyfuzz.passes.constants import watch_tables
 from pyfuzz.passes.counters import CounterMap
-from pyfuzz.passes.counting import count_edges
 from pyfuzz.passes.edges import Numbering, number_edges
 from pyfuzz.passes.flow import Flow
+from pyfuzz.passes.instrument import count_edges
 from pyfuzz.passes.ir import Module
 from pyfuzz.passes.lines import count_lines, find_lines
 from pyfuzz.passes.table import COMPARISON, EdgeTable, MapSymbols
@@ -27,6 +28,7 @@ def fast(module: Module, symbols: MapSymbols) -> EdgeTable:
     allow_forcing(Flags(module, symbols.flags), comparisons)
     counters = CounterMap(module, symbols.edges, 1, symbols.is_imported)
     count_edges(counters, numbering, implied, tight)
+    reuse_blocks(module, symbols.is_imported)
     return replace(table, table_features=np.array(features))
 
 

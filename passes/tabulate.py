@@ -8,10 +8,10 @@ import numpy as np
 
 from pyfuzz.passes.comparisons import Comparison
 from pyfuzz.passes.constants import find_tokens
+from pyfuzz.passes.decoding import Decoder
 from pyfuzz.passes.edges import Decision, Numbering
 from pyfuzz.passes.ir import Block, Function, Instruction, Module
 from pyfuzz.passes.positions import Position, Positions
-from pyfuzz.passes.probes import Probes
 from pyfuzz.passes.syntax import symbol
 from pyfuzz.passes.table import (
     BLOCK,
@@ -82,7 +82,7 @@ def mark_implied(table: EdgeTable, implied: dict[int, int]) -> EdgeTable:
 def mark_coverable(table: EdgeTable, surviving: list[int]) -> EdgeTable:
     """Note which edges are left, given the counters that survived optimisation."""
     edges = table.edges
-    coverable = Probes(table).edges_taken(np.array(surviving, np.intp))
+    coverable = Decoder(table).edges_taken(np.array(surviving, np.intp))
     # A callee's pairs share its entry's symbol, and each also needs its caller to be alive.
     pairs = edges["kind"] == EdgeKind.CALL
     caller_lives = table.reached_blocks(coverable)[edges["source"][pairs]]

@@ -57,6 +57,11 @@ void pyfuzz_discard_coverage(void);
 uint32_t pyfuzz_counter_count(void);
 
 /* allocations.c */
+enum { LARGE_BYTES = 1 << 16 };
+size_t pyfuzz_counted(size_t size);
+bool pyfuzz_allocates_plainly(void);
+
+/* spares.c */
 void pyfuzz_keep_spare_blocks(void);
 
 /* comparisons.c */

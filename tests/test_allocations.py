@@ -1,5 +1,7 @@
 """The runtime's reuse of freed blocks changes nothing that a program may rely on."""
 
+import subprocess
+
 import pytest
 
 from pyfuzz.executor.outcome import Reporting, Status
@@ -29,8 +31,8 @@ OWN_OPERATORS = """
     void operator delete(void *block) noexcept { deleted++; }"""
 
 
-def statuses(project, name, code, inputs):
-    with project.target(project.write(name, code)).fast_executor() as executor:
+def statuses(project, name, code, inputs, *more):
+    with project.target(project.write(name, code), *more).fast_executor() as executor:
         return {each.status for each in executor.run_all(inputs, Reporting.ALL)}
 
 
@@ -51,3 +53,44 @@ def test_operator_new_works_and_may_be_replaced(project, before, check):
     body = f"""static size_t calls; static int *volatile number;
                number = new int(7); assert(*number == 7); delete number; assert({check});"""
     assert statuses(project, "t.cc", harness(body, before), [b""] * 3) == {Status.OK}
+
+
+def test_an_overflow_into_the_next_block_is_still_caught_on_free(project):
+    body = """static char *volatile first, *volatile second;
+              first = malloc(2000); second = malloc(2000);
+              memset(first, 'A', 2000 + size); free(first);"""
+    assert statuses(project, "t.c", harness(body), [bytes(24)]) == {Status.CRASH}
+
+
+@pytest.mark.parametrize("name", ["malloc", "free"])
+def test_the_targets_own_wrapper_sees_every_call(project, name):
+    kind, argument = ("void *", "size_t") if name == "malloc" else ("void ", "void *")
+    wrapper = f"""static volatile int calls; {kind}__real_{name}({argument});
+                  {kind}__wrap_{name}({argument} it) {{ calls++; return __real_{name}(it); }}"""
+    body = "int before = calls; void *volatile block = malloc(9); free(block);"
+    code = harness(f"{body} assert(calls == before + 1);", wrapper)
+    assert statuses(project, "t.c", code, [b""] * 3, f"-Wl,--wrap={name}") == {Status.OK}
+
+
+def test_blocks_are_reused_through_pointers_which_keep_their_value(project):
+    project.write("lib.c", "#include <stdlib.h>\nint is_free(void *it) { return it == free; }")
+    project.clang("-shared", "-fPIC", "lib.c", "-o", "libit.so")
+    body = """static void (*volatile release)(void *) = free;
+              char *volatile first = malloc(3000), *volatile second;
+              release(first);
+              assert(is_free(release));
+              second = malloc(2000); /* glibc would cut this from the first. */
+              assert(first != second && first == malloc(3000));"""
+    code = harness(body, "int is_free(void *);")
+    assert statuses(project, "t.c", code, [b""], "libit.so") == {Status.OK}
+
+
+def test_operator_new_from_a_native_archive_is_used(project):
+    project.write(
+        "own.cc", f"#include <stddef.h>\n{OWN_OPERATORS.replace('static size_t', 'size_t')}"
+    )
+    project.clang("-c", "-fPIC", "own.cc")
+    subprocess.run(["ar", "rc", "libown.a", "own.o"], check=True)
+    body = "static size_t calls; int *volatile n = new int; delete n; assert(deleted == ++calls);"
+    code = harness(body, "extern size_t deleted;")
+    assert statuses(project, "t.cc", code, [b""] * 3, "libown.a") == {Status.OK}

@@ -152,3 +152,32 @@ def test_remembered_headers_never_hide_a_change(project, monkeypatch, change):
         change, harness("", '#include "new.h"') if change == "t.c" else '#include "new.h"'
     )
     assert "new.h" in files()[1]
+
+
+COROUTINE = """
+    #include <coroutine>
+    struct Task {
+      struct promise_type {
+        using Handle = std::coroutine_handle<promise_type>;
+        Task get_return_object() { return {Handle::from_promise(*this)}; }
+        std::suspend_always initial_suspend() { return {}; }
+        std::suspend_always final_suspend() noexcept { return {}; }
+        void return_void() {}
+        void unhandled_exception() {}
+      };
+      std::coroutine_handle<> handle;
+    };
+    static Task read(const uint8_t *data, size_t size) {
+      for (size_t n = 0; n < size; n++) {
+        co_await std::suspend_always{};
+        if (n == 1 && data[n] == 'x') abort(); // BUG
+      }
+    }"""
+
+
+def test_coroutines_are_fuzzed_and_covered(project):
+    body = "auto it = read(data, size).handle; while (!it.done()) it.resume(); it.destroy();"
+    project.write("t.cc", harness(body, COROUTINE))
+    (finding,) = project.fuzz("t.cc", "-std=c++20")["findings"]
+    assert finding["frames"][0]["line"] == project.line_of("t.cc")
+    assert project.json("cov", "out")["lines"]["covered"] > 5

@@ -20,8 +20,9 @@ from benchmarks.results import Results, new_table
 from benchmarks.tools import announce, require
 from pyfuzz import api
 from pyfuzz.cache import cache_directory
-from pyfuzz.campaign.crew import Agency, Link, LocalAgency, LocalLink
+from pyfuzz.campaign.crew import Agency, Link
 from pyfuzz.campaign.directory import CampaignDirectory
+from pyfuzz.campaign.local import LocalAgency, LocalLink
 from pyfuzz.campaign.options import CampaignOptions
 from pyfuzz.campaign.run import run_campaign
 from pyfuzz.campaign.stats import Stats

@@ -88,10 +88,10 @@ class Auditor:
         with self._executor.uncounted():
             counters = disagreement(data, self._executor, self._reference)
         build = self._target.fast
-        if not len(counters) or counters[0] >= len(build.probes):
+        if not len(counters) or counters[0] >= len(build.decoder):
             return
         self._compares = False
-        place = build.table.place(build.probes.edges[counters[0]])
+        place = build.table.place(build.decoder.edges[counters[0]])
         if self._executor.mode == "reset":
             self._executor.mode = "fork"
             self._progress.note(f"Using fork mode: reset mode takes another path at {place}.")

@@ -88,7 +88,7 @@ class Campaign:
         return 0.0 if self._started is None else (self._ended or time.monotonic()) - self._started
 
     def stats(self) -> Stats:
-        coverable, coverage = self._target.fast.table.coverable, self.search.coverage
+        coverable, feedback = self._target.fast.table.coverable, self.search.feedback
         kinds = [finding.fault.kind for finding in self.triage.ledger.findings]
         return Stats(
             name=self._target.spec.name,
@@ -98,8 +98,8 @@ class Campaign:
             execs=self._before.execs + self.search.runner.executions,
             checked=self._before.checked + self.triage.checker.executions,
             edges_total=int(coverable.sum()),
-            edges_covered=int((coverage.covered & coverable).sum()),
-            edges_unstable=len(coverage.unstable),
+            edges_covered=int((feedback.covered & coverable).sum()),
+            edges_unstable=len(feedback.unstable),
             corpus_count=len(self._queue.ids),
             favoured=self.search.scheduler.favoured_count,
             crashes=len(kinds) - kinds.count(TIMEOUT),

@@ -1,28 +1,21 @@
 """A campaign's further workers. A thread talks to each, and replaces it if it dies."""
 
-import os
-import socket
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from itertools import count
-from multiprocessing.connection import Connection
-from pathlib import Path
 from queue import SimpleQueue
 from typing import Protocol
 
 from pyfuzz.campaign.worker import SHIFT_SECONDS, Orders, Report, Request
-from pyfuzz.errors import PyfuzzError
 
 _MAX_UNHEARD_PER_WORKER = 10
 """Reports. Past that, workers wait for the campaign, so that its memory stays bounded."""
 _MAX_FAILED_STARTS, _RETRY_SECONDS = 3, 30
 _SEED_STEP = 0x9E3779B9
-_STOP_SECONDS = 5
+STOP_SECONDS = 5
 
 
 class WorkerLostError(Exception):
@@ -43,69 +36,6 @@ class Agency(Protocol):
     def capacity(self) -> int: ...
     def hire(self, orders: Orders) -> Link: ...
     def close(self) -> None: ...
-
-
-def usable_cores() -> int:
-    """Those that the process may run on, or fewer if its container has a quota."""
-    cores = len(os.sched_getaffinity(0))
-    with suppress(OSError, ValueError):
-        group = Path("/proc/self/cgroup").read_text().partition("0::/")[2].strip()
-        own = Path("/sys/fs/cgroup", group)
-        for path in filter(Path.exists, (each / "cpu.max" for each in (own, *own.parents))):
-            quota, period = path.read_text().split()
-            cores = cores if quota == "max" else min(cores, max(1, int(quota) // int(period)))
-    return cores
-
-
-class LocalLink:
-    def __init__(self, orders: Orders) -> None:
-        ours, theirs = socket.socketpair()
-        arguments = str(theirs.fileno()), Path.cwd()
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-m", f"{__package__}.local_worker", *arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                cwd="/",
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C is for the campaign alone.
-            )
-        self._connection = Connection(ours.detach())
-        self._orders: Orders | None = orders
-
-    def work(self, request: Request) -> Report:
-        try:
-            if self._orders:
-                self._connection.send(self._orders)
-                self._orders = None
-            self._connection.send(request)
-            answer: Report | PyfuzzError = self._connection.recv()
-        except (EOFError, OSError) as error:
-            raise WorkerLostError from error
-        if isinstance(answer, PyfuzzError):
-            raise answer
-        return answer
-
-    def close(self) -> None:
-        self._process.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_STOP_SECONDS)
-        self._process.kill()
-        self._process.wait()
-
-
-class LocalAgency:
-    def __init__(self, count: int) -> None:
-        self._count = count
-
-    def capacity(self) -> int:
-        return self._count
-
-    def hire(self, orders: Orders) -> Link:
-        return LocalLink(orders)
-
-    def close(self) -> None:
-        pass
 
 
 class Crew:
@@ -152,7 +82,7 @@ class Crew:
         for link, has_answered in list(self._links.items()):
             if not has_answered:
                 link.close()
-        deadline = time.monotonic() + self._orders.run.timeout_ms / 1000 + _STOP_SECONDS
+        deadline = time.monotonic() + self._orders.run.timeout_ms / 1000 + STOP_SECONDS
         for thread in self._threads:
             thread.join(deadline - time.monotonic())
         for link in list(self._links):

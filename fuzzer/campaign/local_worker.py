@@ -1,6 +1,5 @@
 """A further worker as a program. Its arguments are a socket's descriptor and a directory."""
 
-import gc
 import os
 import signal
 import sys
@@ -10,6 +9,7 @@ from multiprocessing.connection import Connection
 from pyfuzz.campaign.worker import Worker
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.native import signal_when_orphaned
+from pyfuzz.interpreter import tune_python
 
 
 def serve(connection: Connection) -> None:
@@ -27,7 +27,7 @@ def _end(*_: object) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(200_000)
+    tune_python()
     with suppress(EOFError, ConnectionError, SystemExit):
         signal.signal(signal.SIGTERM, _end)
         signal_when_orphaned(signal.SIGTERM)

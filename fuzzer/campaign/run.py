@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pyfuzz.campaign.companions import with_companions
-from pyfuzz.campaign.crew import Agency, LocalAgency, usable_cores
+from pyfuzz.campaign.crew import Agency
 from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.health import check_target
+from pyfuzz.campaign.local import LocalAgency, usable_cores
 from pyfuzz.campaign.options import CampaignOptions
 from pyfuzz.campaign.stats import Stats
 from pyfuzz.campaign.watcher import Watcher
@@ -70,7 +71,7 @@ def run_campaign(
             campaign = Campaign(target, executors, directory, options, search, agency, watcher)
             stats = campaign.run(seeds)
         if not target.add_plugins(campaign.auditor.plugins):
-            findings, covered = campaign.triage.ledger.findings, campaign.search.coverage.covered
+            findings, covered = campaign.triage.ledger.findings, campaign.search.feedback.covered
             return CampaignResult(stats, findings, directory, covered)
         watcher.note(
             f"The target has loaded {campaign.auditor.plugins[0]}, which is counted from now on."

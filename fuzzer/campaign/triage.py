@@ -34,7 +34,7 @@ class Triage:
         self._examiner = self._resources.enter_context(closing(Examiner(target)))
         self._sanitizing = bool(target.spec.sanitizers)
         self.ledger = Ledger(store, self._examiner, stamp)
-        self._store, self._held = store, set(store.held_inputs())
+        self._store, self._held = store, {path.read_bytes() for path in store.held_inputs()}
         self.suspects.queue += map(Suspect, sorted(self._held))
         self.launch: Launch | None = None
         """Of the checking build, for further workers, once it is made."""

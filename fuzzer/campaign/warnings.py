@@ -46,7 +46,7 @@ class Warnings:
         )
 
     def _slow(self) -> str:
-        loops = self._places(self._search.coverage.looping)
+        loops = self._places(self._search.feedback.looping)
         return (
             f"The target is slow: under {_SLOW_RATE} executions a second. Move set-up out of the "
             f"harness, remove sleeps, or lower --max-len.{f' It loops at {loops}.' * bool(loops)}"
@@ -55,12 +55,12 @@ class Warnings:
     def _unstable(self) -> str:
         return (
             f"The target is unstable: one input takes different paths at "
-            f"{self._places(self._search.coverage.unstable)}. Look for threads or leftover state; "
+            f"{self._places(self._search.feedback.unstable)}. Look for threads or leftover state; "
             "--mode reset clears the latter."
         )
 
     def _rejecting(self) -> str:
-        gates = find_gates(self._table, self._search.coverage.covered)
+        gates = find_gates(self._table, self._search.feedback.covered)
         best = gates.edges[np.argsort(-gates.edges_behind)[:1]]
         where = "".join(f" Most of its code lies behind {self._table.place(n)}." for n in best)
         return f"The target rejects nearly every input.{where} Give it valid seeds with -i."

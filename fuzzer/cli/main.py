@@ -4,7 +4,6 @@ import errno
 import gc
 import importlib
 import json
-import os
 import signal
 import sys
 import traceback
@@ -13,12 +12,11 @@ from typing import Any, NamedTuple, NoReturn
 
 from pyfuzz.cli.parser import parse
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.interpreter import tune_python
 from pyfuzz.report.text import printable
 
 CLEAN, FINDINGS, ERROR = 0, 1, 2
 _INTERRUPTED = 128 + signal.SIGINT
-_YOUNG_OBJECTS = 200_000
-"""Between garbage collections. At Python's default, they take a third of numba's import."""
 
 
 class Result(NamedTuple):
@@ -29,10 +27,8 @@ class Result(NamedTuple):
 
 
 def main() -> NoReturn:
-    # Nothing here multiplies matrices, and starting BLAS's threads takes time.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    gc.set_threshold(_YOUNG_OBJECTS)
+    tune_python()
     status = execute(sys.argv[1:] or ["--help"])
     gc.freeze()  # Spares the interpreter a last walk over all of numba's objects.
     sys.exit(status)

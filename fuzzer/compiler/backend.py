@@ -43,7 +43,7 @@ def run(job: Job) -> None:
         return
     if pipeline.makes_code:
         lower_constructors(module)
-        code = llvm.generate(module, optimise=pipeline.optimise, is_library=job.symbols.is_imported)
+        code = llvm.generate(module, optimise=pipeline.optimise)
         job.output.write_bytes(code.object_file)
         if table and pipeline.optimise and not job.symbols.is_imported:
             table = mark_coverable(table, surviving_places(code.variables, job.symbols.edges))

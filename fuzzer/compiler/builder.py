@@ -17,7 +17,7 @@ from pyfuzz.compiler.program import Library, Program
 from pyfuzz.compiler.sections import embed
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.passes.probes import Probes
+from pyfuzz.passes.decoding import Decoder
 from pyfuzz.passes.table import EdgeTable
 
 _COUNTER_BYTES = {"fast": 1, "comparing": 1, "exact": 4}
@@ -47,8 +47,8 @@ class Build:
         return EdgeTable.load(self.table_path)
 
     @cached_property
-    def probes(self) -> Probes:
-        return Probes(self.table)
+    def decoder(self) -> Decoder:
+        return Decoder(self.table)
 
 
 class Builder:

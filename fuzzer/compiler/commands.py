@@ -45,13 +45,15 @@ class Commands:
             self._running[threading.get_ident()] = process
             try:
                 if self._cancelled.is_set():
-                    raise BuildError("The build was cancelled.")
+                    raise PyfuzzError("The build was cancelled.")
                 output, errors = process.communicate(given)
             finally:
                 del self._running[threading.get_ident()]
                 _kill(process)
         seconds = time.monotonic() - started
         self.progress.detail(f"{task} ({seconds:.2f} s): {shlex.join(map(str, command))}")
+        if process.returncode == -signal.SIGKILL:  # Trying another way would be no use.
+            raise PyfuzzError(f"Could not {task}: it was killed. Check that there is memory free.")
         if process.returncode != 0:
             words = errors.decode(errors="replace").rstrip() or f"exit status {process.returncode}"
             raise BuildError(f"Could not {task}:\n{words}")

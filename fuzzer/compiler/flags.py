@@ -37,6 +37,8 @@ BITCODE = [
 
 LISTING = [*BITCODE, "-Xclang", "-femit-all-decls"]
 
+COROUTINES = ["-w", "-c", "-O0", "-flto=full", "-x", "ir"]
+
 RUNTIME = ["-O2", "-Wall", "-Wextra", "-Werror", "-fPIE", "-fno-omit-frame-pointer"]
 
 _CHOSEN_BY_PYFUZZ = {"address", "leak", "memory", "thread", "fuzzer", "fuzzer-no-link", "undefined"}

@@ -11,12 +11,13 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from pyfuzz.cache import cached, digest
+from pyfuzz.cache import digest, empty_entry
 from pyfuzz.compiler.arguments import PATH_OPTIONS, parse_arguments
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.corpus.store import write_atomically
 
 _PLAIN_FLAG = re.compile(r"-(?:[DUOgm]|W(?!p,)|f(?!module)|std=|pthread$)")
+_PROBING = re.compile(rb"__has_(?:include|embed)")
 _SEARCH_VARIABLES = {"CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "OBJC_INCLUDE_PATH"}
 _SETTLING_NANOSECONDS = 2 * 10**9
 """Some file systems' clocks are this coarse, and would not show a second change."""
@@ -29,7 +30,7 @@ def list_headers(
     is_plain = all(option in PATH_OPTIONS or _PLAIN_FLAG.match(option) for option, _ in arguments)
     if not is_plain or not _SEARCH_VARIABLES.isdisjoint(os.environ):
         return ask()
-    memo = cached(digest("headers", name, directory, flags, toolchain.identity), bool) / "memo"
+    memo = empty_entry(digest("headers", name, directory, flags, toolchain.identity)) / "memo"
     if memo.exists():
         headers, watched, stamps = json.loads(memo.read_bytes())
         if stamps == _stamps(watched):
@@ -46,8 +47,9 @@ def list_headers(
     watched = sorted(map(str, _watched([directory / each for each in headers], roots)))
     stamps = _stamps(watched)
     has_settled = all(not each or each[0] < asked_at - _SETTLING_NANOSECONDS for each in stamps)
+    texts = [os.fsencode(" ".join(flags)), *map(Path.read_bytes, own)]
     # clang does not tell which files it has looked for in vain.
-    if has_settled and not any(b"__has_include" in each.read_bytes() for each in own):
+    if has_settled and not any(_PROBING.search(text) for text in texts):
         draft = memo.with_name(f"draft-{os.getpid()}")
         write_atomically(memo, json.dumps([headers, watched, stamps]).encode(), draft)
     return headers

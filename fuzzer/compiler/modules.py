@@ -78,7 +78,7 @@ class ModuleCompiler:
 
         def list_into(source: Source, output: Path) -> None:
             try:
-                self._compile(source, flags.LISTING, output)
+                self._to_bitcode(source, output, flags.LISTING)
             except BuildError:  # Some headers hold functions that compile only while unused.
                 self._to_bitcode(source, output)
             run_backend(self._job("listing", output, output), self._commands)
@@ -121,8 +121,18 @@ class ModuleCompiler:
     def _job(self, pipeline: str, bitcode: Path, output: Path) -> Job:
         return Job(pipeline, bitcode, output, self.symbols, self._settings, self._toolchain)
 
-    def _to_bitcode(self, source: Source, output: Path) -> None:
-        self._compile(source, flags.BITCODE, output)
+    def _to_bitcode(self, source: Source, output: Path, chosen: list[str] = flags.BITCODE) -> None:
+        self._compile(source, chosen, output)
+        if b"llvm.coro.id" in output.read_bytes():
+            # Their IR differs with each release, so only the clang that wrote it can lower it.
+            lowering = [
+                str(self._toolchain.clang),
+                *flags.COROUTINES,
+                str(output),
+                "-o",
+                str(output),
+            ]
+            self._commands.run(f"lower the coroutines of {source.name}", lowering)
 
     def _compile(self, source: Source, chosen: list[str], output: Path) -> None:
         position = "-fPIC" if self._is_library else "-fPIE"

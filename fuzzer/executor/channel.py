@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pyfuzz.corpus.inputs import MAX_INPUT_BYTES
 from pyfuzz.executor.native import ffi, lib
 from pyfuzz.executor.outcome import Outcome, Status
-from pyfuzz.passes.probes import Probes
+from pyfuzz.passes.decoding import Decoder
 
 
 class SiteFlag(IntFlag):
@@ -120,9 +120,9 @@ class Channel:
     def text(self, start: int, end: int) -> str:
         return os.fsdecode(ffi.buffer(self.header.text)[start:end])
 
-    def take_outcomes(self, probes: Probes | None) -> list[Outcome]:
+    def take_outcomes(self, decoder: Decoder | None) -> list[Outcome]:
         header = self.header
-        outcomes = [self._outcome(header.reports[n], probes) for n in range(header.report_count)]
+        outcomes = [self._outcome(header.reports[n], decoder) for n in range(header.report_count)]
         header.report_count = header.hits_end = header.text_start = header.text_end = 0
         return outcomes
 
@@ -144,10 +144,10 @@ class Channel:
     def close(self) -> None:
         os.close(self.descriptor)
 
-    def _outcome(self, report: Any, probes: Probes | None) -> Outcome:
+    def _outcome(self, report: Any, decoder: Decoder | None) -> Outcome:
         edges, counts = self._hits[report.hits_start : report.hits_end].T.copy()
-        if probes:
-            edges, counts = probes.edge_counts(edges, counts)
+        if decoder:
+            edges, counts = decoder.edge_counts(edges, counts)
         return Outcome(
             index=report.index,
             status=Status(report.status),

@@ -109,7 +109,7 @@ class Executor:
         while header.cursor < header.count:
             self._hand_over()
             if header.report_count:
-                outcomes += self.channel.take_outcomes(self.executable.probes)
+                outcomes += self.channel.take_outcomes(self.executable.decoder)
         header.mutation = lib.MUTATION_NONE
         return outcomes
 

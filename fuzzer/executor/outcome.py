@@ -45,7 +45,7 @@ class Outcome:
     status: Status
     signal: int
     edges: NDArray[np.uint32]
-    """The IDs that were hit, ascending."""
+    """The IDs that were hit, ascending. The search gets the counters' places in the map instead."""
     counts: NDArray[np.uint32]
     report: str
     """The stacks and sanitizer reports that the runtime recorded."""

@@ -19,7 +19,7 @@ from pyfuzz.executor.channel import Channel
 from pyfuzz.executor.confinement import confinement_settings, filter_settings
 from pyfuzz.executor.native import fixed_addresses, lib, punch_hole
 from pyfuzz.executor.options import INPUT_PLACEHOLDER, RunOptions
-from pyfuzz.passes.probes import Probes
+from pyfuzz.passes.decoding import Decoder
 from pyfuzz.runtime import AFL_INIT, AFL_LOOP, HARNESS
 
 MAX_OUTPUT_BYTES = 1 << 20
@@ -43,7 +43,7 @@ class Executable:
     home: Path = Path("/")
     """Where the relative paths that it gives to dlopen start from."""
     has_libraries: bool = False
-    probes: Probes | None = None
+    decoder: Decoder | None = None
     """If given, outcomes name edges, and not the counters that stand for them."""
 
     @property

@@ -12,13 +12,13 @@ from pyfuzz.executor.channel import MAX_BATCH
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.jit import Integers
-from pyfuzz.passes.probes import Probes
+from pyfuzz.passes.decoding import Decoder
 from pyfuzz.passes.table import EdgeTable
 from pyfuzz.runtime import CUSTOM_MUTATOR
 from pyfuzz.search.bandit import Bandit
 from pyfuzz.search.comparer import SLOWDOWN, Comparer
 from pyfuzz.search.costly import CostlyInputs
-from pyfuzz.search.coverage import Coverage
+from pyfuzz.search.feedback import Feedback
 from pyfuzz.search.finds import Refiner
 from pyfuzz.search.length import LengthLimit
 from pyfuzz.search.options import SearchOptions
@@ -84,22 +84,22 @@ class Search:
         channel = executor.channel
         plugin = Plugin(options.mutator, options.seed) if options.mutator else None
         self.corpus = Pool()
-        self._probes = Probes(table)
-        self.coverage = Coverage(channel, self._probes)
+        self._decoder = Decoder(table)
+        self.feedback = Feedback(channel, self._decoder)
         self.scheduler = Scheduler(len(channel.seen), _EXECUTION_COSTS[executor.mode])
         self.runner = Runner(executor, options.runs, self._on_failure)
         self._executor, self._table, self._observer = executor, table, observer
         self._rng = seeded(options.seed)
         self._policy = Policy(options.schedule, table) if options.schedule != "favoured" else None
         self._comparer = Comparer(comparing, self.runner, table.comparisons)
-        self._solver = Solver(self._comparer, table, self.coverage, channel, self._rng)
+        self._solver = Solver(self._comparer, table, self.feedback, channel, self._rng)
         self._havoc = Havoc(executor, self._rng, self.corpus, options.tokens)
         self._stages = cycle(mutating_stages(executor, self._havoc, self._rng, self.corpus, plugin))
         # A harness or plug-in that shapes its inputs may count on that shape.
         is_shaped = CUSTOM_MUTATOR in executor.executable.interface or bool(
             plugin and plugin.post_processes
         )
-        self._refiner = Refiner(self.runner, self.coverage, self._solver.checksums, not is_shaped)
+        self._refiner = Refiner(self.runner, self.feedback, self._solver.checksums, not is_shaped)
         self._length = LengthLimit(options.max_length)
         if is_shaped or plugin:
             self._length.admit(_ROOM_FOR_STRUCTURE)
@@ -163,10 +163,10 @@ class Search:
 
     def _review(self) -> None:
         """Follow the frontier: often at first, when it moves fast, and then ever more seldom."""
-        covered = self.coverage.covered
+        covered = self.feedback.covered
         self._havoc.programs_tokens = programs_tokens(self._table, covered)
         if self._policy:
-            self.scheduler.prefer(self._probes.by_counter(self._policy.worth(covered)))
+            self.scheduler.prefer(self._decoder.by_counter(self._policy.worth(covered)))
         self._next_review = _REVIEW_GROWTH * self._spent + _REVIEW_COST * len(self._table.edges)
 
     def _mutate(self) -> tuple[float, float]:
@@ -212,7 +212,7 @@ class Search:
         data = self._solver.checksums.repair(data) or data
         self.runner.allow_everything()
         for outcome in self.runner.run([data], Reporting.ALL):
-            if outcome.status is Status.OK and self.coverage.has_new_edge(outcome):
+            if outcome.status is Status.OK and self.feedback.has_new_edge(outcome):
                 self._admit(data, outcome)
                 self._observer.on_find(data, parent, "costly")
 
@@ -251,13 +251,13 @@ class Search:
     def _run_seeds(self, count: int) -> list[Outcome]:
         outcomes = self.runner.run_batch(count, Reporting.ALL)
         for outcome in outcomes:
-            self.coverage.note_reached(outcome)
+            self.feedback.note_reached(outcome)
         self._costly.allow(statistics.median_low(each.allocated for each in outcomes))
         return outcomes
 
     def _admit(self, data: bytes, outcome: Outcome, is_solved: bool = False) -> bool:
         """Tells whether it brought a new edge."""
-        is_new = self.coverage.learn(outcome)
+        is_new = self.feedback.learn(outcome)
         if is_new:
             self._solver.note_new_edge(None if is_solved else len(self.corpus))
         self.corpus.add(data)
@@ -269,5 +269,5 @@ class Search:
         if self._refiner.is_forcing:
             self._refiner.hold_failure(outcome)
         else:
-            self.coverage.note_reached(outcome)
+            self.feedback.note_reached(outcome)
             self._observer.on_failure(outcome)

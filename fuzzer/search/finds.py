@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pyfuzz.executor.channel import SiteFlag
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.search.checksums import Checksums
-from pyfuzz.search.coverage import Coverage
+from pyfuzz.search.feedback import Feedback
 from pyfuzz.search.runner import Runner
 from pyfuzz.search.trim import trim
 
@@ -17,9 +17,9 @@ _FIRST_FINDS, _SAMPLED_EVERY = 64, 8
 
 class Refiner:
     def __init__(
-        self, runner: Runner, coverage: Coverage, checksums: Checksums, trims: bool
+        self, runner: Runner, feedback: Feedback, checksums: Checksums, trims: bool
     ) -> None:
-        self._runner, self._coverage, self._checksums = runner, coverage, checksums
+        self._runner, self._feedback, self._checksums = runner, feedback, checksums
         self._trims, self._finds = trims, 0
         self.is_forcing = False
         self._failures: list[bytes] = []
@@ -56,28 +56,28 @@ class Refiner:
         self, data: bytes, outcome: Outcome, was_forced: bool
     ) -> tuple[bytes, Outcome] | None:
         """Trim and repair it, and run it twice. None if it was no find after all."""
-        coverage = self._coverage
-        features = coverage.novel(outcome)
+        feedback = self._feedback
+        features = feedback.novel(outcome)
         if not len(features.edges):
             return None
         # Most finds have only a new hit count, and are not worth the time that this takes.
         self._finds += 1
         is_sampled = self._finds <= _FIRST_FINDS or self._finds % _SAMPLED_EVERY == 0
-        is_minor = len(data) <= _SHORT_BYTES and not coverage.has_new_edge(outcome)
+        is_minor = len(data) <= _SHORT_BYTES and not feedback.has_new_edge(outcome)
         if is_minor and not is_sampled and not was_forced:
             return data, outcome
         with self.forcing(was_forced):
-            trimmed = trim(data, features, self._runner, coverage) if self._trims else data
+            trimmed = trim(data, features, self._runner, feedback) if self._trims else data
         repaired = self._checksums.repair(trimmed) if was_forced else trimmed
         reruns = [] if repaired is None else self._runner.run_twice(repaired)
         ran_well = len(reruns) == 2 and all(each.status is Status.OK for each in reruns)
         if repaired is not None and ran_well:
-            is_new = coverage.has_new_edge(reruns[-1])
-            coverage.compare(*reruns)
-            if is_new or len(coverage.novel(reruns[-1]).edges):
+            is_new = feedback.has_new_edge(reruns[-1])
+            feedback.compare(*reruns)
+            if is_new or len(feedback.novel(reruns[-1]).edges):
                 return repaired, reruns[-1]
         if was_forced:
-            coverage.forget(features)
+            feedback.forget(features)
             return None
         # An edge that depends on more than the input is still worth having an input for.
-        return (data, outcome) if coverage.has_new_edge(outcome) or not reruns else None
+        return (data, outcome) if feedback.has_new_edge(outcome) or not reruns else None

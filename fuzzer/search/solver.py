@@ -9,8 +9,8 @@ from pyfuzz.executor.channel import MAX_BATCH, Channel
 from pyfuzz.passes.table import ComparisonKind, EdgeTable, Mask, Records
 from pyfuzz.search.checksums import Checksums
 from pyfuzz.search.comparer import MAX_PROBED_INPUT_BYTES, Comparer
-from pyfuzz.search.coverage import Coverage
 from pyfuzz.search.descent import descend
+from pyfuzz.search.feedback import Feedback
 from pyfuzz.search.havoc import Batch
 from pyfuzz.search.operands import Edits, Sites, write_operands
 from pyfuzz.search.pool import Pool
@@ -26,12 +26,12 @@ _TEXT_BYTES = 64
 
 class Solver:
     def __init__(
-        self, comparer: Comparer, table: EdgeTable, coverage: Coverage, channel: Channel, rng: Rng
+        self, comparer: Comparer, table: EdgeTable, feedback: Feedback, channel: Channel, rng: Rng
     ) -> None:
         self.checksums = Checksums(comparer)
         self.parent = 0
         """The corpus entry that the latest input stems from."""
-        self._coverage, self._is_outdated = coverage, True
+        self._feedback, self._is_outdated = feedback, True
         self._fresh_entries: list[int] = []
         self._leads: deque[tuple[bytes, int]] = deque(maxlen=256)
         """Inputs that have passed a keyword and no new edge, as happens in a loop over keywords."""
@@ -58,7 +58,7 @@ class Solver:
     def choose(self, corpus: Pool, any_entry: Callable[[], int]) -> bytes:
         """The input to work on next: a lead, or else the latest with a new edge, or else any."""
         if self._is_outdated:
-            self._update(self._coverage.covered)
+            self._update(self._feedback.covered)
         if self._leads:
             data, self.parent = self._leads.pop()
             return data

@@ -7,7 +7,7 @@ one that leaves out ever more of those that could go.
 from functools import lru_cache
 
 from pyfuzz.executor.outcome import Reporting
-from pyfuzz.search.coverage import Coverage, Features
+from pyfuzz.search.feedback import Features, Feedback
 from pyfuzz.search.runner import Runner
 
 _FINEST_FRACTION = 16
@@ -16,7 +16,7 @@ _LARGE_BYTES, _LARGE_TRIES = 1 << 16, 2
 Span = tuple[int, int]
 
 
-def trim(data: bytes, features: Features, runner: Runner, coverage: Coverage) -> bytes:
+def trim(data: bytes, features: Features, runner: Runner, feedback: Feedback) -> bytes:
     def keeps_features(candidates: list[bytes]) -> list[bool]:
         runner.run(candidates, Reporting.FAILURES)
         novelty = runner.channel.novelty[: runner.executor.completed].tolist()
@@ -24,7 +24,7 @@ def trim(data: bytes, features: Features, runner: Runner, coverage: Coverage) ->
 
     if len(data) < 2 or runner.executor.interrupted():
         return data
-    with coverage.only_novel(features):
+    with feedback.only_novel(features):
         while len(data) > _LARGE_BYTES:
             cuts = (data[:start] + data[end:] for start, end in _blocks(len(data))[:_LARGE_TRIES])
             cut = next((each for each in cuts if keeps_features([each]) == [True]), None)

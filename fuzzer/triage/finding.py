@@ -78,8 +78,8 @@ class FindingStore:
     def release(self, data: bytes) -> None:
         (self._unexamined / digest(data)).unlink(missing_ok=True)
 
-    def held_inputs(self) -> list[bytes]:
-        return [path.read_bytes() for path in sorted(self._unexamined.glob("*"))]
+    def held_inputs(self) -> list[Path]:
+        return sorted(self._unexamined.glob("*"))
 
     def add_input(self, fault: Fault, data: bytes, **fields: object) -> Path:
         folder = "hangs" if fault.kind == TIMEOUT else "crashes"

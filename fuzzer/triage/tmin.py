@@ -12,20 +12,20 @@ from pyfuzz.triage.examiner import Case, Examiner
 from pyfuzz.triage.fault import Fault
 
 
-class Minimized(NamedTuple):
+class Shrunk(NamedTuple):
     data: bytes
     fault: Fault | None
 
 
-def minimize_input(target: Target, case: Case) -> Minimized:
+def minimize_input(target: Target, case: Case) -> Shrunk:
     target.build_for_triage()
     with closing(Examiner(target)) as examiner:
         faults = distinct(examiner.examine(case).faults)
         target.progress.stage("Minimizing")
         if not faults:
-            return Minimized(_keep_edges(target, case.data), None)
+            return Shrunk(_keep_edges(target, case.data), None)
         fault, case = examiner.minimize(faults[0], case, give_up=lambda: False)
-        return Minimized(case.data, fault)
+        return Shrunk(case.data, fault)
 
 
 def _keep_edges(target: Target, data: bytes) -> bytes:

@@ -17,7 +17,7 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
     report_findings(findings, program, words, options.sarif, terminal, options.verbose)
     fixed = f", and {len(stored) - len(findings)} fixed" * (stored != findings)
     terminal.show("", styled(f"{plural(len(findings), 'finding')}{fixed}.", "bold"))
-    if unreported := directory.findings.unreported_inputs():
+    if unreported := directory.findings.unreported_inputs() + directory.findings.held_inputs():
         terminal.note(
             f"{plural(len(unreported), 'saved input')} without a report, such as "
             f"{short_path(unreported[0])}. `pyfuzz run {words[0]} --runs 0` examines them."

@@ -25,7 +25,8 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
     stored = campaign.findings.load() if campaign else []
     paths = named_inputs(options, terminal)
     if campaign and not options.inputs:
-        paths = [*campaign.findings.unreported_inputs(), *(each.input for each in stored), *paths]
+        unreported = campaign.findings.unreported_inputs() + campaign.findings.held_inputs()
+        paths = [*unreported, *(each.input for each in stored), *paths]
     target = open_target(options, terminal)
     check_output(options.sarif, target.program, [*paths, *target.spec.files])
     target.find_plugins_in(paths)

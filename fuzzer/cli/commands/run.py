@@ -16,6 +16,7 @@ from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.report.blockers import find_blockers
 from pyfuzz.report.sources import SourceTexts
 from pyfuzz.report.text import short_path
+from pyfuzz.spec import TargetSpec
 
 _TOP_BLOCKERS = 3
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -24,34 +25,11 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 def execute(options: Namespace, terminal: Terminal) -> Result:
     target = open_target(options, terminal)
     source = named_campaign(options)
-    if options.output:
-        directory = CampaignDirectory(options.output.absolute())
-    else:
-        directory = (
-            CampaignDirectory(source.root.absolute())
-            if source
-            else CampaignDirectory.default_for(target.spec)
-        )
+    directory = _directory(options, source, target.spec)
     check_output(
         options.sarif, target.program, [*target.spec.files, *options.inputs, *options.dictionaries]
     )
-    inherited = (
-        [source.queue] if source and source.root.resolve() != directory.root.resolve() else []
-    )
-    campaign_options = CampaignOptions(
-        seeds=(*options.inputs, *inherited),
-        dictionaries=tuple(options.dictionaries),
-        seconds=options.time,
-        runs=options.runs,
-        seed=options.seed,
-        max_length=options.max_len,
-        stop_on_finding=options.stop_on_finding,
-        mutator=options.mutator,
-        schedule=options.schedule,
-        plateau=options.stop_on_plateau,
-        jobs=options.jobs,
-        ray=options.ray,
-    )
+    campaign_options = _campaign_options(options, source, directory)
     screen = Screen(terminal)
     with _stopping_cleanly(screen):
         result = api.fuzz(target, directory.root, campaign_options, screen)
@@ -76,6 +54,35 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
     return Result(
         campaign_json(result.stats, result.findings, directory),
         FINDINGS if result.findings else CLEAN,
+    )
+
+
+def _directory(
+    options: Namespace, source: CampaignDirectory | None, spec: TargetSpec
+) -> CampaignDirectory:
+    root = options.output or (source and source.root)
+    return CampaignDirectory(root.absolute()) if root else CampaignDirectory.default_for(spec)
+
+
+def _campaign_options(
+    options: Namespace, source: CampaignDirectory | None, directory: CampaignDirectory
+) -> CampaignOptions:
+    inherited = (
+        [source.queue] if source and source.root.resolve() != directory.root.resolve() else []
+    )
+    return CampaignOptions(
+        seeds=(*options.inputs, *inherited),
+        dictionaries=tuple(options.dictionaries),
+        seconds=options.time,
+        runs=options.runs,
+        seed=options.seed,
+        max_length=options.max_len,
+        stop_on_finding=options.stop_on_finding,
+        mutator=options.mutator,
+        schedule=options.schedule,
+        plateau=options.stop_on_plateau,
+        jobs=options.jobs,
+        ray=options.ray,
     )
 
 

@@ -12,11 +12,12 @@ from pyfuzz.passes.table import EdgeTable, Mask
 MAX_IMPLIED_CHAIN = 7
 """So that one counter stands for a bounded number of edges."""
 MAX_COUNT = 254
+"""Where a one-byte counter stops."""
 
 Numbers = NDArray[np.uint32]
 
 
-class Probes:
+class Decoder:
     def __init__(self, table: EdgeTable) -> None:
         self._nothing = len(table.edges)
         self.edges = np.delete(np.arange(self._nothing), table.implied["edge"])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pyfuzz.executor.channel import Channel
 from pyfuzz.executor.outcome import Outcome
 from pyfuzz.jit import Bytes, Integers
-from pyfuzz.passes.probes import Probes
+from pyfuzz.passes.decoding import Decoder
 from pyfuzz.passes.table import Mask
 
 _ALL_BUCKETS, _TOP_BUCKET = 0xFF, 0x80
@@ -22,23 +22,23 @@ class Features(NamedTuple):
     buckets: Bytes
 
 
-class Coverage:
+class Feedback:
     """The runtime's `seen` map runs ahead of this within a batch, and holds flukes too."""
 
-    def __init__(self, channel: Channel, probes: Probes) -> None:
+    def __init__(self, channel: Channel, decoder: Decoder) -> None:
         """An outcome's `edges` are the map's counters, which go on with the tables' features."""
-        self._channel, self._probes = channel, probes
+        self._channel, self._decoder = channel, decoder
         self._known = np.zeros_like(channel.seen)
         self._elsewhere, self._unstable = np.zeros((2, len(self._known)), np.bool_)
         self._forgotten = np.zeros(len(self._known), np.int32)
-        self._translated = np.zeros(len(probes), np.bool_)
-        self._covered = probes.edges_taken(np.zeros(0, np.intp))
+        self._translated = np.zeros(len(decoder), np.bool_)
+        self._covered = decoder.edges_taken(np.zeros(0, np.intp))
 
     @property
     def covered(self) -> Mask:
         """By edge ID."""
-        hit = (self._known | self._channel.startup | self._elsewhere)[: len(self._probes)] != 0
-        self._covered = self._covered | self._probes.edges_taken(
+        hit = (self._known | self._channel.startup | self._elsewhere)[: len(self._decoder)] != 0
+        self._covered = self._covered | self._decoder.edges_taken(
             np.flatnonzero(hit & ~self._translated)
         )
         self._translated = hit
@@ -100,4 +100,4 @@ class Coverage:
             seen[:] = saved
 
     def _ids(self, counters: Mask) -> Integers:
-        return self._probes.edges[counters[: len(self._probes)]]
+        return self._decoder.edges[counters[: len(self._decoder)]]
