@@ -165,7 +165,7 @@ IDLE = "void *idle(void *p) { return 0; }"
         ("", "reset", ""),
         (f'if (!strcmp((char *)data, "xxxxx")) {{ {THREAD} }}', "reset", ""),
         (THREAD, "fork", "starts threads"),
-        ("if (!fork()) _exit(0);", "fork", "processes"),
+        ("if (!fork()) _exit(0); wait(0);", "fork", "processes"),
     ],
 )
 def test_auto_falls_back_with_a_reason(project, body, mode, reason):
