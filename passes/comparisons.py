@@ -17,7 +17,6 @@ _COMPARE = re.compile(
     rf" = ([if])cmp (?:\w+ )*?(\w+) (i\d+|float|double|x86_fp80) {_VALUE}, {_VALUE}"
 )
 _SWITCH = re.compile(rf"switch (i\d+) (%{NAME}),")
-_CASE = re.compile(r" i\d+ (-?\d+), label ")
 _EQUALITIES = ("eq", "ne", "oeq", "one", "ueq", "une")
 _FLOAT_BYTES = {"float": 4, "double": 8, "x86_fp80": 8}
 _FORCED = 1
@@ -64,10 +63,6 @@ class Comparison:
     def may_be_checksum(self) -> bool:
         is_integer = self.kind is ComparisonKind.INTEGER
         return is_integer and self.is_equality and not self.has_constant and self.width >= 2
-
-    @property
-    def cases(self) -> list[int]:
-        return [int(each) for each in _CASE.findall(self.instruction.text)]
 
 
 def find_comparisons(module: Module, numbering: Numbering) -> list[Comparison]:
@@ -129,9 +124,10 @@ def _string_sides(call: Instruction) -> tuple[_Side, _Side] | None:
 class Flags:
     """The comparisons' flag bytes, which the link places in shared memory."""
 
-    def __init__(self, module: Module, symbol: str) -> None:
+    def __init__(self, module: Module, symbol: str, is_imported: bool) -> None:
         self.module, self._symbol = module, symbol
-        module.lines.append(f"@{symbol} = external global [0 x i8]")
+        locality = "" if is_imported else "dso_local "
+        module.lines.append(f"@{symbol} = external {locality}global [0 x i8]")
 
     def pointer(self, number: int) -> str:
         return f"ptr getelementptr (i8, ptr @{self._symbol}, i64 {number})"

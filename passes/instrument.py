@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from pyfuzz.passes.counters import CounterMap
 from pyfuzz.passes.edges import CallSite, Decision, Entry, Numbering, select_condition
-from pyfuzz.passes.ir import Block, Function, Instruction, Module
+from pyfuzz.passes.ir import Block, Function, Instruction, Module, Operand
 from pyfuzz.passes.table import EdgeKind
+
+_MAX_CASE_SPAN = 256
 
 
 class _Probe(NamedTuple):
@@ -64,15 +66,23 @@ def _count_decisions(
             )
             continue
         labels = list(decision.targets)
+        if decision.kind is EdgeKind.SWITCH:
+            for outcomes in _cases_that_share(decision):
+                shared = _count_cases(counters, decision, outcomes, probes, blocks)
+                for outcome in outcomes:
+                    labels[outcome] = shared
         for outcome, label in enumerate(decision.targets):
-            if not (probe := probes.get(decision.first_id + outcome)):
+            probe = probes.get(decision.first_id + outcome)
+            if not probe or labels[outcome] != label:
                 continue
             if arrivals[label] == 1:
                 blocks[label].prepend(counters.increment(function, *probe))
             elif decision.kind in (EdgeKind.JUMP, EdgeKind.UNWIND):
                 unsplittable[label][decision.block.label] = probe.pointer
             else:
-                labels[outcome] = _split_edge(counters, decision, blocks[label], probe)
+                labels[outcome] = _split_edge(
+                    counters.module, decision, blocks[label], counters.increment(function, *probe)
+                )
         if labels != decision.targets:
             decision.instruction.retarget(labels)
 
@@ -89,12 +99,54 @@ def _count_select(counters: CounterMap, decision: Decision, pointers: list[str])
     ]
 
 
-def _split_edge(counters: CounterMap, decision: Decision, target: Block, probe: _Probe) -> str:
-    block = Block(counters.module.fresh_name(), counters.increment(decision.function, *probe))
-    block.instructions.append(Instruction(f"br label {target.label}"))
+def _cases_that_share(switch: Decision) -> list[dict[int, int]]:
+    """For each target of several cases that lie close together: their outcomes and values."""
+    groups: dict[str, dict[int, int]] = defaultdict(dict)
+    if int(Operand.parse(switch.instruction.operands[0]).type[1:]) > 64:
+        return []
+    for outcome, value in enumerate(switch.instruction.cases, start=1):
+        groups[switch.targets[outcome]][outcome] = value
+    return [
+        group
+        for group in groups.values()
+        if len(group) > 1 and max(group.values()) - min(group.values()) < _MAX_CASE_SPAN
+    ]
+
+
+def _count_cases(
+    counters: CounterMap,
+    switch: Decision,
+    cases: dict[int, int],
+    probes: dict[int, _Probe],
+    blocks: dict[str, Block],
+) -> str:
+    """Look the counter up by the value. A block for each would make the jump hard to predict."""
+    module, table = counters.module, f"@pyfuzz.cases.{switch.first_id + min(cases)}"
+    pointers = {value: probes[switch.first_id + n].pointer for n, value in cases.items()}
+    values = range(min(pointers), max(pointers) + 1)
+    entries = ", ".join(f"ptr {pointers.get(value, 'null')}" for value in values)
+    module.lines.append(f"{table} = private constant [{len(values)} x ptr] [{entries}]")
+    chosen = Operand.parse(switch.instruction.operands[0])
+    offset, index, entry, pointer = (module.fresh_name() for _ in range(4))
+    widening = "zext" if int(chosen.type[1:]) < 64 else "bitcast"
+    lookup = [
+        Instruction(f"{offset} = sub {chosen.type} {chosen.value}, {values.start}"),
+        Instruction(f"{index} = {widening} {chosen.type} {offset} to i64"),
+        Instruction(f"{entry} = getelementptr ptr, ptr {table}, i64 {index}"),
+        Instruction(f"{pointer} = load ptr, ptr {entry}"),
+        *counters.increment(switch.function, pointer),
+    ]
+    return _split_edge(module, switch, blocks[switch.targets[min(cases)]], lookup, len(cases))
+
+
+def _split_edge(
+    module: Module, decision: Decision, target: Block, code: list[Instruction], edges: int = 1
+) -> str:
+    """A block with this code, for so many of the decision's edges to pass through."""
+    block = Block(module.fresh_name(), [*code, Instruction(f"br label {target.label}")])
     decision.function.blocks.append(block)
     for instruction in target.instructions[: target.body_start]:
-        instruction.rename_predecessor(decision.block.label, block.label)
+        instruction.merge_predecessors(decision.block.label, block.label, edges)
     return block.label
 
 

@@ -16,6 +16,7 @@ from pyfuzz.passes.syntax import NAME, bracketed, globals_in, split
 _HEAD = re.compile(rf"(?:(%{NAME}) = )?(?:(?:must|no)?tail )?([#\w]+)")
 _CALLEE = re.compile(rf'([@%]{NAME})\(|\basm [a-z ]*"[^"]*", "[^"]*"\(|"[^"]*"|\)\(')
 _LABEL_OPERAND = re.compile(rf'label (%{NAME})|"[^"]*"')
+_CASE = re.compile(r" i\d+ (-?\d+), label ")
 _DEBUG = re.compile(r"!dbg !(\d+)")
 _ATTRIBUTE_GROUP = re.compile(r'"[^"]*"| #(\d+)')
 _ALIAS = re.compile(rf"(@{NAME}) = [a-z_ ]*\balias .*, ptr (@{NAME})$")
@@ -111,6 +112,11 @@ class Instruction:
         """A terminator's target labels in order, once for each time that it names them."""
         return [label for label in _LABEL_OPERAND.findall(self.text) if label]
 
+    @property
+    def cases(self) -> list[int]:
+        """A switch's values. Its first successor is the default, and theirs follow."""
+        return [int(each) for each in _CASE.findall(self.text)]
+
     def retarget(self, labels: list[str]) -> None:
         """Replace the labels that `successors` lists."""
         remaining = iter(labels)
@@ -118,9 +124,13 @@ class Instruction:
             lambda match: f"label {next(remaining)}" if match[1] else match.group(), self.text
         )
 
-    def rename_predecessor(self, old: str, new: str) -> None:
-        """In a phi, let one of the values that came from block `old` come from `new`."""
-        self.text = self.text.replace(f", {old} ]", f", {new} ]", 1)
+    def merge_predecessors(self, old: str, new: str, count: int) -> None:
+        """In a phi, let `count` of the values that came from `old` come from `new`, as one."""
+        if self.opcode == "phi":
+            parts = split(self.text, ",")
+            found = [place for place, part in enumerate(parts) if part.endswith(f", {old} ]")]
+            parts[found[0]] = parts[found[0]].removesuffix(f"{old} ]") + f"{new} ]"
+            self.text = ", ".join(n for place, n in enumerate(parts) if place not in found[1:count])
 
     def _callee_match(self) -> re.Match[str]:
         return next(match for match in _CALLEE.finditer(self.text) if match.group()[-1] == "(")

@@ -25,7 +25,7 @@ def fast(module: Module, symbols: MapSymbols) -> EdgeTable:
     implied, tight = flow.implied_edges(), flow.tight_edges()
     table = add_search_aids(mark_implied(tabulate(module, numbering), implied), module, comparisons)
     features = watch_tables(CounterMap(module, symbols.extras, 1, symbols.is_imported))
-    allow_forcing(Flags(module, symbols.flags), comparisons)
+    allow_forcing(Flags(module, symbols.flags, symbols.is_imported), comparisons)
     counters = CounterMap(module, symbols.edges, 1, symbols.is_imported)
     count_edges(counters, numbering, implied, tight)
     reuse_blocks(module, symbols.is_imported)
@@ -35,7 +35,7 @@ def fast(module: Module, symbols: MapSymbols) -> EdgeTable:
 def comparing(module: Module, symbols: MapSymbols) -> EdgeTable:
     """No counters, but a log of operands, under the fast build's numbers."""
     comparisons = find_comparisons(module, number_edges(module))
-    flags = Flags(module, symbols.flags)
+    flags = Flags(module, symbols.flags, symbols.is_imported)
     log_operands(flags, comparisons)
     allow_forcing(flags, comparisons)
     nothing = tabulate(Module(), Numbering())

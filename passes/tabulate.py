@@ -43,7 +43,7 @@ def add_search_aids(table: EdgeTable, module: Module, comparisons: list[Comparis
     users = find_tokens(module)
     owners = {block: function for function in module.own_functions() for block in function.blocks}
     for site in comparisons:
-        cases = site.cases if site.kind is ComparisonKind.SWITCH else []
+        cases = site.instruction.cases if site.kind is ComparisonKind.SWITCH else []
         case_values[site.decision + 1 : site.decision + 1 + len(cases)] = cases
         traits = site.is_equality, site.has_constant, site.may_be_checksum
         rows.append((site.kind, site.width, site.decision, len(cases), *traits))
