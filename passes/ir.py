@@ -115,7 +115,7 @@ class Instruction:
     @property
     def cases(self) -> list[int]:
         """A switch's values. Its first successor is the default, and theirs follow."""
-        return [int(each) for each in _CASE.findall(self.text)]
+        return [int(each) for each in _CASE.findall(self.text, self.text.index("["))]
 
     def retarget(self, labels: list[str]) -> None:
         """Replace the labels that `successors` lists."""

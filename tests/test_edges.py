@@ -193,3 +193,13 @@ def test_native_code_runs_and_the_rest_is_still_pruned(project, native):
 
     assert subprocess.check_output(["./binary", "a.c"]) == b"live marker\n"
     assert b"never_called" not in (project.root / "binary").read_bytes()
+
+
+def test_cases_that_share_a_target_keep_their_own_counts(project):
+    cases = "case -3: case -1: case 2: sink++; break; case 5: case 900: default: sink--;"
+    body = f"""for (size_t n = 0; n < size; n++) switch ((signed char)data[n] * 1L) {{ {cases} }}
+               switch (7) {{ case 6: inside: case 7: case 8: if (sink == 99) goto inside; }}"""
+    target = project.target(project.write("t.c", harness(body, "volatile int sink;")))
+    with target.fast_executor() as fast:
+        counts = sorted(fast.run(b"\xfd" * 2 + b"\xff" * 3 + b"\2" * 4 + b"\5" * 5).counts)
+    assert [each for each in counts if each > 1] == [2, 3, 4, 5, 14]
