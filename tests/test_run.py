@@ -242,3 +242,10 @@ def test_one_large_seed_does_not_make_all_inputs_large(project):
     sizes = list(map(int, (project.root / "sizes").read_text().split()))
     assert len(sizes) > 2000
     assert sum(size > 1 << 20 for size in sizes) < 10
+
+
+def test_the_way_to_a_crash_is_not_called_a_blocker(project):
+    project.write("t.c", harness('if (size == 3) {\n *(int *)0 = 0;\n if (*data) puts("");\n }'))
+    run = project.text("run", "t.c", "--runs", 2000, "--sanitize", "none")
+    assert "segv" in run.out
+    assert "never goes" not in run.out

@@ -220,7 +220,7 @@ def _cmin(parser: argparse.ArgumentParser) -> None:
     add("-o", dest="output", type=Path, required=True, metavar="DIR")
     add("--edges-only", action="store_true", help="ignore hit counts")
     add("--solver-time", type=_at_least(0, float), default=1.0, metavar="SECONDS",
-        help="how long to look for the very smallest set (default 3)")  # fmt: skip
+        help="how long to look for the very smallest set (default 1)")  # fmt: skip
 
 
 def _cov(parser: argparse.ArgumentParser) -> None:

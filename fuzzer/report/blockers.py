@@ -9,6 +9,7 @@ from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.passes.frontier import find_gates
 from pyfuzz.passes.table import EdgeTable, Mask
 from pyfuzz.report.edges import list_edges
+from pyfuzz.triage.finding import Finding
 
 
 @dataclass(frozen=True)
@@ -38,3 +39,12 @@ def find_blockers(table: EdgeTable, covered: Mask, toolchain: Toolchain) -> list
             list_edges(table, gates[ranking], toolchain), behind[ranking].tolist(), strict=True
         )
     ]
+
+
+def without_doubtful(
+    blockers: list[Blocker], table: EdgeTable, findings: list[Finding]
+) -> list[Blocker]:
+    """In the fast build, an input that fails just behind an implied edge does not show it."""
+    failing = {frame.function for finding in findings for frame in finding.fault.frames}
+    implied = set(table.implied["edge"].tolist())
+    return [each for each in blockers if each.edge not in implied or each.function not in failing]

@@ -13,7 +13,7 @@ from pyfuzz.cli.outputs import check_output
 from pyfuzz.cli.screen import Screen, campaign_json, summary
 from pyfuzz.cli.targets import named_campaign, open_target, repeat_permissions
 from pyfuzz.cli.terminal import Terminal, styled
-from pyfuzz.report.blockers import find_blockers
+from pyfuzz.report.blockers import find_blockers, without_doubtful
 from pyfuzz.report.sources import SourceTexts
 from pyfuzz.report.text import short_path
 from pyfuzz.spec import TargetSpec
@@ -45,6 +45,7 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
     )
     if not options.json and not (result.findings and options.stop_on_finding):
         blockers = find_blockers(target.fast.table, result.covered, target.toolchain)
+        blockers = without_doubtful(blockers, target.fast.table, result.findings)
         show_blockers(blockers[:_TOP_BLOCKERS], SourceTexts(target.program), terminal)
     terminal.show(
         "",
