@@ -30,6 +30,9 @@ def list_headers(
     is_plain = all(option in PATH_OPTIONS or _PLAIN_FLAG.match(option) for option, _ in arguments)
     if not is_plain or not _SEARCH_VARIABLES.isdisjoint(os.environ):
         return ask()
+    paths = [value or "" for option, value in arguments if option in PATH_OPTIONS]
+    if all(path.startswith("/") for path in (name, *paths)):
+        directory = Path("/")  # The answer is the same from any working directory.
     memo = empty_entry(digest("headers", name, directory, flags, toolchain.identity)) / "memo"
     if memo.exists():
         headers, watched, stamps = json.loads(memo.read_bytes())
@@ -38,9 +41,7 @@ def list_headers(
 
     asked_at, headers = time.time_ns(), ask()
     own = [directory / each for each in headers if not toolchain.is_system_file(each)]
-    searched = [
-        directory / value for option, value in arguments if option in PATH_OPTIONS and value
-    ]
+    searched = map(directory.joinpath, paths)
     roots = {*searched, *(each.parent for each in own), Path("/usr/local/include")}
     if any(option in ("-include", "-imacros") for option, _ in arguments):
         roots.add(directory)
