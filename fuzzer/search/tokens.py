@@ -23,12 +23,11 @@ def programs_tokens(table: EdgeTable, covered: Mask) -> Pool:
     return Pool(
         token[:_LONGEST_BLOCK]
         for token, weight in zip(tokens, best.tolist(), strict=True)
-        for _ in range(
-            weight
-            * (
-                1
-                if len(token) <= _LONGEST_WORD
-                else min(len(token) // _BYTES_PER_KEYWORD, _MAX_COPIES)
-            )
-        )
+        for _ in range(weight * _copies(token))
     )
+
+
+def _copies(token: bytes) -> int:
+    if len(token) <= _LONGEST_WORD:
+        return 1
+    return min(len(token) // _BYTES_PER_KEYWORD, _MAX_COPIES)

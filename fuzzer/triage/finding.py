@@ -56,6 +56,7 @@ class FindingStore:
         self._instance = instance
         self._reports = instance / "findings"
         self._unexamined = self._reports / "unexamined"
+        self._draft = self._reports / ".input.draft"
 
     def load(self) -> list[Finding]:
         """Those whose input is still there, oldest first."""
@@ -73,7 +74,7 @@ class FindingStore:
     def hold(self, data: bytes) -> None:
         """Keep a failing input until it has been examined, in case the run is killed first."""
         self._unexamined.mkdir(parents=True, exist_ok=True)
-        write_atomically(self._unexamined / digest(data), data, self._reports / ".input.draft")
+        write_atomically(self._unexamined / digest(data), data, self._draft)
 
     def release(self, data: bytes) -> None:
         (self._unexamined / digest(data)).unlink(missing_ok=True)
@@ -94,7 +95,7 @@ class FindingStore:
         outdated = finding.earlier_inputs if case else None
         if case:
             finding.earlier_inputs = self._save_earlier(name, case.earlier)
-            write_atomically(finding.input, case.data, self._reports / ".input.draft")
+            write_atomically(finding.input, case.data, self._draft)
         record = asdict(finding) | {
             "version": FORMAT_VERSION,
             "count": max(finding.count, 1),  # A new one is saved before it is counted.
@@ -111,7 +112,7 @@ class FindingStore:
         directory = self._reports / f"{name}-earlier-{len(inputs)}"
         directory.mkdir(exist_ok=True)
         for index, data in enumerate(inputs):
-            write_atomically(directory / f"{index:07}", data, self._reports / ".input.draft")
+            write_atomically(directory / f"{index:07}", data, self._draft)
         return directory
 
     def _decode(self, record: dict[str, Any]) -> Finding:
