@@ -47,7 +47,7 @@ unsigned __pyfuzz_afl_length(void) {
 
 void __pyfuzz_afl_init(void) {
   const struct channel *channel = pyfuzz_channel;
-  if (!pyfuzz_is_worker || channel->entry != ENTRY_DEFERRED || channel->phase != PHASE_STARTING)
+  if (!pyfuzz_is_child || channel->entry != ENTRY_DEFERRED || channel->phase != PHASE_STARTING)
     return;
   map_buffer();
   pyfuzz_finish_starting();
@@ -55,7 +55,7 @@ void __pyfuzz_afl_init(void) {
 
 int __pyfuzz_afl_loop(unsigned rounds) {
   static bool has_begun;
-  if (!pyfuzz_is_worker) return has_begun ? 0 : (has_begun = true);
+  if (!pyfuzz_is_child) return has_begun ? 0 : (has_begun = true);
   if (has_begun) {
     if (rounds && pyfuzz_channel->earlier_inputs + 1 >= rounds) pyfuzz_mode = MODE_FORK; /* The last. */
     pyfuzz_next_input(STATUS_OK);

@@ -11,10 +11,10 @@ void *__real_realloc(void *block, size_t size);
 
 static void count_large(size_t size) {
   struct channel *channel = pyfuzz_channel;
-  if (!pyfuzz_is_worker || channel->phase != PHASE_RUNNING) return;
+  if (!pyfuzz_is_child || channel->phase != PHASE_RUNNING) return;
   channel->allocated += size < UINT32_MAX ? size : UINT32_MAX;
   if (!channel->allocation_budget || channel->allocated <= channel->allocation_budget) return;
-  channel->verdict = STATUS_COSTLY;
+  channel->verdict = STATUS_OVERSIZED;
   _exit(0);
 }
 

@@ -1,4 +1,4 @@
-/* Taking inputs from the batch and reporting on them. Both the server and the worker do this. */
+/* Taking inputs from the batch and reporting on them. Both the server and the child do this. */
 #include "runtime.h"
 
 #include <linux/futex.h>
@@ -62,7 +62,7 @@ void pyfuzz_finish_input(enum status status) {
     if (status > STATUS_CRASH || status == STATUS_NO_START || (noteworthy && channel->stop_on_failure))
       channel->count = index + 1;
   }
-  if (UNLIKELY(channel->allocated) && status != STATUS_COSTLY)
+  if (UNLIKELY(channel->allocated) && status != STATUS_OVERSIZED)
     channel->work[index] += channel->allocated / ALLOCATED_BYTES_PER_UNIT;
   channel->allocated = 0;
   channel->cursor = index + 1;

@@ -3,7 +3,7 @@
 
 enum { MAX_BATCH = 4096, TEXT_CAPACITY = 1048576, MAX_TEXT_PER_INPUT = 131072, MAX_PATH = 4096 };
 
-/* Asks a worker for its stack. Targets seldom use this real-time signal. */
+/* Asks a child for its stack. Targets seldom use this real-time signal. */
 enum { SAMPLE_SIGNAL = 62 };
 
 enum turn { ENGINE_TURN, TARGET_TURN, MUTATOR_TURN };
@@ -24,8 +24,8 @@ enum reporting { REPORT_FAILURES, REPORT_NOVEL, REPORT_ALL };
 enum status {
   STATUS_OK,
   STATUS_REJECTED,  /* The harness returned -1. */
-  STATUS_NO_START,  /* The worker ended before it could take the input. */
-  STATUS_COSTLY,    /* It allocated more than the batch allows. */
+  STATUS_NO_START,  /* The child ended before it could take the input. */
+  STATUS_OVERSIZED,    /* It allocated more than the batch allows. */
   STATUS_CRASH,
   STATUS_TIMEOUT,
   STATUS_OUT_OF_MEMORY
@@ -54,7 +54,7 @@ struct report {
   uint32_t status;
   uint64_t allocated;
   uint32_t signal;
-  uint32_t earlier_inputs; /* How many the same worker had run before. */
+  uint32_t earlier_inputs; /* How many the same child had run before. */
   uint32_t hits_start, hits_end;
   uint32_t text_start, text_end;
 };
@@ -103,7 +103,7 @@ struct channel {
 
   /* The input in progress. */
   uint64_t executed, allocated;
-  int32_t worker;
+  int32_t child;
   uint32_t phase;
   uint32_t earlier_inputs;
   uint32_t text_start;
@@ -124,7 +124,7 @@ struct channel {
   uint32_t counter_count, counter_bytes, flag_count, hits_capacity;
   uint64_t stack_limit, file_limit;
   uint64_t counters_offset; /* The bitmap: the counters of the input in progress. */
-  uint64_t startup_offset;  /* The counters as they stood before a worker's first input. */
+  uint64_t startup_offset;  /* The counters as they stood before a child's first input. */
   uint64_t seen_offset;     /* For each edge, a bit for each hit-count bucket seen so far. */
   uint64_t stash_offset;    /* Twice the bitmap's size, for the scan's own use. */
   uint64_t hits_offset, mutation_offset, flags_offset, comparisons_offset;

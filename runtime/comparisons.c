@@ -27,7 +27,7 @@ void pyfuzz_share_flags(int descriptor) {
 }
 
 static bool is_wanted(const uint8_t *flag) {
-  return *flag & SITE_LOGGED && pyfuzz_is_worker && pyfuzz_channel->phase == PHASE_RUNNING;
+  return *flag & SITE_LOGGED && pyfuzz_is_child && pyfuzz_channel->phase == PHASE_RUNNING;
 }
 
 /* Keeps each distinct record, up to a limit for each site. */

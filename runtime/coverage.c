@@ -40,7 +40,7 @@ static uint32_t count_at(const uint8_t *counters, uint32_t index) {
   return counter_bytes == 1 ? counters[index] : ((const uint32_t *)counters)[index];
 }
 
-/* An input's map is then the same whether or not it is a worker's first. */
+/* An input's map is then the same whether or not it is a child's first. */
 void pyfuzz_set_startup_counters_aside(void) {
   uint64_t *counters = (uint64_t *)__pyfuzz_counters;
   uint64_t *startup = shared_at(pyfuzz_channel->startup_offset);

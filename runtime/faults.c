@@ -106,7 +106,7 @@ static bool target_mends(int signal, siginfo_t *info, void *context) {
 
 static void on_signal(int signal, siginfo_t *info, void *context) {
   struct channel *channel = pyfuzz_channel;
-  if (!pyfuzz_is_worker) {
+  if (!pyfuzz_is_child) {
     __sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     raise(signal);
   } else if (signal == SAMPLE_SIGNAL) {
@@ -129,7 +129,7 @@ static _Unwind_Reason_Code stop_unwinding(struct _Unwind_Context *frame, void *s
 }
 
 void pyfuzz_catch_faults(void) {
-  _Unwind_Backtrace(stop_unwinding, NULL); /* Sets the unwinder up once for all workers. */
+  _Unwind_Backtrace(stop_unwinding, NULL); /* Sets the unwinder up once for all children. */
   stack_t stack = {.ss_sp = pyfuzz_map_guarded(SIGNAL_STACK_BYTES, MAP_PRIVATE, -1),
                    .ss_size = SIGNAL_STACK_BYTES};
   sigaltstack(&stack, NULL);
@@ -141,14 +141,14 @@ void pyfuzz_catch_faults(void) {
 }
 
 static bool is_caught(int signal) {
-  if (signal == SIGSYS) return pyfuzz_is_worker; /* By traps.c. */
+  if (signal == SIGSYS) return pyfuzz_is_child; /* By traps.c. */
   for (size_t index = 0; index < sizeof caught / sizeof *caught; index++)
-    if (caught[index] == signal) return pyfuzz_is_worker;
+    if (caught[index] == signal) return pyfuzz_is_child;
   return false;
 }
 
 static const sigset_t *without_caught(const sigset_t *set, sigset_t *copy) {
-  if (!set || !pyfuzz_is_worker) return set;
+  if (!set || !pyfuzz_is_child) return set;
   *copy = *set;
   sigdelset(copy, SIGSYS);
   for (size_t index = 0; index < sizeof caught / sizeof *caught; index++)

@@ -17,7 +17,7 @@ enum { MALLOC_ALIGNMENT = 16 };
 /* The engine's own mutators do this, so that none is written twice. */
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t limit) {
   struct channel *channel = pyfuzz_channel;
-  if (!pyfuzz_is_worker || !limit) return size;
+  if (!pyfuzz_is_child || !limit) return size;
   uint8_t *shared = shared_at(channel->mutation_offset);
   channel->mutation_limit = limit < MAX_MUTATION ? limit : MAX_MUTATION;
   channel->mutation_size = size < channel->mutation_limit ? size : channel->mutation_limit;
@@ -94,7 +94,7 @@ static void replay_file(const char *path) {
 
 int pyfuzz_run_harness(int argc, char **argv) {
   if (LLVMFuzzerInitialize) LLVMFuzzerInitialize(&argc, &argv);
-  if (pyfuzz_is_worker) run_batches();
+  if (pyfuzz_is_child) run_batches();
   if (argc < 2) fprintf(stderr, "usage: %s FILE...\nTo fuzz it: pyfuzz run %s\n", *argv, *argv);
   for (int index = 1; index < argc; index++)
     if (argv[index][0] != '-') replay_file(argv[index]);

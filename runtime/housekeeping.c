@@ -1,4 +1,4 @@
-/* The chores around a worker: its scratch files and its children. They also run in signal
+/* The chores around a child: its scratch files and its children. They also run in signal
  * handlers, so they keep to system calls. */
 #include "runtime.h"
 

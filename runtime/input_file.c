@@ -44,7 +44,7 @@ static void renew_input_file(void) {
   if (open(path, O_RDONLY) != STDIN_FILENO) pyfuzz_die("cannot open the input file");
 }
 
-/* For the next worker. */
+/* For the next child. */
 void pyfuzz_prepare_scratch(void) {
   bool is_intact = !*path || pyfuzz_is_input_file(servers_file);
   if (!is_intact || !pyfuzz_scratch_is_surely_empty()) pyfuzz_empty_scratch();
@@ -57,7 +57,7 @@ void pyfuzz_prepare_scratch(void) {
 
 void pyfuzz_leave_input_file(void) { close(servers_file); }
 
-/* For a worker that takes one input after another from the file. */
+/* For a child that takes one input after another from the file. */
 void pyfuzz_rewrite_input_file(void) {
   static int file = -1;
   if (file < 0 || !pyfuzz_fill_input_file(file, SIZE_MAX))

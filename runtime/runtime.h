@@ -24,8 +24,8 @@ int __sigaction(int signal, const struct sigaction *action, struct sigaction *ol
 
 /* server.c */
 extern struct channel *pyfuzz_channel; /* Null when the program runs by itself. */
-extern bool pyfuzz_is_worker;          /* False in the server and in the target's children. */
-extern enum mode pyfuzz_mode;          /* This worker's. */
+extern bool pyfuzz_is_child;          /* False in the server and in the target's children. */
+extern enum mode pyfuzz_mode;          /* This child's. */
 _Noreturn void pyfuzz_die(const char *what);
 
 static inline void *shared_at(uint64_t offset) { return (char *)pyfuzz_channel + offset; }
@@ -41,7 +41,7 @@ void pyfuzz_hand_back(void);
 void pyfuzz_ask_for_mutation(void);
 void pyfuzz_finish_input(enum status status);
 
-/* worker.c */
+/* child.c */
 void pyfuzz_finish_starting(void);
 void pyfuzz_next_input(enum status status);
 
@@ -103,7 +103,7 @@ long pyfuzz_call_undoably(long number, long arguments[6], bool changes_files);
 /* traps.c */
 bool pyfuzz_install_filter(const struct filter *filter);
 void pyfuzz_confine_server(void);
-void pyfuzz_confine_worker(void);
+void pyfuzz_confine_child(void);
 
 /* sanitizers.c */
 void __sanitizer_set_death_callback(void (*callback)(void)) WEAK; /* Every sanitizer has it. */

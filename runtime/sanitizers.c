@@ -13,11 +13,11 @@ static int32_t unfreed;
 
 /* Reports go to the channel, where the target's own output cannot bury or forge them. */
 void __sanitizer_on_print(const char *text) {
-  if (pyfuzz_is_worker) pyfuzz_append_text(text);
+  if (pyfuzz_is_child) pyfuzz_append_text(text);
 }
 
 static void on_death(void) {
-  if (!pyfuzz_is_worker) return;
+  if (!pyfuzz_is_child) return;
   if (!pyfuzz_channel->verdict) pyfuzz_channel->verdict = STATUS_CRASH;
   syscall(SYS_exit_group, 1); /* TSan's own way out can wait for the other threads. */
 }
@@ -46,7 +46,7 @@ __attribute__((noinline)) static void wipe_dead_frames(void) {
 
 /* Counting blocks is nearly free, and tells the engine which inputs are worth a real check. */
 void pyfuzz_account_for_leaks(void) {
-  if (!__lsan_do_recoverable_leak_check || !pyfuzz_is_worker) return;
+  if (!__lsan_do_recoverable_leak_check || !pyfuzz_is_child) return;
   struct channel *channel = pyfuzz_channel;
   channel->unfreed[channel->cursor] = unfreed;
   if (channel->check_leaks) {

@@ -5,15 +5,15 @@
  * so that threads which they start exist in the process that needs them.
  *
  *  1. The engine writes a batch of inputs, sets `turn` to TARGET_TURN, and waits on that futex.
- *  2. The server forks a worker, which runs the constructors and then takes inputs at `cursor`:
+ *  2. The server forks a child, which runs the constructors and then takes inputs at `cursor`:
  *     one in fork mode, or as many as it survives, batch after batch. reset.c tells how a
- *     worker in reset mode starts each input afresh.
- *  3. Whoever sees an input end finishes it: the worker if it lives, or else the server. That
+ *     child in reset mode starts each input afresh.
+ *  3. Whoever sees an input end finishes it: the child if it lives, or else the server. That
  *     tests and clears the counters, adds a report if the input matters, and advances `cursor`.
  *  4. When the batch is done, or there is no room for another report, `turn` goes back.
  *
- * The engine watches `executed` and the worker's memory. To end an input it sets `verdict` and
- * kills the worker. All state is in the shared memory, so a target cannot cut the line by closing
+ * The engine watches `executed` and the child's memory. To end an input it sets `verdict` and
+ * kills the child. All state is in the shared memory, so a target cannot cut the line by closing
  * descriptors, and either process can take over at any point.
  *
  * On SIGTERM, which the engine's death also sends, the server ends its descendants, removes the
@@ -33,7 +33,7 @@
 #include <unistd.h>
 
 struct channel *pyfuzz_channel;
-bool pyfuzz_is_worker;
+bool pyfuzz_is_child;
 enum mode pyfuzz_mode;
 
 pid_t _Fork(void) WEAK;
@@ -78,27 +78,27 @@ static void handle_shutdown_with(void (*handler)(int)) {
   __sigaction(ORPHANED_SIGNAL, &action, NULL);
 }
 
-static void disown_child(void) { pyfuzz_is_worker = false; }
+static void disown_child(void) { pyfuzz_is_child = false; }
 
-static void become_worker(enum mode mode) {
+static void become_child(enum mode mode) {
   pyfuzz_mode = mode;
   handle_shutdown_with(SIG_DFL);
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  pyfuzz_is_worker = true;
-  pyfuzz_channel->worker = getpid();
+  pyfuzz_is_child = true;
+  pyfuzz_channel->child = getpid();
   pyfuzz_leave_input_file();
-  pyfuzz_confine_worker();
+  pyfuzz_confine_child();
   if (mode == MODE_RESET) pyfuzz_reserve_heap();
 }
 
 /* Tells whether the input in progress must run again, in a process of its own. */
-static bool await_worker(pid_t worker, enum mode mode) {
+static bool await_child(pid_t child, enum mode mode) {
   struct channel *channel = pyfuzz_channel;
   int status;
-  for (pid_t ended; (ended = wait(&status)) != worker;)
-    if (ended < 0 && errno != EINTR) pyfuzz_die("cannot wait for the worker");
-  channel->worker = 0;
+  for (pid_t ended; (ended = wait(&status)) != child;)
+    if (ended < 0 && errno != EINTR) pyfuzz_die("cannot wait for the child");
+  channel->child = 0;
   pyfuzz_end_descendants();
 
   if (channel->phase == PHASE_IDLE) return false;
@@ -120,7 +120,7 @@ static bool await_worker(pid_t worker, enum mode mode) {
   return false;
 }
 
-/* Returns only in a worker. */
+/* Returns only in a child. */
 static void serve(void) {
   struct channel *channel = pyfuzz_channel;
   for (bool needs_fork = false;;) {
@@ -130,10 +130,10 @@ static void serve(void) {
     channel->earlier_inputs = 0;
     channel->phase = PHASE_STARTING;
     /* The server has no threads, so it can spare both processes the page faults of libc's locks. */
-    pid_t worker = _Fork && !__sanitizer_set_death_callback ? _Fork() : fork();
-    if (worker < 0) pyfuzz_die("cannot fork");
-    if (worker == 0) return become_worker(mode);
-    needs_fork = await_worker(worker, mode);
+    pid_t child = _Fork && !__sanitizer_set_death_callback ? _Fork() : fork();
+    if (child < 0) pyfuzz_die("cannot fork");
+    if (child == 0) return become_child(mode);
+    needs_fork = await_child(child, mode);
   }
 }
 
@@ -161,7 +161,7 @@ static void start(void) {
   pyfuzz_catch_faults();
   pyfuzz_hook_sanitizers();
   pyfuzz_keep_spare_blocks();
-  void *volatile block = malloc(1); /* Sets the heap up once for all workers. */
+  void *volatile block = malloc(1); /* Sets the heap up once for all children. */
   free(block);
   pyfuzz_confine_server();
   serve();

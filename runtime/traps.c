@@ -98,7 +98,7 @@ static void on_trap(int signal, siginfo_t *info, void *context) {
   errno = saved_errno;
 }
 
-/* The filter is costly to install, so workers inherit it. */
+/* The filter is costly to install, so children inherit it. */
 void pyfuzz_confine_server(void) {
   confinement = pyfuzz_channel->confinement;
   /* The filter knows the programs that the target starts by their libc's address. */
@@ -111,9 +111,9 @@ void pyfuzz_confine_server(void) {
     pyfuzz_die("cannot confine the target");
 }
 
-/* The server stays outside Landlock: it must remove the scratch directory, and no worker can
+/* The server stays outside Landlock: it must remove the scratch directory, and no child can
  * then signal it. */
-void pyfuzz_confine_worker(void) {
+void pyfuzz_confine_child(void) {
   if (confinement.ruleset >= 0) {
     if (syscall(SYS_landlock_restrict_self, confinement.ruleset, 0))
       pyfuzz_die("cannot confine the target");

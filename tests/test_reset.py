@@ -90,7 +90,7 @@ def assert_like_fork(target):
             output = executor.server.take_output()
             assert not any(each.failed for each in outcomes), output
             assert executor.channel.header.abandoned == 0
-            assert bool(executor.channel.header.worker) == (mode == "reset")
+            assert bool(executor.channel.header.child) == (mode == "reset")
         seen[mode] = output, [(each.edges.tolist(), each.counts.tolist()) for each in outcomes]
     assert seen["reset"] == seen["fork"]
 
@@ -147,7 +147,7 @@ def test_leaks_and_large_tables_cost_nothing_lasting(project):
     inputs = [random.Random(n).randbytes(2) for n in range(3000)]
     with target.fast_executor() as executor:
         executor.run(b"")
-        worker = psutil.Process(executor.channel.header.worker)
+        worker = psutil.Process(executor.channel.header.child)
         descriptors, memory = worker.num_fds(), worker.memory_info()
         assert not list(executor.run_all(inputs, Reporting.FAILURES))
         assert worker.num_fds() == descriptors

@@ -34,7 +34,7 @@ def _spans(spans: list[tuple[str, int]]) -> str:
 
 
 def libraries_assembly(builds: Sequence[tuple[str, str]]) -> str:
-    """For runtime/plugins.c: each library's original path, and its build's."""
+    """For runtime/dlopened_libraries.c: each library's original path, and its build's."""
     text = b"".join(os.fsencode(path) + b"\0" for pair in builds for path in pair) + b"\0"
     return (
         f".section .rodata\n{_label('__pyfuzz_libraries')}.byte {','.join(map(str, text))}\n"

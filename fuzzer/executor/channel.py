@@ -36,7 +36,7 @@ def _record_type(name: str) -> np.dtype[np.void]:
 
 
 MAX_BATCH: int = lib.MAX_BATCH - 1
-"""A worker that is killed while it reports can take one report more."""
+"""A child that is killed while it reports can take one report more."""
 
 COMPARISON = _record_type("struct comparison")
 

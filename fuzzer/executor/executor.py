@@ -100,7 +100,7 @@ class Executor:
         """Run the inputs that stand in the channel. A hang ends the batch early."""
         header = self._header
         if header.mode != MODE_NUMBERS[self.mode]:
-            self.restart_worker()
+            self.restart_child()
         header.cursor, header.count = 0, count
         header.reporting, header.stop_on_failure = reporting, stop_on_failure
         header.mode, header.check_leaks = MODE_NUMBERS[self.mode], self.check_leaks
@@ -144,7 +144,7 @@ class Executor:
                 self.server.take_output()
             return self.run(data)
         finally:
-            self.restart_worker()
+            self.restart_child()
             self.mode, self.check_leaks = usual
 
     def run_watched(self, data: bytes) -> Outcome:
@@ -171,22 +171,22 @@ class Executor:
         reason = _OBSTACLES.get(header.obstacle, f"makes system call {header.obstacle}")
         return f"Using fork mode: the target {reason}."
 
-    def restart_worker(self) -> None:
+    def restart_child(self) -> None:
         """Let the next input run in a fresh process."""
-        if worker := self._watchdog.worker():
+        if child := self._watchdog.child():
             with suppress(psutil.Error):
-                worker.kill()
-            while self._header.worker and self.server.exit_status is None:
+                child.kill()
+            while self._header.child and self.server.exit_status is None:
                 time.sleep(TICK_SECONDS / 100)
 
     def recycle_if_bloated(self) -> None:
         if (now := time.monotonic()) > self._next_bloat_check:
             self._next_bloat_check = now + _BLOAT_CHECK_SECONDS
             if self._watchdog.is_bloated():
-                self.restart_worker()
+                self.restart_child()
 
     def _start_server(self) -> None:
-        self._header.phase, self._header.worker = lib.PHASE_IDLE, 0
+        self._header.phase, self._header.child = lib.PHASE_IDLE, 0
         self.server = Server(self.executable, self.options, self.channel, self._keep_output)
         self._watchdog = Watchdog(self._header, self.server, self.options.memory_mb << 20)
 

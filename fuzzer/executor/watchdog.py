@@ -1,4 +1,4 @@
-"""Enforcing the time and memory limits from outside the worker."""
+"""Enforcing the time and memory limits from outside the child."""
 
 import time
 from contextlib import suppress
@@ -27,63 +27,63 @@ class Watchdog:
         self._watched: tuple[int, int] | None = None
         self._spent = self._cpu = self._looked = 0.0
 
-    def worker(self) -> psutil.Process | None:
+    def child(self) -> psutil.Process | None:
         """The target can scribble on the channel, so the ID found there is checked."""
         with suppress(psutil.Error, ValueError):
-            worker = psutil.Process(self._header.worker)
-            if worker.ppid() == self._server.pid:
-                return worker
+            child = psutil.Process(self._header.child)
+            if child.ppid() == self._server.pid:
+                return child
         return None
 
     def tick(self, timeout_seconds: float, stack_samples: int) -> None:
         header = self._header
         position = header.executed, header.phase
-        worker = self.worker()
-        if worker is None or header.phase == lib.PHASE_IDLE:
+        child = self.child()
+        if child is None or header.phase == lib.PHASE_IDLE:
             return
         limit = timeout_seconds if header.phase == lib.PHASE_RUNNING else START_SECONDS
         with suppress(psutil.Error, OSError):
             # Scratch files are memory too, but only an input that takes long can write many.
             files = self._server.scratch_bytes() if self._spent > TICK_SECONDS else 0
-            if worker.memory_info().rss + files > self._memory_bytes:
-                self._end(worker, Status.OUT_OF_MEMORY, min(stack_samples, 1))
-            elif self._charge(worker, position) > limit and header.executed == position[0]:
-                self._end(worker, Status.TIMEOUT, stack_samples)
+            if child.memory_info().rss + files > self._memory_bytes:
+                self._end(child, Status.OUT_OF_MEMORY, min(stack_samples, 1))
+            elif self._charge(child, position) > limit and header.executed == position[0]:
+                self._end(child, Status.TIMEOUT, stack_samples)
 
     def is_bloated(self) -> bool:
         """Whether what earlier inputs left behind would soon harm a later one, or the machine."""
         with suppress(psutil.Error, OSError):
-            if worker := self.worker():
+            if child := self.child():
                 return (
-                    worker.memory_info().rss > self._memory_bytes // 2
-                    or worker.num_fds() > _MAX_LEFT_DESCRIPTORS
-                    or _children(worker.pid) + _children(self._server.pid) > _MAX_LEFT_PROCESSES
+                    child.memory_info().rss > self._memory_bytes // 2
+                    or child.num_fds() > _MAX_LEFT_DESCRIPTORS
+                    or _children(child.pid) + _children(self._server.pid) > _MAX_LEFT_PROCESSES
                     or self._server.scratch_bytes() > _MAX_LEFT_FILE_BYTES
                 )
         return False
 
-    def _charge(self, worker: psutil.Process, position: tuple[int, int]) -> float:
+    def _charge(self, child: psutil.Process, position: tuple[int, int]) -> float:
         """The input's time so far. Waiting for a core or being suspended does not count."""
-        now, cpu = time.monotonic(), time.clock_gettime(_cpu_clock(worker.pid))
+        now, cpu = time.monotonic(), time.clock_gettime(_cpu_clock(child.pid))
         if position != self._watched:
             self._watched, self._spent = position, 0.0
-        elif worker.status() == psutil.STATUS_RUNNING:
+        elif child.status() == psutil.STATUS_RUNNING:
             self._spent += cpu - self._cpu
         else:
             self._spent += min(now - self._looked, _MAX_SLEEP_PER_TICK)
         self._looked, self._cpu = now, cpu
         return self._spent
 
-    def _end(self, worker: psutil.Process, status: Status, stack_samples: int) -> None:
+    def _end(self, child: psutil.Process, status: Status, stack_samples: int) -> None:
         header = self._header
         header.verdict = header.verdict or status
         for _ in range(stack_samples):
             written, deadline = header.text_end, time.monotonic() + 100 * _SAMPLE_SECONDS
-            worker.send_signal(lib.SAMPLE_SIGNAL)
+            child.send_signal(lib.SAMPLE_SIGNAL)
             while header.text_end == written and time.monotonic() < deadline:
                 time.sleep(_SAMPLE_SECONDS)
             time.sleep(_SAMPLE_SECONDS)
-        worker.kill()
+        child.kill()
 
 
 def _cpu_clock(pid: int) -> int:

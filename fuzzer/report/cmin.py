@@ -102,7 +102,7 @@ class Minimizer:
         self, inputs: Iterable[Input], total: int, executor: Executor, stage: str = "Running"
     ) -> Survey:
         survey = Survey()
-        executor.restart_worker()
+        executor.restart_child()
         if executor.mode == "persistent":
             executor.run(b"")  # What a harness sets up in its first call is no input's doing.
         for chunk in in_chunks(inputs):

@@ -230,7 +230,7 @@ class Search:
             if outcome.failed:
                 cost = _FAILURE_COSTS.get(outcome.status, _CRASH_COST)
                 self.scheduler.penalise(parents[outcome.index], cost)
-            if outcome.status is Status.COSTLY:
+            if outcome.status is Status.OVERSIZED:
                 self._costly.add(channel.input(outcome.index), outcome, int(parents[outcome.index]))
         finds = [
             _Find(channel.input(n.index), n, forced) for n in outcomes if n.status is Status.OK

@@ -48,7 +48,7 @@ class Runner:
         budget = self.allocation_budget
         outcomes = self.executor.run_batch(count, reporting, allocation_budget=budget)
         for outcome in outcomes:
-            if outcome.failed and outcome.status is not Status.COSTLY:
+            if outcome.failed and outcome.status is not Status.OVERSIZED:
                 self._has_hung |= outcome.status is Status.TIMEOUT
                 self._on_failure(outcome)
         return outcomes

@@ -125,6 +125,6 @@ class Checker:
         checked = executor.run(inputs[leaky[0]])
         executor.check_leaks = False
         if checked.report or checked.earlier_inputs < len(inputs):  # Or a process saw only some.
-            executor.restart_worker()  # Or the same leaks would be reported again.
+            executor.restart_child()  # Or the same leaks would be reported again.
             suspected = leaky if are_entries else leaky[:1]
             self._suspects.queue.extend(Suspect(inputs[index]) for index in suspected)

@@ -40,7 +40,7 @@ void *__wrap_dlopen(const char *path, int flags) {
   const char *build = find_build(path);
   void *library = __real_dlopen(build ? build : path, flags);
   struct link_map *loaded;
-  if (library && !build && pyfuzz_is_worker && pyfuzz_channel->is_watched &&
+  if (library && !build && pyfuzz_is_child && pyfuzz_channel->is_watched &&
       !dlinfo(library, RTLD_DI_LINKMAP, &loaded)) {
     snprintf(line, sizeof line, "==pyfuzz== loaded %s\n", loaded->l_name);
     pyfuzz_append_text(line);

@@ -1,4 +1,4 @@
-/* A worker's way from input to input. The linker sends `main` here. */
+/* A child's way from input to input. The linker sends `main` here. */
 #include "runtime.h"
 
 #include <stdio.h>
@@ -17,7 +17,7 @@ void pyfuzz_finish_starting(void) {
 
 /* Ends the input in progress. Returns only in persistent mode, once there is another. */
 void pyfuzz_next_input(enum status status) {
-  if (UNLIKELY(!pyfuzz_is_worker || pyfuzz_channel->verdict)) _exit(0);
+  if (UNLIKELY(!pyfuzz_is_child || pyfuzz_channel->verdict)) _exit(0);
   pyfuzz_account_for_leaks();
   pyfuzz_finish_input(status);
   if (pyfuzz_mode != MODE_PERSISTENT) _exit(0);
@@ -26,14 +26,14 @@ void pyfuzz_next_input(enum status status) {
 
 int __wrap_main(int argc, char **argv, char **environment) {
   if (LLVMFuzzerTestOneInput) return pyfuzz_run_harness(argc, argv);
-  if (pyfuzz_is_worker && pyfuzz_channel->entry == ENTRY_MAIN) pyfuzz_finish_starting();
+  if (pyfuzz_is_child && pyfuzz_channel->entry == ENTRY_MAIN) pyfuzz_finish_starting();
   return __real_main(argc, argv, environment);
 }
 
 /* The last of the program's destructors. */
 static void finish_main(void) {
   pyfuzz_account_for_leaks();
-  if (!pyfuzz_is_worker || pyfuzz_channel->needs_whole_exit) return;
+  if (!pyfuzz_is_child || pyfuzz_channel->needs_whole_exit) return;
   /* What is left is the system libraries' destructors, which are dear for a small input. */
   fflush(NULL);
   _exit(0);
