@@ -9,7 +9,7 @@ demo: setup  ## Fuzz an example until it finds the bug. Exit status 1 means that
 
 # Without these the tests that need them are skipped, so they are installed only where that is free.
 TEST_TOOLS := autoconf automake libtool gobjc gdb lcov chromium iproute2 afl++ gnuplot-nox
-test: setup
+test: setup .venv/installed-dev
 	@if test "$$(id -u)" = 0 && command -v apt-get > /dev/null && \
 	    ! dpkg -s $(TEST_TOOLS) > /dev/null 2>&1; then \
 	  echo "Installing what the tests use: $(TEST_TOOLS)"; \
@@ -21,10 +21,10 @@ test: setup
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n auto $(ARGS)
 
-bench: setup
+bench: setup .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-projects: setup  ## Build large real projects with pyfuzz-cc, and fuzz each.
+projects: setup .venv/installed-bench  ## Build large real projects with pyfuzz-cc, and fuzz each.
 	$(BIN)/python -m benchmarks projects $(ARGS)
 
 setup: .venv/installed
@@ -39,9 +39,17 @@ $(BIN)/pip:
 	@echo "Creating a virtual environment in .venv"
 	$(PYTHON) -m venv .venv
 
+INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict --editable
+
 # The editable install links each file, so it is redone when a folder gains or loses one.
 FOLDERS := $(shell find fuzzer passes runtime corpus -type d -not -name __pycache__)
 .venv/installed: pyproject.toml $(FOLDERS) | $(BIN)/pip
 	@echo "Installing pyfuzz and its Python packages into .venv"
-	$(BIN)/pip install --quiet --editable '.[dev]' --config-settings editable_mode=strict
+	$(INSTALL) .
+	@touch $@
+
+# Each extra of pyproject.toml comes on top, so that fuzzing waits for none of them.
+.venv/installed-%: pyproject.toml | .venv/installed
+	@echo "Installing the packages of pyfuzz[$*] into .venv"
+	$(INSTALL) '.[$*]'
 	@touch $@
