@@ -13,7 +13,7 @@ from benchmarks.clang import find_clang
 from benchmarks.recipes import Target
 from benchmarks.tools import run
 from pyfuzz import target as ours
-from pyfuzz.executor.executor import Executor
+from pyfuzz.executor.executor import BatchOptions, Executor
 from pyfuzz.executor.outcome import Reporting
 
 PLAIN_FLAGS = ("-O2", "-flto")
@@ -41,11 +41,11 @@ def plain_binary(target: Target) -> Path:
 def replay(sources: Target, target: ours.Target, inputs: Sequence[bytes]) -> Replay:
     """Uses as many of the inputs as suit one batch, and none that fails."""
     with (
-        target.search_executor() as scanned,
-        Executor(replace(scanned.executable, counter_count=0), scanned.options) as unscanned,
+        target.fast_executor() as scanned,
+        Executor(replace(scanned.executable, scanned_features=0)) as unscanned,
         tempfile.NamedTemporaryFile() as packed,
     ):
-        failed = {each.index for each in scanned.run_all(inputs, Reporting.FAILURES)}
+        failed = {each.index for each in scanned.run_all(inputs)}
         inputs = [data for index, data in enumerate(inputs) if index not in failed]
         inputs = inputs[: scanned.channel.load(inputs)]
         packed.writelines(struct.pack("I", len(data)) + data for data in inputs)
@@ -59,9 +59,9 @@ def replay(sources: Target, target: ours.Target, inputs: Sequence[bytes]) -> Rep
 
 
 def _round(executor: Executor, inputs: Sequence[bytes]) -> float:
-    executor.run_batch(executor.channel.load(inputs), Reporting.NOVEL)
+    executor.run_batch(executor.channel.load(inputs), BatchOptions(Reporting.NOVEL))
     rounds, start = 0, time.perf_counter()
     while time.perf_counter() - start < _TURN_SECONDS:
-        executor.run_batch(len(inputs), Reporting.NOVEL)
+        executor.run_batch(len(inputs), BatchOptions(Reporting.NOVEL))
         rounds += 1
     return (time.perf_counter() - start) / rounds

@@ -11,20 +11,20 @@ from numpy.typing import NDArray
 from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.options import CampaignOptions
 from pyfuzz.campaign.run import CampaignResult, run_campaign
-from pyfuzz.campaign.watcher import Watcher
+from pyfuzz.campaign.stats import Monitor
+from pyfuzz.cmin import Minimized, Minimizer
+from pyfuzz.compiler.builds import FAST, SANITIZED
 from pyfuzz.corpus.inputs import find_inputs
 from pyfuzz.executor.options import RunOptions
 from pyfuzz.executor.outcome import Status
 from pyfuzz.progress import SILENT, Progress
-from pyfuzz.report.cmin import Minimized, Minimizer
 from pyfuzz.report.coverage import Coverage, measure_coverage
 from pyfuzz.report.edges import map_input
 from pyfuzz.sanitizers import DEFAULT, parse_choice
 from pyfuzz.spec import TargetSpec
 from pyfuzz.target import Target
-from pyfuzz.triage.casebook import distinct
-from pyfuzz.triage.examiner import Case, Examiner
-from pyfuzz.triage.fault import Fault
+from pyfuzz.triage.fault import Fault, distinct
+from pyfuzz.triage.reproducer import Case, Reproducer
 from pyfuzz.triage.tmin import minimize_input
 
 AnyPath = str | Path
@@ -59,20 +59,20 @@ def run_input(target: Target, data: bytes) -> Execution:
 def check_input(target: Target, data: bytes) -> list[Fault]:
     """The bugs that the input shows under the target's sanitizers."""
     target.find_plugins([data])
-    target.build_for_triage()
-    with closing(Examiner(target)) as examiner:
-        return distinct(examiner.examine(Case(data)).faults)
+    target.build(FAST, SANITIZED)
+    with closing(Reproducer(target)) as reproducer:
+        return distinct(reproducer.examine(Case(data)).faults)
 
 
 def fuzz(
     target: Target,
     output: AnyPath,
     options: CampaignOptions = CampaignOptions(),  # noqa: B008 - It is frozen.
-    watcher: Watcher | None = None,
+    monitor: Monitor | None = None,
 ) -> CampaignResult:
     """Start or resume the campaign in `output`."""
     directory = CampaignDirectory(Path(output).absolute())
-    return run_campaign(target, directory, options, watcher or Watcher())
+    return run_campaign(target, directory, options, monitor or Monitor())
 
 
 def minimize(

@@ -6,8 +6,10 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import platformdirs
@@ -30,8 +32,13 @@ def digest(*parts: object) -> str:
     return summary.hexdigest()[:32]
 
 
-def files_digest(paths: Iterable[Path]) -> str:
-    return digest(*(path.read_bytes() for path in sorted(paths)))
+@cache
+def sources_digest(*packages: str) -> str:
+    """Of every source file in these packages of pyfuzz, and in its top level."""
+    folders = [Path(import_module(f"pyfuzz.{name}").__path__[0]) for name in packages]
+    paths = [path for folder in folders for path in folder.rglob("*")]
+    paths += Path(__file__).parent.iterdir()
+    return digest(*(n.read_bytes() for n in sorted(paths) if n.suffix in (".py", ".c", ".h")))
 
 
 def cache_directory() -> Path:

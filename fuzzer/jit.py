@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -11,7 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from pyfuzz.cache import digest, empty_entry, files_digest
+from pyfuzz.cache import digest, empty_entry, sources_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Bytes = NDArray[np.uint8]
@@ -39,11 +38,7 @@ def inlined(function: Function) -> Function:
 @cache
 def _cache_directory() -> str:
     """numba would notice a change only in a kernel's own file, not in what it inlines."""
-    package = Path(__file__).parent
-    sources = files_digest(
-        [Path(__file__), *package.glob("search/*.py"), *package.glob("triage/*.py")]
-    )
-    return str(empty_entry(digest("kernels", sources)))
+    return str(empty_entry(digest("kernels", sources_digest("search", "passes"))))
 
 
 def _memmove(_context: Any, target: Any, to: Any, source: Any, start: Any, length: Any) -> Any:

@@ -64,7 +64,7 @@ def environment(
         "max_allocation_size_mb": memory_mb,
         "detect_leaks": int("leak" in sanitizers),
         "fast_unwind_on_malloc": int(not thorough),
-        "malloc_context_size": 30 if thorough else 2,
+        "malloc_context_size": 30 if thorough else 8,
     }
     own = {
         "ASAN_OPTIONS": {"quarantine_size_mb": 16, "detect_stack_use_after_return": 1},

@@ -1,33 +1,29 @@
-"""A program, and an executor for each of its builds."""
+"""A program and its builds."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from pyfuzz import sanitizers
 from pyfuzz.compiler.builder import Build, Builder
+from pyfuzz.compiler.builds import FAST, BuildKind
 from pyfuzz.compiler.commands import Commands
 from pyfuzz.compiler.gather import gather
-from pyfuzz.compiler.program import NativeObject, Program
+from pyfuzz.compiler.program import Library, NativeObject, Program
 from pyfuzz.compiler.sections import embedded_library
 from pyfuzz.compiler.toolchain import find_toolchain
 from pyfuzz.corpus.inputs import read_inputs
-from pyfuzz.executor.confinement import shortcomings
+from pyfuzz.executor.confinement import describe_denial, shortcomings
 from pyfuzz.executor.executor import Executor
-from pyfuzz.executor.options import RunOptions
 from pyfuzz.executor.outcome import loaded_libraries
 from pyfuzz.executor.server import Executable, resolve_mode
 from pyfuzz.progress import SILENT, Progress
 from pyfuzz.spec import TargetSpec
 
-# Unoptimised builds need more of everything to do what the fast build does.
-_SLOWDOWN = 10
-_LARGE_STACK_BYTES = 64 << 20
-_SANITIZER_MEMORY_MB = 256
 _PLUGIN_SAMPLE, _DENIAL_SAMPLE = 2000, 20
 
 
@@ -38,6 +34,8 @@ class Target:
         """Read the target's files, unless `program` stands in for them. Builds are made on use."""
         self.spec = spec
         self.progress = progress
+        self._native: set[Path] = set()
+        """Libraries that the target opens, and that pyfuzz-cc did not build."""
         self.toolchain = find_toolchain(spec.clang)
         program = program or gather(spec.words, spec.directory, self.toolchain, Commands(progress))
         self._adopt(program._replace(settings=spec.settings().over(program.settings)))
@@ -47,21 +45,14 @@ class Target:
         if warning := shortcomings(self.options):
             progress.note(warning)
 
-    @cached_property
+    @property
     def fast(self) -> Build:
-        return self.builder.fast()
+        return self.builder.build(FAST)
 
-    @cached_property
-    def comparing(self) -> Build:
-        return self.builder.comparing()
-
-    @cached_property
-    def exact(self) -> Build:
-        return self.builder.exact()
-
-    @cached_property
-    def checking(self) -> Build:
-        return self.builder.checking(self.spec.sanitizers)
+    def build(self, first: BuildKind, *others: BuildKind) -> Build:
+        """Make these builds side by side, and return the first."""
+        with self.meanwhile(*(partial(self.builder.build, kind) for kind in others)):
+            return self.builder.build(first)
 
     @contextmanager
     def meanwhile(self, *builds: Callable[[], object]) -> Iterator[None]:
@@ -74,72 +65,38 @@ class Target:
                 for future in futures:
                     future.result()
             except BaseException:
-                # Finding a plug-in brings a new builder.
+                # Finding a plug-in replaces the builder, so there may be two by now.
                 with commands.cancelling(), self.builder.commands.cancelling():
                     threads.shutdown()
                 raise
 
-    def build_for_triage(self) -> None:
-        """Both builds that examining an input takes, side by side."""
-        with self.meanwhile(lambda: self.checking):
-            self.fast  # noqa: B018
+    def executable(
+        self, kind: BuildKind, mode: str | None = None, *, thorough: bool = False
+    ) -> Executable:
+        """A thorough sanitized build records whole allocation stacks, which is slow."""
+        build, usual = self.builder.build(kind), self.options
+        options = replace(
+            usual,
+            mode=mode or usual.mode,
+            timeout_ms=usual.timeout_ms * kind.slowdown,
+            memory_mb=usual.memory_mb + kind.extra_memory_mb,
+        )
+        place = self.spec.directory, bool(self.program.libraries)
+        plain = Executable(
+            kind.name, build.binary, build.interface, options, kind.stack_bytes, *place
+        )
+        if not kind.is_sanitized:
+            return replace(plain, features=build.features, scanned_features=len(build.features))
+        if resolve_mode(options, build.interface) == "reset":
+            options = replace(options, mode="fork")  # Shadow memory is too large to snapshot.
+        symbolizer = self.toolchain.tool("llvm-symbolizer")
+        environment = sanitizers.environment(
+            self.spec.sanitizers, usual.memory_mb, symbolizer, thorough=thorough
+        )
+        return replace(plain, options=options, environment=environment)
 
     def fast_executor(self, mode: str | None = None, *, keep_output: bool = False) -> Executor:
-        decoder = self.fast.decoder
-        executable = replace(
-            self._executable(self.fast), counter_count=len(decoder), decoder=decoder
-        )
-        return Executor(executable, self._options(mode), keep_output=keep_output)
-
-    def search_executor(self, mode: str | None = None) -> Executor:
-        """The fast build with its bare counters, its table features and its comparisons' flags."""
-        table, features = self.fast.table, int(self.fast.table.table_features)
-        counters = table.first_table_feature + features if features else table.edge_counters
-        executable = replace(
-            self._executable(self.fast), counter_count=counters, flag_count=len(table.comparisons)
-        )
-        return Executor(executable, self._options(mode))
-
-    def comparing_executor(self) -> Executor:
-        flags = len(self.comparing.table.comparisons)
-        executable = replace(
-            self._executable(self.comparing), flag_count=flags, stack_bytes=_LARGE_STACK_BYTES
-        )
-        return Executor(executable, self.options)
-
-    def exact_executor(self, mode: str | None = None) -> Executor:
-        build = self.exact
-        counters = len(build.table.edges) + len(build.table.lines)
-        executable = replace(
-            self._executable(build),
-            counter_count=counters,
-            counter_bytes=4,
-            stack_bytes=_LARGE_STACK_BYTES,
-        )
-        options = self._options(mode)
-        return Executor(executable, replace(options, timeout_ms=_SLOWDOWN * options.timeout_ms))
-
-    def checking_executor(
-        self, mode: str | None = None, *, thorough: bool = True, keep_output: bool = False
-    ) -> Executor:
-        """Thorough runs record whole allocation stacks."""
-        options = self._options(mode)
-        if resolve_mode(options, self.checking.interface) == "reset":
-            options = replace(options, mode="fork")  # A sanitizer's shadow memory is too vast.
-        symbolizer = self.toolchain.tool("llvm-symbolizer")
-        executable = replace(
-            self._executable(self.checking),
-            stack_bytes=_LARGE_STACK_BYTES,
-            environment=sanitizers.environment(
-                self.spec.sanitizers, options.memory_mb, symbolizer, thorough=thorough
-            ),
-        )
-        options = replace(
-            options,
-            timeout_ms=_SLOWDOWN * options.timeout_ms,
-            memory_mb=options.memory_mb + _SANITIZER_MEMORY_MB,
-        )
-        return Executor(executable, options, keep_output=keep_output)
+        return Executor(self.executable(FAST, mode), keep_output=keep_output)
 
     @cached_property
     def may_load_plugins(self) -> bool:
@@ -147,7 +104,7 @@ class Target:
         return any(b"dlopen" in each for each in (*self.program.files.values(), *natives))
 
     def find_plugins(self, inputs: Iterable[bytes]) -> None:
-        """Take in the libraries from pyfuzz-cc that these inputs make the target open."""
+        """Add the libraries from pyfuzz-cc that these inputs make the target open."""
         inputs = list(inputs) if self.may_load_plugins else []
         while inputs:
             with self.fast_executor("fork") as executor:
@@ -163,17 +120,23 @@ class Target:
 
     def warn_of_denials(self, executor: Executor, paths: Sequence[Path]) -> None:
         inputs = read_inputs(paths[:: len(paths) // _DENIAL_SAMPLE + 1], lambda _: None)
-        if denial := executor.first_denial(each.data for each in inputs):
+        reports = (executor.run_watched(each.data).report for each in inputs)
+        if self.options.confined and (
+            denial := next(filter(None, map(describe_denial, reports)), None)
+        ):
             self.progress.note(denial)
+
+    def new_plugins(self, paths: Iterable[Path]) -> dict[Path, Library]:
+        """The libraries among these that pyfuzz-cc built, and that the target lacks so far."""
+        known = {Path(library.path) for library in self.program.all_libraries()}
+        fresh = sorted({path.resolve() for path in paths if path.is_file()} - known - self._native)
+        read = {path: embedded_library(path.read_bytes(), path, is_linked=False) for path in fresh}
+        self._native.update(path for path in fresh if not read[path])
+        return {path: library for path, library in read.items() if library}
 
     def add_plugins(self, paths: Iterable[Path]) -> bool:
         """Tells whether any is new, and so has changed the builds and their IDs."""
-        known = {library.path for library in self.program.all_libraries()}
-        fresh = {path.resolve() for path in paths if path.is_file()} - set(map(Path, known))
-        read = (
-            embedded_library(path.read_bytes(), path, is_linked=False) for path in sorted(fresh)
-        )
-        if plugins := tuple(filter(None, read)):
+        if plugins := tuple(self.new_plugins(paths).values()):
             self._adopt(self.program._replace(libraries=self.program.libraries + plugins))
             paths_now = dict.fromkeys([*self.spec.plugins, *(each.path for each in plugins)])
             self.spec = replace(self.spec, plugins=tuple(paths_now))
@@ -181,18 +144,9 @@ class Target:
 
     def _adopt(self, program: Program) -> None:
         self.program = program
-        self.builder = Builder(program, self.toolchain, Commands(self.progress))
-        for name in ("fast", "comparing", "exact", "checking"):
-            vars(self).pop(name, None)
-
-    def _executable(self, build: Build) -> Executable:
-        has_libraries = bool(self.program.libraries)
-        return Executable(
-            build.binary, build.interface, home=self.spec.directory, has_libraries=has_libraries
+        self.builder = Builder(
+            program, self.spec.sanitizers, self.toolchain, Commands(self.progress)
         )
-
-    def _options(self, mode: str | None) -> RunOptions:
-        return replace(self.options, mode=mode or self.options.mode)
 
     def _anchored(self, argument: str) -> str:
         """The target runs in a scratch directory, so the user's files get their whole path.

@@ -1,7 +1,6 @@
 """The passes that make each build, in order."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from pyfuzz.passes.flow import Flow
 from pyfuzz.passes.instrument import count_edges
 from pyfuzz.passes.ir import Module
 from pyfuzz.passes.lines import count_lines, find_lines
-from pyfuzz.passes.table import COMPARISON, EdgeTable, MapSymbols
+from pyfuzz.passes.table import COMPARISON, Domain, EdgeTable, MapSymbols
 from pyfuzz.passes.tabulate import add_search_aids, mark_implied, tabulate
 
 
@@ -24,16 +23,16 @@ def fast(module: Module, symbols: MapSymbols) -> EdgeTable:
     comparisons, flow = find_comparisons(module, numbering), Flow(module, numbering)
     implied, tight = flow.implied_edges(), flow.tight_edges()
     table = add_search_aids(mark_implied(tabulate(module, numbering), implied), module, comparisons)
-    features = watch_tables(CounterMap(module, symbols.extras, 1, symbols.is_imported))
+    table_values = watch_tables(_counters(module, symbols, Domain.TABLE_VALUES))
     allow_forcing(Flags(module, symbols.flags, symbols.is_imported), comparisons)
-    counters = CounterMap(module, symbols.edges, 1, symbols.is_imported)
-    count_edges(counters, numbering, implied, tight)
+    count_edges(_counters(module, symbols, Domain.EDGES), numbering, implied, tight)
     reuse_blocks(module, symbols.is_imported)
-    return replace(table, table_features=np.array(features))
+    edges = numbering.count - len(implied)
+    return table.with_domains({Domain.EDGES: edges, Domain.TABLE_VALUES: table_values})
 
 
-def comparing(module: Module, symbols: MapSymbols) -> EdgeTable:
-    """No counters, but a log of operands, under the fast build's numbers."""
+def cmplog(module: Module, symbols: MapSymbols) -> EdgeTable:
+    """No counters, but a log of the comparisons' operands, numbered as in the fast build."""
     comparisons = find_comparisons(module, number_edges(module))
     flags = Flags(module, symbols.flags, symbols.is_imported)
     log_operands(flags, comparisons)
@@ -43,12 +42,12 @@ def comparing(module: Module, symbols: MapSymbols) -> EdgeTable:
 
 
 def exact(module: Module, symbols: MapSymbols) -> EdgeTable:
-    """The same IDs, wide counters, and a probe on each line."""
+    """The fast build's edge IDs, each with a wide counter, and a probe on each line."""
     numbering, lines = number_edges(module), find_lines(module)
     table = tabulate(module, numbering, [(line.block, line.position) for line in lines])
-    count_lines(CounterMap(module, symbols.extras, 4, symbols.is_imported), lines)
-    count_edges(CounterMap(module, symbols.edges, 4, symbols.is_imported), numbering)
-    return table
+    count_lines(_counters(module, symbols, Domain.LINES, 4), lines)
+    count_edges(_counters(module, symbols, Domain.EDGES, 4), numbering)
+    return table.with_domains({Domain.EDGES: numbering.count, Domain.LINES: len(lines)})
 
 
 def listing(module: Module, _: MapSymbols) -> EdgeTable:
@@ -57,22 +56,9 @@ def listing(module: Module, _: MapSymbols) -> EdgeTable:
     return tabulate(module, number_edges(module), lines)
 
 
-def uncounted(_module: Module, _: MapSymbols) -> None:
-    """For a file of the checking build that another pass has to change."""
+def sanitized(_module: Module, _: MapSymbols) -> None:
+    """clang instruments this build. A file comes here only to have its entropy replaced."""
 
 
-@dataclass(frozen=True)
-class Pipeline:
-    instrument: Callable[[Module, MapSymbols], EdgeTable | None]
-    is_whole_program: bool = False
-    optimise: bool = False
-    makes_code: bool = True
-
-
-PIPELINES = {
-    "fast": Pipeline(fast, is_whole_program=True, optimise=True),
-    "comparing": Pipeline(comparing, is_whole_program=True),
-    "exact": Pipeline(exact, is_whole_program=True),
-    "listing": Pipeline(listing, makes_code=False),
-    "uncounted": Pipeline(uncounted),
-}
+def _counters(module: Module, symbols: MapSymbols, domain: Domain, width: int = 1) -> CounterMap:
+    return CounterMap(module, symbols.counters(domain), width, symbols.is_imported)

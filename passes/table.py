@@ -1,7 +1,7 @@
 """The edge table: what each ID stands for, and the control-flow graph around it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +10,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-SCAN_BYTES = 64
-
 Records = NDArray[np.void]
 Mask = NDArray[np.bool_]
+
+
+class Domain(IntEnum):
+    """A kind of feature. A pass gives it counters under `MapSymbols.counters`."""
+
+    EDGES = 0
+    LINES = 1
+    TABLE_VALUES = 2
+
+
+COVERAGE_DOMAINS = (Domain.EDGES, Domain.LINES, Domain.TABLE_VALUES)
+"""Those that stand for code or data reached."""
 
 
 class EdgeKind(IntEnum):
@@ -68,13 +78,18 @@ _INDEXES |= dict.fromkeys(("entry", "source", "target", "block"), "blocks")
 
 
 class MapSymbols(NamedTuple):
-    """Where the link puts a module's counters."""
+    """Where the link puts a module's counters and its comparisons' flags."""
 
-    edges: str
-    extras: str
-    """The exact build's line probes, or the fast build's table features."""
-    flags: str
+    suffix: str
     is_imported: bool
+    """A shared library imports them from the program."""
+
+    def counters(self, domain: Domain) -> str:
+        return f"__pyfuzz_{domain.name.lower()}{self.suffix}"
+
+    @property
+    def flags(self) -> str:
+        return f"__pyfuzz_sites{self.suffix}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,17 +118,11 @@ class EdgeTable:
     token_bytes: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))
     token_ends: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
     token_uses: Records = field(default_factory=lambda: np.zeros(0, TOKEN_USE))
-    table_features: NDArray[np.int64] = field(default_factory=lambda: np.array(0))
-    """How many values of constant tables are watched. Their counters follow the edges'."""
+    domain_sizes: NDArray[np.int64] = field(default_factory=lambda: np.zeros(len(Domain), np.int64))
+    """How many counters each `Domain` has."""
 
-    @property
-    def edge_counters(self) -> int:
-        return len(self.edges) - len(self.implied)
-
-    @property
-    def first_table_feature(self) -> int:
-        """Aligned, so that a scan can stop before them."""
-        return -(-self.edge_counters // SCAN_BYTES) * SCAN_BYTES
+    def with_domains(self, sizes: dict[Domain, int]) -> "EdgeTable":
+        return replace(self, domain_sizes=np.array([sizes.get(each, 0) for each in Domain]))
 
     @cached_property
     def tokens(self) -> list[bytes]:
@@ -158,7 +167,7 @@ class EdgeTable:
             token_ends=np.cumsum(
                 [len(n) for table in tables for n in table.tokens], dtype=np.int64
             ),
-            table_features=np.array(sum(int(table.table_features) for table in tables)),
+            domain_sizes=np.sum([table.domain_sizes for table in tables], axis=0),
             coverable=np.concatenate([table.coverable for table in tables]),
             unpaired_sites=np.array(sum(int(table.unpaired_sites) for table in tables)),
             **{name: np.concatenate(parts) for name, parts in shifted.items()},

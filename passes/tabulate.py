@@ -8,7 +8,7 @@ import numpy as np
 
 from pyfuzz.passes.comparisons import Comparison
 from pyfuzz.passes.constants import find_tokens
-from pyfuzz.passes.decoding import Decoder
+from pyfuzz.passes.decoding import FeatureMap
 from pyfuzz.passes.edges import Decision, Numbering
 from pyfuzz.passes.ir import Block, Function, Instruction, Module
 from pyfuzz.passes.positions import Position, Positions
@@ -82,7 +82,7 @@ def mark_implied(table: EdgeTable, implied: dict[int, int]) -> EdgeTable:
 def mark_coverable(table: EdgeTable, surviving: list[int]) -> EdgeTable:
     """Note which edges are left, given the counters that survived optimisation."""
     edges = table.edges
-    coverable = Decoder(table).edges_taken(np.array(surviving, np.intp))
+    coverable = FeatureMap(table).edges_taken(np.array(surviving, np.intp))
     # A callee's pairs share its entry's symbol, and each also needs its caller to be alive.
     pairs = edges["kind"] == EdgeKind.CALL
     caller_lives = table.reached_blocks(coverable)[edges["source"][pairs]]

@@ -41,7 +41,6 @@ static void mutate_in_place(uint8_t *batch, uint8_t *spare) {
     size = LLVMFuzzerCustomMutator(memcpy(spare, parent, size), size, limit, seed);
   }
   if (size && size <= limit) memcpy(parent, spare, channel->sizes[index] = size);
-  pyfuzz_discard_coverage();
 }
 
 /* ASan sees a read past the end only of a block that has exactly the input's size. */
@@ -70,10 +69,11 @@ _Noreturn static void run_batches(void) {
   pyfuzz_finish_starting();
   for (;;) {
     channel->phase = PHASE_RUNNING;
-    if (UNLIKELY(channel->mutation)) mutate_in_place(batch, spare);
     const uint8_t *input = batch + channel->offsets[channel->cursor];
     size_t size = channel->sizes[channel->cursor];
-    int result = __asan_init ? test_heap_copy(input, size) : test_guarded_copy(input, size, guard);
+    int result = 0;
+    if (UNLIKELY(channel->mutation)) mutate_in_place(batch, spare);
+    else result = __asan_init ? test_heap_copy(input, size) : test_guarded_copy(input, size, guard);
     pyfuzz_next_input(result == -1 ? STATUS_REJECTED : STATUS_OK);
   }
 }

@@ -104,9 +104,16 @@ class Project:
         chosen = ["--sanitize", sanitize] if sanitize else []
         return self.json("run", "--seed", 1, "--runs", runs, "-o", "out", *chosen, *words)
 
+    @contextlib.contextmanager
     def spawn(self, *words, **options):
+        """A failing test ends the process, since it might otherwise wait for it for ever."""
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen([PYFUZZ, *map(str, words)], **pipes | options)
+        with subprocess.Popen([PYFUZZ, *map(str, words)], **pipes | options) as process:
+            try:
+                yield process
+            except BaseException:
+                process.kill()
+                raise
 
     def target(self, *words, sanitizers=(), **run):
         return Target(TargetSpec(words, run=RunOptions(**run), sanitizers=sanitizers))

@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from pyfuzz.executor.outcome import Reporting, Status
+from pyfuzz.executor.executor import EVERY_OUTCOME
+from pyfuzz.executor.outcome import Status
 from tests.project import harness
 
 CHURN = """
@@ -33,7 +34,7 @@ OWN_OPERATORS = """
 
 def statuses(project, name, code, inputs, *more):
     with project.target(project.write(name, code), *more).fast_executor() as executor:
-        return {each.status for each in executor.run_all(inputs, Reporting.ALL)}
+        return {each.status for each in executor.run_all(inputs, EVERY_OUTCOME)}
 
 
 def test_blocks_keep_their_bytes_however_they_are_made(project):

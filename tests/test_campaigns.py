@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from pyfuzz.campaign.worker import Orders, Request, Worker
-from pyfuzz.search.options import SearchOptions
+from pyfuzz.compiler.builds import CMPLOG, FAST, SANITIZED
+from pyfuzz.search.messages import Entry, Request, Worker, WorkerConfig
 from tests.project import harness, wait_until
 
 ENDLESS = harness(
@@ -38,8 +38,11 @@ def status(project):
 
 
 def workers_of(process):
-    children = psutil.Process(process.pid).children()
-    return [each for each in children if "campaign.local_worker" in " ".join(each.cmdline())]
+    def is_worker(child):
+        with suppress(psutil.NoSuchProcess):  # One that was just killed has no command line.
+            return "pyfuzz.campaign.local" in child.cmdline()
+
+    return list(filter(is_worker, psutil.Process(process.pid).children()))
 
 
 def is_alive(process):
@@ -118,16 +121,14 @@ def test_a_further_worker_runs_the_sanitizers_too(project):
         ),
     )
     target = project.target("t.c", sanitizers=("address",))
-    with target.search_executor() as fast, target.comparing_executor() as comparing:
-        builds = fast.executable, comparing.executable, target.fast.table_path
-    with target.checking_executor(thorough=False) as checking:
-        request = Request([b"a"], "persistent", 20_000, (checking.executable, checking.options))
-    with closing(Worker(Orders(*builds, target.options, SearchOptions(seed=1)))) as worker:
-        shifts = (worker.work(request).failures.unsafe for _ in range(200))
-        assert next(filter(None, shifts))[-1][0] >= 200
+    builds = {kind.name: target.executable(kind) for kind in (FAST, CMPLOG)}
+    request = Request([Entry(b"a")], 0.2, builds={SANITIZED.name: target.executable(SANITIZED)})
+    with closing(Worker(WorkerConfig(builds, seed=1, sanitizes=True))) as worker:
+        failure = next(each for _ in range(200) for each in worker.work(request).failures)
+    assert (failure.build, failure.data[0] >= 200) == ("sanitized", True)
 
 
-def test_a_crash_that_waits_for_the_checking_build_outlives_a_kill(project):
+def test_a_crash_that_waits_for_the_sanitized_build_outlives_a_kill(project):
     slow = "#if __has_feature(address_sanitizer)\n" + "int f@(int n) { return n + 1; }\n" * 3000
     for number in range(3000):
         slow = slow.replace("@", str(number), 1)

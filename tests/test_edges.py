@@ -7,6 +7,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from pyfuzz.compiler.builds import EXACT
+from pyfuzz.executor.executor import EVERY_OUTCOME, BatchOptions, Executor
 from pyfuzz.executor.outcome import BUCKET_FLOORS, Reporting
 from pyfuzz.passes.table import EdgeKind
 from pyfuzz.report.edges import map_input
@@ -28,7 +30,7 @@ def test_no_collisions_among_100_000_edges(project):
     inputs = [bytes([n & 255, n >> 8, x]) for n in range(files * functions) for x in range(cases)]
 
     with target.fast_executor() as executor:
-        maps = {each.edges.tobytes() for each in executor.run_all(inputs, Reporting.ALL)}
+        maps = {each.edges.tobytes() for each in executor.run_all(inputs, EVERY_OUTCOME)}
 
     assert len(maps) == len(inputs) > 100_000
     assert project.json("edges", "main.c", *names)["afl_collisions"] > 40_000
@@ -76,7 +78,7 @@ def test_maps_of_random_graphs_equal_the_model(project, seed):
     rng = random.Random(seed)
     graph = random_graph(rng, 40)
     target = project.target(project.write("graph.ll", graph_as_ir(graph)))
-    with target.fast_executor() as fast, target.exact_executor() as exact:
+    with target.fast_executor() as fast, Executor(target.executable(EXACT)) as exact:
         for _ in range(100):
             data = rng.randbytes(rng.choice([0, 3, 50, 5000]))
             expected = predicted_counts(graph, data)
@@ -129,7 +131,7 @@ def test_hit_counts_never_wrap_and_each_bucket_is_news_once(project):
     target = project.target(project.write("t.c", code))
     sizes = [*range(1, 258), 65536]
     with target.fast_executor() as executor:
-        novel = executor.run_all([bytes(size) for size in sizes], Reporting.NOVEL)
+        novel = executor.run_all([bytes(size) for size in sizes], BatchOptions(Reporting.NOVEL))
         assert tuple(sizes[each.index] for each in novel) == BUCKET_FLOORS
         for size in (256, 65536):
             assert executor.run(bytes(size)).buckets.max() == 128

@@ -4,7 +4,7 @@ import zlib
 
 import pytest
 
-from pyfuzz.search.options import SCHEDULES
+from pyfuzz.search.tuning import SCHEDULES
 from tests.project import harness, program
 
 CRC = """

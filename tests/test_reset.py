@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from pyfuzz.executor.outcome import Reporting
+from pyfuzz.executor.executor import EVERY_OUTCOME
 from tests.project import harness, program
 
 INCLUDES = "#define _GNU_SOURCE\n" + "".join(
@@ -86,7 +86,7 @@ def assert_like_fork(target):
     seen = {}
     for mode in ("reset", "fork"):
         with target.fast_executor(mode, keep_output=True) as executor:
-            outcomes = list(executor.run_all(inputs, Reporting.ALL))
+            outcomes = list(executor.run_all(inputs, EVERY_OUTCOME))
             output = executor.server.take_output()
             assert not any(each.failed for each in outcomes), output
             assert executor.channel.header.abandoned == 0
@@ -149,7 +149,7 @@ def test_leaks_and_large_tables_cost_nothing_lasting(project):
         executor.run(b"")
         worker = psutil.Process(executor.channel.header.child)
         descriptors, memory = worker.num_fds(), worker.memory_info()
-        assert not list(executor.run_all(inputs, Reporting.FAILURES))
+        assert not list(executor.run_all(inputs))
         assert worker.num_fds() == descriptors
         assert worker.memory_info().vms == memory.vms
         assert worker.memory_info().rss < memory.rss + (4 << 20)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -179,12 +180,12 @@ def test_no_core_is_dumped_even_to_a_handler(project):
     assert project.fuzz("t.c", runs=10).kinds == []
 
 
+@contextmanager
 def start_fuzzing(project, code):
-    process = project.spawn(
-        "run", project.write("t.c", code), "-o", "out", "--json", "--sanitize=none"
-    )
-    wait_until((project.root / "out/default/fuzzer_stats").exists)
-    return process
+    words = project.write("t.c", code), "-o", "out", "--json", "--sanitize=none"
+    with project.spawn("run", *words) as process:
+        wait_until((project.root / "out/default/fuzzer_stats").exists)
+        yield process
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

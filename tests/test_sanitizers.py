@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from pyfuzz.compiler.builds import FAST, SANITIZED
+from pyfuzz.executor.executor import Executor
 from tests.project import harness
 
 TWO_BUGS = harness(
@@ -78,8 +80,8 @@ def test_each_input_draws_the_same_in_every_build(project):
     project.write("t.cc", harness('printf("%llx", draw());', ENTROPY))
     target = project.target("t.cc", "-mrdrnd", "-mrdseed", sanitizers=("address",))
     draws = []
-    for make in (target.fast_executor, target.checking_executor):
-        with make(keep_output=True) as executor:
+    for kind in (FAST, SANITIZED):
+        with Executor(target.executable(kind), keep_output=True) as executor:
             for data in (b"a", b"b"):
                 assert not executor.run(data).failed
                 draws.append(executor.server.take_output())

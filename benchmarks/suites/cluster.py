@@ -20,14 +20,14 @@ from benchmarks.results import Results, new_table
 from benchmarks.tools import announce, require
 from pyfuzz import api
 from pyfuzz.cache import cache_directory
-from pyfuzz.campaign.crew import Agency, Link
 from pyfuzz.campaign.directory import CampaignDirectory
-from pyfuzz.campaign.local import LocalAgency, LocalLink
+from pyfuzz.campaign.local import LocalLauncher, LocalLink
 from pyfuzz.campaign.options import CampaignOptions
+from pyfuzz.campaign.pool import Launcher, Link
 from pyfuzz.campaign.run import run_campaign
-from pyfuzz.campaign.stats import Stats
-from pyfuzz.campaign.watcher import Watcher
-from pyfuzz.campaign.worker import SHIFT_SECONDS, Orders, Report, Request
+from pyfuzz.campaign.stats import Monitor, Stats
+from pyfuzz.campaign.worker import EXCHANGE_SECONDS, Report, Request, WorkerConfig
+from pyfuzz.compiler.builds import SANITIZED
 
 _RECORDINGS = 4
 _PROCESSES = 4
@@ -43,12 +43,12 @@ class Load:
     cpu_share: float
 
 
-class _Recorder(LocalAgency):
+class _Recorder(LocalLauncher):
     def __init__(self) -> None:
         super().__init__(1)
         self.reports: list[Report] = []
 
-    def hire(self, orders: Orders) -> Link:
+    def launch(self, config: WorkerConfig) -> Link:
         reports = self.reports
 
         class RecordedLink(LocalLink):
@@ -56,7 +56,7 @@ class _Recorder(LocalAgency):
                 reports.append(super().work(request))
                 return reports[-1]
 
-        return RecordedLink(orders)
+        return RecordedLink(config)
 
 
 def define(parser: ArgumentParser) -> None:
@@ -70,16 +70,16 @@ def measure(options: Namespace) -> None:
     _leave_the_network()
     results = Results("cluster", [Pyfuzz()], [options.target])
     target = api.build(*sources.arguments)
-    target.checking  # noqa: B018 - A compiler would disturb the runs.
+    target.build(SANITIZED)  # A compiler would disturb the runs.
     usual = CampaignOptions(seeds=(sources.seeds,), seconds=options.time)
 
-    def fuzz(agency: Agency, seed: int) -> Stats:
+    def fuzz(launcher: Launcher, seed: int) -> Stats:
         with tempfile.TemporaryDirectory() as scratch:
             directory, chosen = CampaignDirectory(Path(scratch)), replace(usual, seed=seed)
-            return run_campaign(target, directory, chosen, Watcher(), lambda _: agency).stats
+            return run_campaign(target, directory, chosen, Monitor(), lambda _: launcher).stats
 
-    recorders = [_Recorder() for _ in range(_RECORDINGS)]
-    for seed, recorder in enumerate(recorders):
+    recconfig = [_Recorder() for _ in range(_RECORDINGS)]
+    for seed, recorder in enumerate(recconfig):
         announce(f"Recording a worker's first {options.time} s, seed {seed}")
         fuzz(recorder, seed)
 
@@ -90,7 +90,7 @@ def measure(options: Namespace) -> None:
     )
     for workers in options.workers:
         announce(f"Replaying to {workers} workers")
-        load = _replay([each.reports for each in recorders], workers, lambda it: fuzz(it, 0))
+        load = _replay([each.reports for each in recconfig], workers, lambda it: fuzz(it, 0))
         results.save(**{str(workers): load})
         figures = f"{load.busy_share:.0%}", f"{load.finds_per_second:,.0f}", f"{load.cpu_share:.0%}"
         table.add_row(str(workers), *figures)
@@ -113,7 +113,9 @@ def _leave_the_network() -> None:
     os.execve(unshare, [*command, "-", *sys.orig_argv], os.environ | settings)
 
 
-def _replay(recordings: list[list[Report]], workers: int, fuzz: Callable[[Agency], Stats]) -> Load:
+def _replay(
+    recordings: list[list[Report]], workers: int, fuzz: Callable[[Launcher], Stats]
+) -> Load:
     import asyncio
 
     import ray
@@ -122,8 +124,8 @@ def _replay(recordings: list[list[Report]], workers: int, fuzz: Callable[[Agency
 
     class Replayer:
         async def work(self, request: Request, _files: None) -> Report:
-            await asyncio.sleep(SHIFT_SECONDS)
-            recording, shift = map(int, request.mode.split())
+            await asyncio.sleep(EXCHANGE_SECONDS)
+            shift, recording = divmod(request.runs or 0, _RECORDINGS)
             return recordings[recording][shift % len(recordings[recording])]
 
     class ReplayLink(RayLink):
@@ -132,28 +134,31 @@ def _replay(recordings: list[list[Report]], workers: int, fuzz: Callable[[Agency
             self._recording, self._shifts = recording, count()
 
         def work(self, request: Request) -> Report:
-            # A stand-in has no mode, so that field tells it which report is due.
-            report = super().work(request._replace(mode=f"{self._recording} {next(self._shifts)}"))
+            # A stand-in runs nothing, so `runs` tells it which report is due.
+            due = next(self._shifts) * _RECORDINGS + self._recording
+            report = super().work(request._replace(runs=due))
             finds.append(len(report.finds))
             return report
 
         def close(self) -> None:
             """The actor is others' too."""
 
-    class ReplayAgency(LocalAgency):
-        def hire(self, orders: Orders) -> Link:
+    class ReplayLauncher(LocalLauncher):
+        def launch(self, config: WorkerConfig) -> Link:
             number = next(hired)
             return ReplayLink(actors[number % len(actors)], number % len(recordings))
 
     ray.init(address="local", include_dashboard=False, _node_ip_address="127.0.0.1")
     try:
         actors = [ray.remote(num_cpus=0)(Replayer).remote() for _ in range(_PROCESSES)]
-        ray.get([actor.work.remote(Request([], "0 0", 0, None), None) for actor in actors])
+        ray.get([actor.work.remote(Request(), None) for actor in actors])
         finds: list[int] = []
         hired, started = count(), (time.process_time(), time.monotonic())
-        seconds = fuzz(ReplayAgency(workers)).seconds
+        seconds = fuzz(ReplayLauncher(workers)).seconds
         cpu_share = (time.process_time() - started[0]) / (time.monotonic() - started[1])
     finally:
         ray.shutdown()
-    busy_share = (len(finds) / workers - 0.5) * SHIFT_SECONDS / seconds  # The last one runs over.
+    busy_share = (
+        (len(finds) / workers - 0.5) * EXCHANGE_SECONDS / seconds
+    )  # The last one runs over.
     return Load(workers, busy_share, sum(finds) / seconds, cpu_share)

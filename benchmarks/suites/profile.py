@@ -25,14 +25,16 @@ from benchmarks.tools import announce
 from pyfuzz import api
 from pyfuzz.campaign.campaign import Campaign
 from pyfuzz.campaign.options import CampaignOptions
-from pyfuzz.campaign.run import load_kernels
-from pyfuzz.campaign.triage import Triage
+from pyfuzz.compiler.builds import CMPLOG, SANITIZED
 from pyfuzz.executor.channel import MAX_BATCH
 from pyfuzz.executor.executor import Executor
-from pyfuzz.executor.outcome import Reporting
+from pyfuzz.search.cmplog import CmpLog
+from pyfuzz.search.havoc import Havoc
 from pyfuzz.search.scheduler import Scheduler
-from pyfuzz.search.solver import Solver
-from pyfuzz.search.stages import Havoc
+from pyfuzz.search.stages.cmplog import CmpLogStage
+from pyfuzz.search.stages.sanitized import SanitizedStage
+from pyfuzz.search.worker import load_kernels
+from pyfuzz.triage.triage import Triage
 
 _COLUMNS = ("target", "probes", "scan", "mutation", "hand-over", "Python", "sanitizers", "solver")
 _FAST = "fast build"
@@ -40,8 +42,8 @@ _PARTS: dict[str, list[tuple[type, str]]] = {
     "Python": [(Campaign, "_fuzz")],
     _FAST: [(Executor, "run_batch")],
     "mutation": [(Havoc, "fill"), (Scheduler, "pick")],
-    "sanitizers": [(Triage, "work"), (Triage, "add_mutants")],
-    "solver": [(Solver, "substitute"), (Solver, "descend")],
+    "sanitizers": [(Triage, "work"), (SanitizedStage, "step"), (SanitizedStage, "on_batch")],
+    "solver": [(CmpLog, "log"), (CmpLogStage, "_write")],
 }
 _SAMPLED_RUN = 32
 _ROUND_TRIPS = 2000
@@ -119,7 +121,8 @@ def measure(options: Namespace) -> None:
 
 def _profile(sources: Target, options: Namespace) -> dict[str, float]:
     target, stopwatch = api.build(*sources.arguments), _Stopwatch()
-    _ = target.comparing, target.checking, plain_binary(sources)
+    target.build(CMPLOG, SANITIZED)
+    plain_binary(sources)
     load_kernels()
     announce(f"Profiling {sources.name} for {options.time} s")
     chosen = CampaignOptions(
@@ -135,7 +138,7 @@ def _profile(sources: Target, options: Namespace) -> dict[str, float]:
             api.fuzz(target, scratch, chosen)
         random.Random(0).shuffle(stopwatch.runs)
         times = replay(sources, target, [data for run in stopwatch.runs for data in run])
-        with target.search_executor() as executor:
+        with target.fast_executor() as executor:
             hand_over = stopwatch.batches * _round_trip(executor)
     seconds = {name: stopwatch.seconds[name] for name in _COLUMNS}
     scale = (stopwatch.seconds[_FAST] - hand_over) / times.scanned
@@ -151,5 +154,5 @@ def _round_trip(executor: Executor) -> float:
     executor.run(b"")
     start = time.perf_counter()
     for _ in range(_ROUND_TRIPS):
-        executor.run_batch(1, Reporting.FAILURES)
+        executor.run_batch(1)
     return (time.perf_counter() - start) / _ROUND_TRIPS

@@ -1,214 +1,260 @@
-"""One run of a campaign: its search, triage, further workers and files, put together."""
+"""One run of a campaign. It merges what its workers report, stores it, and has it triaged."""
 
 import time
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
-from pyfuzz.campaign.audit import Auditor
-from pyfuzz.campaign.crew import Agency, Crew
+from pyfuzz.campaign.afl_sync import AflSync
 from pyfuzz.campaign.directory import CampaignDirectory
-from pyfuzz.campaign.neighbours import Neighbours
+from pyfuzz.campaign.health import Warnings, mutator_error
 from pyfuzz.campaign.options import CampaignOptions
+from pyfuzz.campaign.pool import EXCHANGE_SECONDS, Cursor, Launcher, WorkerPool
 from pyfuzz.campaign.queue import Queue
-from pyfuzz.campaign.stats import Stats, StatsFiles
-from pyfuzz.campaign.triage import Triage
-from pyfuzz.campaign.warnings import Warnings
-from pyfuzz.campaign.watcher import Watcher
-from pyfuzz.campaign.worker import Orders, Request
+from pyfuzz.campaign.stats import Monitor, Stats, StatsFiles
+from pyfuzz.compiler.builds import SANITIZED
 from pyfuzz.corpus.inputs import in_chunks
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.executor.executor import Executor
-from pyfuzz.executor.outcome import Outcome
-from pyfuzz.search.engine import Search
-from pyfuzz.search.options import SearchOptions
+from pyfuzz.executor.server import Executable
+from pyfuzz.search.feedback import Feedback
+from pyfuzz.search.messages import SEED, Entry, Report, Request, WorkerConfig
+from pyfuzz.search.worker import Worker
 from pyfuzz.target import Target
 from pyfuzz.triage.fault import TIMEOUT
+from pyfuzz.triage.reproducer import Reproducer
+from pyfuzz.triage.triage import Triage
 
-_SHOW_SECONDS = 0.25
-_SAVE_SECONDS = _LOOK_AROUND_SECONDS = 1.0
+_OWN_EXCHANGE_SECONDS = 0.02
+"""With the worker in this process, where an exchange costs little."""
+_SHOW_SECONDS, _SAVE_SECONDS, _SYNC_SECONDS = 0.25, 1.0, 1.0
 
 
 class Campaign:
-    """It is the first worker itself, and the only one that writes to the directory."""
-
     def __init__(
         self,
         target: Target,
-        executors: tuple[Executor, Executor],
         directory: CampaignDirectory,
         options: CampaignOptions,
-        search_options: SearchOptions,
-        agency: Agency,
-        watcher: Watcher,
+        config: WorkerConfig,
+        launcher: Launcher,
+        monitor: Monitor,
     ) -> None:
-        """`executors` are those of the fast and of the comparing build."""
-        self._target, self._options, self._watcher = target, options, watcher
-        self._executor, comparing = executors
-        self._files = StatsFiles(directory.instance)
+        self._target, self._options, self._config, self._monitor = target, options, config, monitor
+        self._resources, self._files = ExitStack(), StatsFiles(directory.instance)
         self._before = self._files.earlier
         self._is_loaded = not self._before.corpus_count
         self._started: float | None = None
         self._ended: float | None = None
-        self._last_find = self._before.last_find
-        self._last_edge = (0.0, 0)
-        self._next_show = self._next_save = self._next_look = 0.0
+        self._last_find, self._last_edge = self._before.last_find, (0.0, 0)
+        self._next_show = self._next_save = self._next_sync = 0.0
+        self._notes: set[str] = set()
+        self._builds: dict[str, Executable] = {}
+        self._mode, self._favoured, self._sanitized = "", 0, 0
+        self.executions = 0
+        self.libraries: set[Path] = set()
+        """Newly seen ones from pyfuzz-cc. The run ends for them, to start with a larger map."""
 
-        self.search = Search(self._executor, comparing, target.fast.table, search_options, self)
-        self.triage = Triage(target, directory.findings, self._corpus, self._stamp)
-        self.auditor = Auditor(target, self._executor, watcher)
-        self._queue = Queue(directory.queue, self._on_entry)
-        self._neighbours = Neighbours(directory.queue)
-        self._warnings = Warnings(target.fast.table, self.search)
-        builds = self._executor.executable, comparing.executable, target.fast.table_path
-        orders = Orders(*builds, target.options, search_options)
-        self._crew = Crew(agency, orders, self._request, watcher.note)
-        self.search.runner.also_count(self._crew)
+        self.feedback, self._queue = Feedback(target.fast.features), Queue(directory.queue)
+        self._reproducer = self._resources.enter_context(closing(Reproducer(target)))
+        self.triage = Triage(self._reproducer, directory.findings, self._queue.inputs, self._stamp)
+        self._sync, self._warnings = AflSync(directory.queue), Warnings(self.feedback)
+        self._pool, self._cursor = (
+            WorkerPool(launcher, config, self._request, monitor.note),
+            Cursor(),
+        )
 
     def run(self, seeds: Sequence[Path]) -> Stats:
-        with closing(self.triage), closing(self.auditor):
+        """The first worker lives in this process, and takes turns with the campaign."""
+        with (
+            closing(self),
+            closing(Worker(replace(self._config, checks_corpus=True), self._poll)) as worker,
+        ):
             try:
-                self._executor.interrupted = lambda: self._watcher.wants_stop
-                self._queue.load(seeds, self.search, self._watcher)
-                self._is_loaded |= not self._watcher.wants_stop
-                self._fuzz()
-                self.auditor.finish()
-                self.triage.finish(check_entries=not self._has_enough())
+                self._merge(worker.take_report())
+                for chunk in self._queue.read_seeds(seeds, self._monitor):
+                    self._merge(worker.work(Request(chunk)))
+                self._is_loaded |= not self._monitor.wants_stop
+                self._cursor.entries = len(self._queue.inputs)
+                self._fuzz(worker)
+                self._finish(worker)
             except BaseException:
                 with suppress(PyfuzzError):
-                    for report in self._crew.reports():
-                        self.triage.take_over(report.failures, self._executor)
+                    for report in (worker.take_report(), *self._pool.reports()):
+                        self.triage.add(report.failures, {})
                 self.triage.rescue()
                 raise
             finally:
                 self._save(self.stats(), is_last=True)
         return self.stats()
 
+    def close(self) -> None:
+        with self._target.builder.commands.cancelling():
+            self._resources.close()
+
     def elapsed(self) -> float:
         return 0.0 if self._started is None else (self._ended or time.monotonic()) - self._started
 
     def stats(self) -> Stats:
-        coverable, feedback = self._target.fast.table.coverable, self.search.feedback
-        kinds = [finding.fault.kind for finding in self.triage.ledger.findings]
+        coverable, feedback = self._target.fast.table.coverable, self.feedback
+        kinds = [finding.fault.kind for finding in self.triage.findings.open]
         return Stats(
             name=self._target.spec.name,
-            mode=self._executor.mode,
-            workers=1 + self._crew.size,
+            mode=self._mode,
+            workers=1 + self._pool.size,
             seconds=self._before.seconds + self.elapsed(),
-            execs=self._before.execs + self.search.runner.executions,
-            checked=self._before.checked + self.triage.checker.executions,
+            execs=self._before.execs + self.executions,
+            checked=self._before.checked + self._sanitized,
             edges_total=int(coverable.sum()),
             edges_covered=int((feedback.covered & coverable).sum()),
-            edges_unstable=len(feedback.unstable),
-            corpus_count=len(self._queue.ids),
-            favoured=self.search.scheduler.favoured_count,
+            edges_unstable=len(feedback.features.edge_ids(feedback.unstable)),
+            corpus_count=len(self._queue.inputs),
+            favoured=self._favoured,
             crashes=len(kinds) - kinds.count(TIMEOUT),
             hangs=kinds.count(TIMEOUT),
             last_find=self._last_find,
         )
 
-    def on_find(self, data: bytes, parent: int, stage: str) -> None:
-        self._keep(data, src=f"{self._queue.ids[parent]:06}", **self._stamp(), op=stage)
-
-    def on_failure(self, outcome: Outcome) -> None:
-        self.triage.suspects.notice(outcome, self._executor)
-
-    def on_mutants(self, count: int) -> None:
-        self.triage.add_mutants(self._executor.channel, count)
-
-    def _fuzz(self) -> None:
-        self._watcher.stage("")
-        self._started, searched = time.monotonic(), 0.0
-        self._executor.interrupted = self._poll
+    def _fuzz(self, worker: Worker) -> None:
+        self._monitor.stage("")
+        self._started = time.monotonic()
         try:
-            while not self._tend() and self.search.runner.affordable(1):
-                self.auditor.work(searched)
-                if self.auditor.plugins:
+            while True:
+                request = self._request(self._cursor)
+                request = request._replace(seconds=_OWN_EXCHANGE_SECONDS, runs=self._runs_left())
+                if self.elapsed() >= self._next_sync and request.runs != 0:
+                    self._next_sync = self.elapsed() + _SYNC_SECONDS
+                    self._pool.grow()
+                    request = request._replace(inputs=[*request.inputs, *self._sync.new_entries()])
+                self._merge(worker.work(request))
+                if (
+                    self._config.sanitizes or self.triage.has_work
+                ) and self._sanitized_build.done():
+                    self._triage(self._exchange)
+                if self._exchange() or self.libraries or self._runs_left() == 0:
                     break
-                if self.elapsed() >= self._next_look:
-                    self._look_around()
-                started = time.perf_counter()
-                self.search.step()
-                searched = time.perf_counter() - started
-                self.triage.work(searched, self._tend)
         finally:
-            self._ended, self._executor.interrupted = time.monotonic(), lambda: False
-            self._crew.stop()
-        self._hear_crew()
+            self._ended = time.monotonic()
+            self._pool.stop()
+        self._exchange()
 
-    def _tend(self) -> bool:
-        """Like `_poll`, for when no batch is in progress."""
-        self._hear_crew()
+    def _finish(self, worker: Worker) -> None:
+        """Leave no failure unexamined, and no corpus entry unchecked."""
+        while not self._has_enough():
+            if self._config.sanitizes or self.triage.has_work:
+                self._triage(bool)
+            request = self._request(self._cursor)._replace(seconds=0, is_last=True)
+            self._merge(report := worker.work(request))
+            if not (report.backlog or request.inputs):
+                break
+            total = len(self._queue.inputs)
+            self._monitor.stage("Checking the corpus", total - report.backlog, total)
+        if self.triage.has_work:
+            self._triage(bool)
+        self.triage.save_counts()
+
+    def _request(self, cursor: Cursor) -> Request:
+        """What a worker has yet to hear. The pool's threads call this too."""
+        inputs, known, builds = self._queue.inputs, len(self._queue.inputs), dict(self._builds)
+        entries = next(in_chunks(Entry(inputs[n]) for n in range(cursor.entries, known)), [])
+        fresh = {kind: builds[kind] for kind in list(builds)[cursor.builds :]}
+        cursor.entries, cursor.builds = cursor.entries + len(entries), len(builds)
+        runs = (left := self._runs_left()) and left // (2 * self._pool.size + 2)
+        if cursor.entries < known:  # It would only find again what the other entries have.
+            runs = 0
+        return Request(entries, EXCHANGE_SECONDS, runs, fresh, self._mode == "fork")
+
+    def _merge(self, report: Report) -> None:
+        self.executions += report.executions
+        self._sanitized += report.sanitized
+        self._favoured = report.favoured
+        self._mode = "fork" if self._mode == "fork" else report.mode
+        for entry in report.entries:
+            novelty = self.feedback.novel(entry.novelty)
+            is_duplicate = len(entry.novelty.features) and not len(novelty.features)
+            if entry.stage == SEED or not is_duplicate:  # Two workers often find the same thing.
+                self.feedback.learn(novelty)
+                self._queue.add(entry, self._stamp())
+                if entry.stage != SEED:
+                    self._last_find = self._before.seconds + self.elapsed()
+        self.feedback.note_reached(report.reached)
+        self.feedback.note_unstable(report.unstable)
+        self.triage.add(report.failures, report.failure_counts)
+        self.libraries.update(self._target.new_plugins(report.libraries))
+        for note in report.notes:
+            self._note(note)
+        if report.mutator_failure:
+            raise mutator_error(*report.mutator_failure, self._reproducer)
+
+    def _triage(self, stopping: Callable[[], bool]) -> None:
+        if error := self._sanitized_build.exception():
+            advice = "\nTo fuzz without sanitizers, add --sanitize none." * self._config.sanitizes
+            raise PyfuzzError(f"The build for checking findings failed. {error}{advice}") from error
+        if self._config.sanitizes:
+            self._builds[SANITIZED.name] = self._sanitized_build.result()
+        self.triage.work(stopping)
+        if self.triage.blames_reset and self._mode == "reset":
+            self._mode = "fork"
+            self._note("Using fork mode: a crash after a reset did not repeat.")
+
+    @cached_property
+    def _sanitized_build(self) -> Future[Executable]:
+        """Fuzzing goes on while it is made."""
+        thread = self._resources.enter_context(ThreadPoolExecutor(1))
+        build = thread.submit(self._target.executable, SANITIZED)
+        build.add_done_callback(lambda _: self._target.progress.stage(""))
+        return build
+
+    def _exchange(self) -> bool:
+        """Merge the other workers' reports, and tell whether the run is over."""
+        for report in self._pool.reports():
+            self._merge(report)
         return self._poll()
 
-    def _look_around(self) -> None:
-        self._next_look = self.elapsed() + _LOOK_AROUND_SECONDS
-        self._crew.grow()
-        theirs = self._neighbours.new_inputs()
-        for index in self.search.take_in([each.data for each in theirs]):
-            path, data = theirs[index]
-            self._keep(data, sync=path.parents[1].name, src=path.name[3:9], **self._stamp())
-
-    def _hear_crew(self) -> None:
-        interrupted, self._executor.interrupted = self._executor.interrupted, lambda: False
-        for report in self._crew.reports():  # Whole, even at the end: no find may be lost.
-            self.triage.take_over(report.failures, self._executor)
-            for index in self.search.take_in([find.data for find in report.finds]):
-                data, parent, stage = report.finds[index]
-                self._keep(data, src=f"{self._queue.id_of(parent):06}", **self._stamp(), op=stage)
-        self._executor.interrupted = interrupted
-
-    def _request(self, start: int) -> Request:
-        """Called from the crew's threads. The corpus only ever grows at its end."""
-        runner, corpus, known = self.search.runner, self.search.corpus, len(self._queue.ids)
-        entries = next(in_chunks((corpus[n] for n in range(start, known)), size_of=len), [])
-        share = runner.runs and runner.affordable(runner.runs) // (2 * self._crew.size + 2)
-        if start + len(entries) < known:  # It would only find what the rest has.
-            share = 0
-        return Request(entries, self._executor.mode, share, self.triage.launch)
-
     def _poll(self) -> bool:
-        """Keep the screen and the files current, and tell whether the run is over."""
+        """Keep the screen and the files current, and tell whether to stop. Batches poll this."""
+        if self._started is None:
+            return self._monitor.wants_stop
+        if self._ended:
+            return False
         elapsed, options = self.elapsed(), self._options
-        if elapsed >= self._next_show:
+        if elapsed >= self._next_show and self._queue.inputs:
             self._next_show = elapsed + _SHOW_SECONDS
             self._publish(elapsed)
         out_of_time = options.seconds is not None and elapsed >= options.seconds
         is_flat = options.plateau is not None and elapsed - self._last_edge[0] >= options.plateau
-        return out_of_time or is_flat or self._watcher.wants_stop or self._has_enough()
+        return out_of_time or is_flat or self._monitor.wants_stop or self._has_enough()
+
+    def _runs_left(self) -> int | None:
+        return self._options.runs and max(self._options.runs - self.executions, 0)
 
     def _has_enough(self) -> bool:
-        ledger = self.triage.ledger
-        return self._options.stop_on_finding and ledger.is_reconciled and bool(ledger.findings)
+        findings = self.triage.findings
+        return self._options.stop_on_finding and findings.is_reconciled and bool(findings.open)
 
     def _publish(self, elapsed: float) -> None:
-        stats = self.stats()
+        stats, findings = self.stats(), self.triage.findings
         if stats.edges_covered > self._last_edge[1]:
             self._last_edge = elapsed, stats.edges_covered
-        ledger = self.triage.ledger
-        self._watcher.show(stats, ledger.findings if ledger.is_reconciled else [])
+        self._monitor.show(stats, findings.open if findings.is_reconciled else [])
         if elapsed >= self._next_save:
             self._next_save = elapsed + _SAVE_SECONDS
             self._save(stats)
             self.triage.save_counts()
-        for warning in self._warnings.due(stats, elapsed, self.search.runner.executions):
-            self._watcher.note(warning)
+        for warning in self._warnings.due(stats, elapsed, self.executions):
+            self._note(warning)
+
+    def _note(self, message: str) -> None:
+        if message not in self._notes:
+            self._notes.add(message)
+            self._monitor.note(message)
 
     def _save(self, stats: Stats, is_last: bool = False) -> None:
-        if self._is_loaded:  # Or the figures of a half-read corpus would replace the true ones.
+        if self._is_loaded:  # The figures of a half-read corpus must not replace the true ones.
             self._files.save(stats, is_last)
-
-    def _keep(self, data: bytes, **fields: object) -> None:
-        self._queue.add(data, **fields)
-        self._last_find = self._before.seconds + self.elapsed()
-
-    def _on_entry(self, data: bytes) -> None:
-        self.triage.add_entry(data)
-        self.auditor.add_entry(data)
-
-    def _corpus(self) -> list[bytes]:
-        return [self.search.corpus[index] for index in range(len(self.search.corpus))]
 
     def _stamp(self) -> dict[str, int]:
         milliseconds = int(1000 * (self._before.seconds + self.elapsed()))
-        return {"time": milliseconds, "execs": self._before.execs + self.search.runner.executions}
+        return {"time": milliseconds, "execs": self._before.execs + self.executions}

@@ -4,17 +4,18 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pyfuzz.cache import cached, digest
-from pyfuzz.campaign.crew import Link, WorkerLostError
-from pyfuzz.campaign.worker import Orders, Report, Request, Worker
+from pyfuzz.campaign.pool import Link, WorkerLostError
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.executor.server import Executable
+from pyfuzz.search.messages import Report, Request, WorkerConfig
+from pyfuzz.search.worker import Worker
 
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 try:
@@ -31,31 +32,28 @@ _POLL_SECONDS = 0.5
 class RemoteWorker:
     """A worker whose paths lead into its node's cache."""
 
-    def __init__(self, orders: Orders, files: Files) -> None:
-        self._orders, self._files = orders, files
+    def __init__(self, config: WorkerConfig, files: Files) -> None:
+        root, mutator = _unpack(files), config.mutator
+        builds = _relocated(config.builds, root)
+        self._config = replace(config, builds=builds, mutator=mutator and _inside(root, mutator))
         self._worker: Worker | None = None
 
-    def work(self, request: Request, checking_files: Files | None) -> Report | PyfuzzError:
+    def work(self, request: Request, files: Files | None) -> Report | PyfuzzError:
         try:
-            self._worker = self._worker or Worker(self._local_orders())
-            if request.checking and checking_files:
-                executable, options = request.checking
-                path = _inside(_unpack(checking_files), executable.path)
-                request = request._replace(checking=(replace(executable, path=path), options))
+            self._worker = self._worker or Worker(self._config)
+            if files:
+                request = request._replace(builds=_relocated(request.builds, _unpack(files)))
             return self._worker.work(request)
         except PyfuzzError as error:
             return error
 
-    def _local_orders(self) -> Orders:
-        orders, here = self._orders, partial(_inside, _unpack(self._files))
-        mutator = orders.search.mutator
-        return replace(
-            orders,
-            fast=replace(orders.fast, path=here(orders.fast.path)),
-            comparing=replace(orders.comparing, path=here(orders.comparing.path)),
-            table=here(orders.table),
-            search=replace(orders.search, mutator=mutator and here(mutator)),
-        )
+
+def _relocated(builds: Mapping[str, Executable], root: Path) -> dict[str, Executable]:
+    return {kind: replace(each, path=_inside(root, each.path)) for kind, each in builds.items()}
+
+
+def _folders(builds: Mapping[str, Executable]) -> list[Path]:
+    return [each.path.parent for each in builds.values()]
 
 
 def _unpack(files: Files) -> Path:
@@ -74,17 +72,12 @@ def _inside(root: Path, path: Path) -> Path:
 
 
 class RayLink:
-    def __init__(self, actor: Any, ship: Callable[[Path], Any]) -> None:
+    def __init__(self, actor: Any, ship: Callable[..., Any]) -> None:
         self._actor, self._ship, self._closed = actor, ship, threading.Event()
-        self._has_checking = False
 
     def work(self, request: Request) -> Report:
         try:
-            files = None
-            if request.checking and not self._has_checking:
-                files, self._has_checking = self._ship(request.checking[0].path.parent), True
-            else:
-                request = request._replace(checking=None)
+            files = self._ship(*_folders(request.builds)) if request.builds else None
             answer = self._await(self._actor.work.remote(request, files))
         except ray.exceptions.RayError as error:
             raise WorkerLostError(str(error).strip().rpartition("\n")[2]) from error
@@ -106,7 +99,7 @@ class RayLink:
         raise WorkerLostError
 
 
-class RayAgency:
+class RayLauncher:
     def __init__(self, address: str, limit: int | None) -> None:
         self._limit = limit
         self._parcels: dict[tuple[Path, ...], Any] = {}
@@ -126,10 +119,9 @@ class RayAgency:
         cores = int(ray.cluster_resources().get("CPU", 0))
         return cores if self._limit is None else min(cores, self._limit)
 
-    def hire(self, orders: Orders) -> Link:
-        builds = (each.path.parent for each in (orders.fast, orders.comparing))
-        files = self._ship(*builds, *filter(None, [orders.search.mutator]))
-        return RayLink(ray.remote(num_cpus=1)(RemoteWorker).remote(orders, files), self._ship)
+    def launch(self, config: WorkerConfig) -> Link:
+        files = self._ship(*_folders(config.builds), *filter(None, [config.mutator]))
+        return RayLink(ray.remote(num_cpus=1)(RemoteWorker).remote(config, files), self._ship)
 
     def close(self) -> None:
         if self._is_ours:

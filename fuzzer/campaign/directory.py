@@ -16,7 +16,7 @@ from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
 from pyfuzz.spec import TargetSpec
 from pyfuzz.target import Target
-from pyfuzz.triage.fault import Witness
+from pyfuzz.triage.fault import Detector
 from pyfuzz.triage.finding import FindingStore
 
 FORMAT_VERSION = 1
@@ -116,7 +116,7 @@ class CampaignDirectory:
         spec = self.spec()
         for finding in self.findings.load():
             run, then = spec.run, finding.conditions
-            if finding.fault.witness is not Witness.SYSTEM:
+            if finding.fault.detector is not Detector.SYSTEM:
                 both = tuple(dict.fromkeys(spec.sanitizers + then.sanitizers))
                 spec = replace(spec, sanitizers=then.sanitizers if "thread" in both else both)
             timeout, memory = (

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from pyfuzz.campaign.run import load_kernels
 from pyfuzz.compiler.toolchain import Toolchain, install_advice
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
+from pyfuzz.search.worker import load_kernels
 from pyfuzz.spec import TargetSpec
 from pyfuzz.target import Target
-from pyfuzz.triage.examiner import Case, Examiner
+from pyfuzz.triage.reproducer import Case, Reproducer
 
 _PROBE = Path(__file__).with_name("probe.cpp")
 
@@ -23,8 +23,8 @@ def check_toolchain(toolchain: Toolchain, progress: Progress) -> Iterator[str]:
             if executor.run(b"").edges.tolist() == executor.run(b"?").edges.tolist():
                 raise PyfuzzError("The probe's edges were not counted.")
         yield "a C++ probe builds, runs, and counts its edges"
-        with closing(Examiner(target)) as examiner:
-            clean, faults = (examiner.examine(Case(data)).faults for data in (b"?", b"!"))
+        with closing(Reproducer(target)) as reproducer:
+            clean, faults = (reproducer.examine(Case(data)).faults for data in (b"?", b"!"))
         if clean or [frame.file for fault in faults for frame in fault.frames[:1]] != [str(_PROBE)]:
             raise PyfuzzError(f"The sanitizers misjudged the probe: {clean or faults}")
         yield "the sanitizers find its bug, and name its line"

@@ -1,16 +1,19 @@
-"""Workers on this machine."""
+"""Workers on this machine. Each runs this module, given a socket's descriptor and a directory."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from pyfuzz.campaign.crew import STOP_SECONDS, Link, WorkerLostError
-from pyfuzz.campaign.worker import Orders, Report, Request
+from pyfuzz.campaign.pool import STOP_SECONDS, Link, WorkerLostError
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.executor.native import signal_when_orphaned
+from pyfuzz.interpreter import tune_python
+from pyfuzz.search.messages import Report, Request, WorkerConfig
 
 
 def usable_cores() -> int:
@@ -26,12 +29,12 @@ def usable_cores() -> int:
 
 
 class LocalLink:
-    def __init__(self, orders: Orders) -> None:
+    def __init__(self, config: WorkerConfig) -> None:
         ours, theirs = socket.socketpair()
         arguments = str(theirs.fileno()), Path.cwd()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", f"{__package__}.local_worker", *arguments],
+                [sys.executable, "-m", __name__, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 cwd="/",
@@ -39,13 +42,13 @@ class LocalLink:
                 start_new_session=True,  # Ctrl-C is for the campaign alone.
             )
         self._connection = Connection(ours.detach())
-        self._orders: Orders | None = orders
+        self._config: WorkerConfig | None = config
 
     def work(self, request: Request) -> Report:
         try:
-            if self._orders:
-                self._connection.send(self._orders)
-                self._orders = None
+            if self._config:
+                self._connection.send(self._config)
+                self._config = None
             self._connection.send(request)
             answer: Report | PyfuzzError = self._connection.recv()
         except (EOFError, OSError) as error:
@@ -62,15 +65,41 @@ class LocalLink:
         self._process.wait()
 
 
-class LocalAgency:
+class LocalLauncher:
     def __init__(self, count: int) -> None:
         self._count = count
 
     def capacity(self) -> int:
         return self._count
 
-    def hire(self, orders: Orders) -> Link:
-        return LocalLink(orders)
+    def launch(self, config: WorkerConfig) -> Link:
+        return LocalLink(config)
 
     def close(self) -> None:
         pass
+
+
+def _serve(connection: Connection) -> None:
+    from pyfuzz.search.worker import Worker  # The campaign imports this module before numba.
+
+    try:
+        with closing(Worker(connection.recv())) as worker:
+            while True:
+                connection.send(worker.work(connection.recv()))
+    except PyfuzzError as error:
+        connection.send(error)
+
+
+def _end(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    sys.exit()
+
+
+if __name__ == "__main__":
+    tune_python()
+    with suppress(EOFError, ConnectionError, SystemExit):
+        signal.signal(signal.SIGTERM, _end)
+        signal_when_orphaned(signal.SIGTERM)
+        os.chdir(sys.argv[2])  # Only now, so that no module is looked for there.
+        _serve(Connection(int(sys.argv[1])))
+    os._exit(0)

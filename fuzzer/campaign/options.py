@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pyfuzz.search.options import DEFAULT_SCHEDULE
+from pyfuzz.search.tuning import DEFAULT_SCHEDULE
 
 
 @dataclass(frozen=True)

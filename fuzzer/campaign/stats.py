@@ -7,6 +7,8 @@ from pathlib import Path
 
 from pyfuzz import __version__
 from pyfuzz.corpus.store import inert, write_atomically
+from pyfuzz.progress import Progress
+from pyfuzz.triage.finding import Finding
 
 _PLOT_ROWS_PER_DOUBLING, _SHORTEST_INTERVAL = 100, 0.25
 _PLOT_HEADER = (
@@ -41,6 +43,16 @@ class Stats:
         return self.execs / self.seconds if self.seconds else 0.0
 
 
+class Monitor(Progress):
+    """Follows a campaign as it runs. The command line has a subclass that shows it."""
+
+    wants_stop = False
+    """Set this, from any thread or a signal handler, to end the run cleanly."""
+
+    def show(self, stats: Stats, findings: list[Finding]) -> None:
+        """Called a few times a second."""
+
+
 _KEYS = {
     "afl_banner": "name",
     "target_mode": "mode",
@@ -66,7 +78,7 @@ class StatsFiles:
         self.earlier = self._plotted = read_stats(instance)
 
     def save(self, stats: Stats, is_last: bool = False) -> None:
-        """The plot gets rows ever more seldom, so that it stays small for days."""
+        """The plot gets rows less and less often, so that it stays small for days."""
         _write_stats(self._instance, stats)
         seconds = stats.seconds - self._plotted.seconds
         if is_last or seconds >= stats.seconds / _PLOT_ROWS_PER_DOUBLING:

@@ -11,7 +11,7 @@ from pyfuzz import __version__
 from pyfuzz.compiler.arguments import parse_arguments
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.options import MODES, RunOptions
-from pyfuzz.search.options import DEFAULT_SCHEDULE, SCHEDULES
+from pyfuzz.search.tuning import DEFAULT_SCHEDULE, SCHEDULES
 
 Number = TypeVar("Number", int, float)
 

@@ -10,8 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from pyfuzz.campaign.directory import CampaignDirectory
-from pyfuzz.campaign.stats import Stats
-from pyfuzz.campaign.watcher import Watcher
+from pyfuzz.campaign.stats import Monitor, Stats
 from pyfuzz.cli.bugs import headline
 from pyfuzz.cli.terminal import PLAIN_LINE_SECONDS, Terminal, styled
 from pyfuzz.report.text import abbreviated, duration, plural
@@ -73,7 +72,7 @@ def panel(stats: Stats, rate: float, edge_history: list[int]) -> RenderableType:
     return Panel(grid, title=title, title_align="left", border_style="dim", width=76)
 
 
-class Screen(Watcher):
+class Screen(Monitor):
     """A panel on a terminal, and a plain line every few seconds elsewhere."""
 
     def __init__(self, terminal: Terminal) -> None:

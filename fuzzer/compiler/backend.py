@@ -10,43 +10,44 @@ from typing import Any
 
 from pyfuzz.compiler.objects import Job
 from pyfuzz.compiler.symbols import demangle
-from pyfuzz.passes import llvm
+from pyfuzz.passes import llvm, pipelines
 from pyfuzz.passes.constructors import lower_constructors
 from pyfuzz.passes.counters import surviving_places
 from pyfuzz.passes.entropy import replace_entropy
 from pyfuzz.passes.ir import Module
-from pyfuzz.passes.pipelines import PIPELINES
 from pyfuzz.passes.selection import select_functions
 from pyfuzz.passes.syntax import symbol
+from pyfuzz.passes.table import Domain
 from pyfuzz.passes.tabulate import mark_coverable
 from pyfuzz.runtime import CUSTOM_CROSS_OVER, CUSTOM_MUTATOR
 
 
 def run(job: Job) -> None:
-    pipeline, settings = PIPELINES[job.pipeline], job.settings
-    module = llvm.read_bitcode(job.bitcode.read_bytes(), keep_dead_code=not pipeline.makes_code)
+    kind, settings = job.kind, job.settings
+    module = llvm.read_bitcode(job.bitcode.read_bytes(), keep_dead_code=not kind.makes_code)
     if job.emit:
         job.emit[0].write_bytes(llvm.serialize(module, job.emit[0].suffix))
     if not settings.real_entropy:
         replace_entropy(module)
-    for name, text in settings.passes if pipeline.is_whole_program else ():
+    for name, text in settings.passes if kind.is_whole_program else ():
         _run_users_pass(name, text, module)
     if settings.include or settings.exclude:
         names = demangle([symbol(each.name) for each in module.functions], job.toolchain)
         select_functions(module, names, settings.include, settings.exclude)
     mutators = {f"@{CUSTOM_MUTATOR}", f"@{CUSTOM_CROSS_OVER}"}  # They are the fuzzer's code.
     module.uncounted.update(each for each in module.functions if each.name in mutators)
-    table = pipeline.instrument(module, job.symbols)
+    table = getattr(pipelines, kind.name)(module, job.symbols)
 
     if job.emit:
         job.emit[1].write_bytes(llvm.serialize(module, job.emit[1].suffix))
         return
-    if pipeline.makes_code:
+    if kind.makes_code:
         lower_constructors(module)
-        code = llvm.generate(module, optimise=pipeline.optimise)
+        code = llvm.generate(module, optimise=kind.is_optimised)
         job.output.write_bytes(code.object_file)
-        if table and pipeline.optimise and not job.symbols.is_imported:
-            table = mark_coverable(table, surviving_places(code.variables, job.symbols.edges))
+        if table and kind.is_optimised and not job.symbols.is_imported:
+            surviving = surviving_places(code.variables, job.symbols.counters(Domain.EDGES))
+            table = mark_coverable(table, surviving)
     if table:
         table.save(job.output.with_name("table.npz"))
 

@@ -8,25 +8,25 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from pyfuzz.cache import cached, digest, evict
+from pyfuzz.compiler.builds import CMPLOG, FAST, BuildKind
 from pyfuzz.compiler.commands import BuildError, Commands
 from pyfuzz.compiler.layout import libraries_assembly, map_assembly
-from pyfuzz.compiler.linker import runtime_digest
 from pyfuzz.compiler.modules import ModuleCompiler
 from pyfuzz.compiler.objects import build_key
 from pyfuzz.compiler.program import Library, Program
 from pyfuzz.compiler.sections import embed
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.passes.decoding import Decoder
+from pyfuzz.passes.decoding import FeatureMap
 from pyfuzz.passes.table import EdgeTable
 
-_COUNTER_BYTES = {"fast": 1, "comparing": 1, "exact": 4}
 _Inputs = Callable[[ModuleCompiler, list[str]], list[str]]
 """Gives a module's inputs to the linker, given the libraries that it is linked with."""
 
 
 @dataclass(frozen=True)
 class Build:
+    kind: BuildKind
     directory: Path
 
     @property
@@ -38,21 +38,21 @@ class Build:
         """What it has of the runtime's `INTERFACE`."""
         return frozenset((self.directory / "interface").read_text().split())
 
-    @property
-    def table_path(self) -> Path:
-        return self.directory / "table.npz"
-
     @cached_property
     def table(self) -> EdgeTable:
-        return EdgeTable.load(self.table_path)
+        return EdgeTable.load(self.directory / "table.npz")
 
     @cached_property
-    def decoder(self) -> Decoder:
-        return Decoder(self.table)
+    def features(self) -> FeatureMap:
+        return FeatureMap(self.table, self.kind.counter_bytes)
 
 
 class Builder:
-    def __init__(self, program: Program, toolchain: Toolchain, commands: Commands) -> None:
+    def __init__(
+        self, program: Program, sanitizers: Sequence[str], toolchain: Toolchain, commands: Commands
+    ) -> None:
+        self._sanitizers = sanitizers
+        self._builds: dict[BuildKind, Build] = {}
         self.program, self.toolchain, self.commands = program, toolchain, commands
         compiler = partial(
             ModuleCompiler, settings=program.settings, toolchain=toolchain, commands=commands
@@ -66,32 +66,21 @@ class Builder:
         links = [(library.name, library.is_linked) for library, _ in self._libraries]
         self._digest = digest([module.digest for module in self._modules], links)
 
-    def fast(self) -> Build:
-        """Optimised, with one-byte counters."""
-        return self._build("fast", partial(self._instrument, "fast"))
-
-    def comparing(self) -> Build:
-        """Unoptimised, with no counters, but able to log the operands of comparisons."""
-        return self._build("comparing", partial(self._instrument, "comparing"))
-
-    def exact(self) -> Build:
-        """Unoptimised, with the same IDs, wide counters, and a probe on each line."""
-        return self._build("exact", partial(self._instrument, "exact"))
-
-    def checking(self, sanitizers: Sequence[str]) -> Build:
-        """Unoptimised, with full debug information, these sanitizers, and no counters."""
-
-        def link(directory: Path, optimise: bool) -> None:
-            self._link(directory, lambda each, _: each.sanitized(sanitizers, optimise), str)
-
+    def build(self, kind: BuildKind) -> Build:
         def produce(directory: Path) -> None:
+            if kind.is_whole_program:
+                return self._instrument(kind, directory)
             try:
-                link(directory, optimise=False)
-            except BuildError:
-                # A C99 `inline` function with no external definition needs the inliner.
-                link(directory, optimise=True)
+                self._link(directory, lambda each, _: each.sanitized(sanitizers, False), str)
+            except BuildError:  # A C99 `inline` function with no external definition needs -O1.
+                self._link(directory, lambda each, _: each.sanitized(sanitizers, True), str)
 
-        return self._build(("checking", *sanitizers), produce)
+        if kind not in self._builds:
+            evict()
+            sanitizers = self._sanitizers if kind.is_sanitized else ()
+            key = build_key(self.toolchain, self._digest, kind, sanitizers)
+            self._builds[kind] = Build(kind, cached(key, produce))
+        return self._builds[kind]
 
     def listings(self) -> list[EdgeTable]:
         return [table for module in self._modules for table in module.listings()]
@@ -99,28 +88,23 @@ class Builder:
     def export(self) -> bytes:
         """The fast build with the artefact inside, which makes it a target by itself."""
         with tempfile.TemporaryDirectory() as scratch:
-            draft = Path(shutil.copy(self.fast().binary, scratch))
+            draft = Path(shutil.copy(self.build(FAST).binary, scratch))
             embed(self.program, draft)
             return draft.read_bytes()
 
     def emit_llvm(self, before: Path, after: Path) -> None:
-        self._main.emit(self._linked(self.fast().directory), before, after)
+        self._main.emit(self._linked(self.build(FAST).directory), before, after)
 
-    def _build(self, recipe: object, produce: Callable[[Path], None]) -> Build:
-        evict()
-        key = build_key(self.toolchain, self._digest, recipe, runtime_digest())
-        return Build(cached(key, produce))
-
-    def _instrument(self, pipeline: str, directory: Path) -> None:
+    def _instrument(self, kind: BuildKind, directory: Path) -> None:
         tables: dict[ModuleCompiler, EdgeTable] = {}
 
         def inputs_of(module: ModuleCompiler, libraries: list[str]) -> list[str]:
-            inputs, tables[module] = module.instrumented(pipeline, libraries)
+            inputs, tables[module] = module.instrumented(kind, libraries)
             return inputs
 
         def layout() -> str:
             modules = [(module.symbols, tables[module]) for module in self._modules]
-            return map_assembly(modules, _COUNTER_BYTES[pipeline])
+            return map_assembly(modules, kind.counter_bytes)
 
         if not self.program.sources:
             raise PyfuzzError(
@@ -129,7 +113,7 @@ class Builder:
             )
         self._link(directory, inputs_of, layout)
         table = EdgeTable.join([tables[module] for module in self._modules])
-        if pipeline != "comparing" and not len(table.edges):
+        if kind != CMPLOG and not len(table.edges):
             raise PyfuzzError("--include and --exclude leave nothing to count. Check the patterns.")
         table.save(directory / "table.npz")
 

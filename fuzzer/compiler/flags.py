@@ -48,7 +48,7 @@ def sanitizer_flags(sanitizers: Sequence[str]) -> list[str]:
     return [f"-fsanitize={','.join(sanitizers)}"] if sanitizers else []
 
 
-def checking(sanitizers: Sequence[str], users_flags: Sequence[str], optimise: bool) -> list[str]:
+def sanitized(sanitizers: Sequence[str], users_flags: Sequence[str], optimise: bool) -> list[str]:
     """Unoptimised by choice, since an optimiser deletes many bugs before a sanitizer sees them."""
     flags = [*_COMMON, "-O1" if optimise else "-O0", "-g", "-gno-split-dwarf", "-fno-lto"]
     flags += ["-fno-omit-frame-pointer", *sanitizer_flags(sanitizers)]

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from pyfuzz.cache import digest, empty_entry
+from pyfuzz.cache import digest, empty_entry, sources_digest
 from pyfuzz.compiler.arguments import PATH_OPTIONS, parse_arguments
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.corpus.store import write_atomically
@@ -33,7 +33,8 @@ def list_headers(
     paths = [value or "" for option, value in arguments if option in PATH_OPTIONS]
     if all(path.startswith("/") for path in (name, *paths)):
         directory = Path("/")  # The answer is the same from any working directory.
-    memo = empty_entry(digest("headers", name, directory, flags, toolchain.identity)) / "memo"
+    key = digest(name, directory, flags, toolchain.identity, sources_digest("compiler"))
+    memo = empty_entry(key) / "memo"
     if memo.exists():
         headers, watched, stamps = json.loads(memo.read_bytes())
         if stamps == _stamps(watched):

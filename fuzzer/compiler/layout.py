@@ -3,34 +3,25 @@
 import os
 from collections.abc import Sequence
 
-from pyfuzz.passes.table import SCAN_BYTES, EdgeTable, MapSymbols
+from pyfuzz.passes.decoding import domain_alignment
+from pyfuzz.passes.table import Domain, EdgeTable, MapSymbols
 
 _PAGE_BYTES = 4096
 
 
 def map_assembly(modules: Sequence[tuple[MapSymbols, EdgeTable]], counter_bytes: int) -> str:
-    """All modules' edges, then their other counters, then their flags, as in `EdgeTable.join`.
+    """Each domain's counters for all modules in turn, as in `FeatureMap`, and then their flags.
 
     Counters and flags each fill whole pages, over which the runtime maps shared memory.
     """
-    edges = [(symbols.edges, counter_bytes * table.edge_counters) for symbols, table in modules]
-    extras = [
-        (symbols.extras, counter_bytes * len(table.lines) + int(table.table_features))
-        for symbols, table in modules
-    ]
-    flags = [(symbols.flags, len(table.comparisons)) for symbols, table in modules]
+    text = f".bss\n.balign {_PAGE_BYTES}\n{_label('__pyfuzz_counters')}"
+    for domain in Domain:
+        text += f".balign {domain_alignment(counter_bytes)}\n"
+        for symbols, table in modules:
+            text += _label(symbols.counters(domain), counter_bytes * table.domain_sizes[domain])
+    flags = "".join(_label(symbols.flags, len(table.comparisons)) for symbols, table in modules)
     page = f".zero 1\n.balign {_PAGE_BYTES}\n"
-    return "".join(
-        [
-            f".bss\n.balign {_PAGE_BYTES}\n{_label('__pyfuzz_counters')}{_spans(edges)}",
-            f".balign {SCAN_BYTES}\n" * (counter_bytes == 1),
-            f"{_spans(extras)}{page}{_label('__pyfuzz_flags')}{_spans(flags)}{page}",
-        ]
-    )
-
-
-def _spans(spans: list[tuple[str, int]]) -> str:
-    return "".join(f"{_label(name)}.zero {size}\n" for name, size in spans)
+    return f"{text}{page}{_label('__pyfuzz_flags')}{flags}{page}"
 
 
 def libraries_assembly(builds: Sequence[tuple[str, str]]) -> str:
@@ -42,5 +33,5 @@ def libraries_assembly(builds: Sequence[tuple[str, str]]) -> str:
     )
 
 
-def _label(name: str) -> str:
-    return f".globl {name}\n.type {name}, @object\n{name}:\n"
+def _label(name: str, size: int = 0) -> str:
+    return f".globl {name}\n.type {name}, @object\n{name}:\n.zero {size}\n"

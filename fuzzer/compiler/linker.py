@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from pyfuzz import runtime
-from pyfuzz.cache import cached, digest, files_digest
+from pyfuzz.cache import cached
 from pyfuzz.compiler import flags
 from pyfuzz.compiler.commands import Command, Commands
+from pyfuzz.compiler.objects import build_key
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.runtime import HARNESS, INTERFACE
@@ -75,14 +75,6 @@ class Linker:
         return self.commands.run("link the target", [self.toolchain.clang, *command, "-o", output])
 
 
-@cache
-def runtime_digest() -> str:
-    here = Path(__file__)
-    return files_digest(
-        [*runtime.DIRECTORY.glob("*.[ch]"), here, *map(here.with_name, ("layout.py", "builder.py"))]
-    )
-
-
 def runtime_objects(toolchain: Toolchain, commands: Commands, sources: list[Path]) -> list[str]:
     def compile_one(source: Path) -> str:
         name = f"runtime-{source.stem}.o"
@@ -91,8 +83,7 @@ def runtime_objects(toolchain: Toolchain, commands: Commands, sources: list[Path
             command: Command = [toolchain.clang, *flags.RUNTIME, "-c", source, "-o", name]
             commands.run("compile pyfuzz's runtime", command, directory)
 
-        key = digest(toolchain.identity, runtime_digest(), flags.RUNTIME, name)
-        return str(cached(key, produce) / name)
+        return str(cached(build_key(toolchain, name), produce) / name)
 
     return commands.each("Linking", compile_one, sources)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pyfuzz.cache import cached, digest
 from pyfuzz.compiler import flags
+from pyfuzz.compiler.builds import FAST, LISTING, SANITIZED, BuildKind
 from pyfuzz.compiler.commands import BuildError, Commands
 from pyfuzz.compiler.linker import Linker
 from pyfuzz.compiler.objects import (
@@ -42,19 +43,17 @@ class ModuleCompiler:
         self.digest = digest(
             parts, program.link_flags, dict(program.link_files), settings, library_path
         )
-        tag = f"_{self.digest[:16]}" if self._is_library else ""
-        edges, extras, site_flags = (f"__pyfuzz_{n}{tag}" for n in ("edges", "extras", "sites"))
-        self.symbols = MapSymbols(edges, extras, site_flags, self._is_library)
+        self.symbols = MapSymbols(f"_{self.digest[:16]}" * self._is_library, self._is_library)
 
-    def instrumented(self, pipeline: str, libraries: list[str]) -> tuple[list[str], EdgeTable]:
+    def instrumented(self, kind: BuildKind, libraries: list[str]) -> tuple[list[str], EdgeTable]:
         """The linker's inputs. `libraries` show which symbols must stay visible."""
 
         def run_passes(directory: Path) -> None:
-            job = self._job(pipeline, self._merged(libraries), directory / "program.o")
-            self._commands.progress.stage(f"Numbering the edges and making the {pipeline} build")
+            job = self._job(kind, self._merged(libraries), directory / "program.o")
+            self._commands.progress.stage(f"Numbering the edges and making the {kind.name} build")
             run_backend(job, self._commands)
 
-        compiled = self._step((pipeline, [Path(each).name for each in libraries]), run_passes)
+        compiled = self._step((kind, [Path(each).name for each in libraries]), run_passes)
         natives = [part for part in self._program.parts if isinstance(part, NativeObject)]
         inputs = [str(compiled / "program.o"), *self._inputs(natives, "bitcode", self._to_bitcode)]
         return inputs, EdgeTable.load(compiled / "table.npz")
@@ -64,10 +63,10 @@ class ModuleCompiler:
             needs_pass = not self._settings.real_entropy and any(
                 map(_MAY_USE_ENTROPY.search, source.files.values())
             )
-            chosen = flags.checking(sanitizers, source.flags, optimise)
+            chosen = flags.sanitized(sanitizers, source.flags, optimise)
             self._compile(source, [*chosen, *["-emit-llvm"] * needs_pass], output)
             if needs_pass:
-                run_backend(self._job("uncounted", output, output), self._commands)
+                run_backend(self._job(SANITIZED, output, output), self._commands)
 
         recipe = sanitizers, optimise, self._settings.real_entropy
         inputs = self._inputs(self._program.parts, recipe, compile_to)
@@ -81,7 +80,7 @@ class ModuleCompiler:
                 self._to_bitcode(source, output, flags.LISTING)
             except BuildError:  # Some headers hold functions that compile only while unused.
                 self._to_bitcode(source, output)
-            run_backend(self._job("listing", output, output), self._commands)
+            run_backend(self._job(LISTING, output, output), self._commands)
             output.unlink()
 
         recipe = "listing", self._settings.include, self._settings.exclude
@@ -91,7 +90,7 @@ class ModuleCompiler:
 
     def emit(self, libraries: list[str], before: Path, after: Path) -> None:
         """Write the linked module as it is before the fast build's passes, and after them."""
-        job = self._job("fast", self._merged(libraries), after)
+        job = self._job(FAST, self._merged(libraries), after)
         run_backend(job._replace(emit=(before, after)), self._commands)
 
     @cached_property
@@ -118,8 +117,8 @@ class ModuleCompiler:
 
         return self._step(("merged", [Path(each).name for each in libraries]), merge) / "merged.bc"
 
-    def _job(self, pipeline: str, bitcode: Path, output: Path) -> Job:
-        return Job(pipeline, bitcode, output, self.symbols, self._settings, self._toolchain)
+    def _job(self, kind: BuildKind, bitcode: Path, output: Path) -> Job:
+        return Job(kind, bitcode, output, self.symbols, self._settings, self._toolchain)
 
     def _to_bitcode(self, source: Source, output: Path, chosen: list[str] = flags.BITCODE) -> None:
         self._compile(source, chosen, output)

@@ -5,12 +5,13 @@ import re
 import shutil
 import sys
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from pyfuzz import passes
-from pyfuzz.cache import cached, digest, files_digest
+import llvmlite
+
+from pyfuzz.cache import cached, digest, sources_digest
+from pyfuzz.compiler.builds import BuildKind
 from pyfuzz.compiler.commands import BuildError, Command, Commands
 from pyfuzz.compiler.program import NativeObject, Part, Source
 from pyfuzz.compiler.settings import Settings
@@ -24,7 +25,7 @@ Compile = Callable[[Source, Path], None]
 class Job(NamedTuple):
     """One run of the backend. It writes an edge table beside `output`."""
 
-    pipeline: str
+    kind: BuildKind
     bitcode: Path
     output: Path
     symbols: MapSymbols
@@ -41,7 +42,9 @@ def part_digest(part: Part) -> str:
 
 
 def build_key(toolchain: Toolchain, *parts: object) -> str:
-    return digest(toolchain.identity, _own_digest(), *parts)
+    """Changes with each tool that has a hand in a build, pyfuzz's own files included."""
+    own = sources_digest("compiler", "passes", "runtime")
+    return digest(toolchain.identity, llvmlite.__version__, own, *parts)
 
 
 def object_file(part: Part, toolchain: Toolchain, recipe: object, compile_to: Compile) -> Path:
@@ -72,12 +75,4 @@ def compile_source(
 
 def run_backend(job: Job, commands: Commands) -> None:
     command = [sys.executable, "-m", "pyfuzz.compiler.backend"]
-    commands.run(f"run the {job.pipeline} passes", command, job.output.parent, pickle.dumps(job))
-
-
-@cache
-def _own_digest() -> str:
-    """Changes with each edit of pyfuzz that could change a compiled file."""
-    here = Path(__file__).parent
-    steps = (here / f"{name}.py" for name in ("backend", "modules", "flags", "snapshot"))
-    return files_digest([*Path(passes.__file__).parent.glob("*.py"), *steps])
+    commands.run(f"run the {job.kind.name} passes", command, job.output.parent, pickle.dumps(job))

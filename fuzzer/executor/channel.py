@@ -3,8 +3,7 @@
 import mmap
 import os
 from bisect import bisect
-from collections.abc import Sequence
-from enum import IntFlag
+from collections.abc import Sequence, Sized
 from itertools import accumulate
 from typing import Any
 
@@ -14,12 +13,7 @@ from numpy.typing import NDArray
 from pyfuzz.corpus.inputs import MAX_INPUT_BYTES
 from pyfuzz.executor.native import ffi, lib
 from pyfuzz.executor.outcome import Outcome, Status
-from pyfuzz.passes.decoding import Decoder
-
-
-class SiteFlag(IntFlag):
-    FORCED = lib.SITE_FORCED
-    LOGGED = lib.SITE_LOGGED
+from pyfuzz.passes.decoding import FeatureMap
 
 
 def _record_type(name: str) -> np.dtype[np.void]:
@@ -36,7 +30,7 @@ def _record_type(name: str) -> np.dtype[np.void]:
 
 
 MAX_BATCH: int = lib.MAX_BATCH - 1
-"""A child that is killed while it reports can take one report more."""
+"""One report is spare, since a child that is killed while it reports may leave two."""
 
 COMPARISON = _record_type("struct comparison")
 
@@ -83,7 +77,8 @@ class Channel:
         self.mutation: NDArray[np.uint8] = self._region(
             "mutation_offset", np.uint8, lib.MAX_MUTATION
         )
-        self.flags: NDArray[np.uint8] = self._region("flags_offset", np.uint8, flag_count)
+        self._has_flags = False
+        self._flags = self._region("flags_offset", np.uint8, flag_count)
         self._comparisons = self._region("comparisons_offset", COMPARISON, lib.MAX_COMPARISONS)
         self._hits = self._region("hits_offset", np.uint32, 2 * self._hits_capacity).reshape(-1, 2)
         self.offsets: NDArray[np.uint32] = _view(self.header.offsets, np.uint32)
@@ -117,12 +112,22 @@ class Channel:
         start = self._offsets["data_offset"] + self.header.offsets[index]
         return self._memory[start : start + self.header.sizes[index]]
 
+    def flag_comparisons(self, logged: Sized, forced: Sized) -> None:
+        if self._has_flags:
+            self._flags[:] = self._has_flags = False
+        for sites, flag in ((logged, lib.SITE_LOGGED), (forced, lib.SITE_FORCED)):
+            if len(sites):
+                self._flags[np.asarray(sites)] |= np.uint8(flag)
+                self._has_flags = True
+
     def text(self, start: int, end: int) -> str:
         return os.fsdecode(ffi.buffer(self.header.text)[start:end])
 
-    def take_outcomes(self, decoder: Decoder | None) -> list[Outcome]:
+    def take_outcomes(self, feature_map: FeatureMap | None) -> list[Outcome]:
         header = self.header
-        outcomes = [self._outcome(header.reports[n], decoder) for n in range(header.report_count)]
+        outcomes = [
+            self._outcome(each, feature_map) for each in header.reports[0 : header.report_count]
+        ]
         header.report_count = header.hits_end = header.text_start = header.text_end = 0
         return outcomes
 
@@ -144,16 +149,15 @@ class Channel:
     def close(self) -> None:
         os.close(self.descriptor)
 
-    def _outcome(self, report: Any, decoder: Decoder | None) -> Outcome:
-        edges, counts = self._hits[report.hits_start : report.hits_end].T.copy()
-        if decoder:
-            edges, counts = decoder.edge_counts(edges, counts)
+    def _outcome(self, report: Any, feature_map: FeatureMap | None) -> Outcome:
+        features, hits = self._hits[report.hits_start : report.hits_end].T.copy()
         return Outcome(
             index=report.index,
             status=Status(report.status),
             signal=report.signal,
-            edges=edges,
-            counts=counts,
+            features=features,
+            hits=hits,
+            feature_map=feature_map,
             report=self.text(report.text_start, report.text_end),
             earlier_inputs=report.earlier_inputs,
             allocated=report.allocated,

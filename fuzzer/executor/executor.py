@@ -1,10 +1,11 @@
 """Handing batches to a target and collecting what it reports."""
 
+import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -12,9 +13,7 @@ from numpy.typing import NDArray
 
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.channel import MAX_BATCH, Channel
-from pyfuzz.executor.confinement import describe_denial
 from pyfuzz.executor.native import ffi, futex_wait, futex_wake, lib
-from pyfuzz.executor.options import RunOptions
 from pyfuzz.executor.outcome import Outcome, Reporting
 from pyfuzz.executor.server import MODE_NUMBERS, Executable, Server, resolve_mode
 from pyfuzz.executor.syscalls import OBSTACLES
@@ -22,41 +21,63 @@ from pyfuzz.executor.watchdog import TICK_SECONDS, Watchdog
 
 _BLOAT_CHECK_SECONDS = 0.1
 _FUTILE_SHARE = 0.2
-"""An abandoned input costs several forks."""
+"""Of the inputs. Each one that reset mode abandons costs as much as several forks."""
 _OBSTACLES = OBSTACLES | {
     lib.NO_SNAPSHOT: "has threads, pipes or shared memory from the start, or Linux is too old",
     lib.SIGNALS_BLOCKED: "starts threads or processes",  # libc blocks all signals for that.
 }
 
 
-class Mutation(IntEnum):
-    CUSTOM = lib.MUTATION_CUSTOM
-    CROSS_OVER = lib.MUTATION_CROSS_OVER
+class Mutation(NamedTuple):
+    """Has the harness's mutator change each input of a batch in place, instead of running it."""
+
+    is_cross_over: bool
+    limit: int
+    """The room that each input has, in bytes."""
+    seed: int
+    mutator: Callable[[NDArray[np.uint8], int], int]
+    """Serves LLVMFuzzerMutate: given a buffer and its content's size, it returns the new size."""
+
+
+class BatchOptions(NamedTuple):
+    reporting: Reporting = Reporting.FAILURES
+    mode: str | None = None
+    """By default the executor's."""
+    timeout_seconds: float = math.inf
+    """The executable's own limit holds too."""
+    stack_samples: int = 0
+    """How many stacks to take of an input that hangs."""
+    stop_on_failure: bool = False
+    check_leaks: bool = False
+    is_watched: bool = False
+    """Makes the reports name denied system calls and opened libraries. Needs fork mode."""
+    allocation_budget: int = 0
+    """An input that asks for more bytes in large blocks ends as `OVERSIZED`. 0 is no limit."""
+    logged: Sequence[int] | NDArray[np.intp] = ()
+    """The comparisons whose operands are logged."""
+    forced: Sequence[int] = ()
+    """The comparisons that find their operands equal."""
+    mutation: Mutation | None = None
+    interrupted: Callable[[], bool] = bool
+    """Polled during long batches. If it holds, the batch ends after the input in progress."""
+
+
+ONLY_FAILURES, EVERY_OUTCOME = BatchOptions(), BatchOptions(Reporting.ALL)
 
 
 class Executor:
     """One target process and its shared memory. Close it, or use it in a `with` block."""
 
-    def __init__(
-        self, executable: Executable, options: RunOptions, *, keep_output: bool = False
-    ) -> None:
-        self.executable = executable
-        self.options = options
-        self.mode = resolve_mode(options, executable.interface)
-        self.timeout_seconds: float = options.timeout_ms / 1000
-        self.check_leaks = False
-        self.stack_samples = 0
-        """How many stacks to take of an input that hangs."""
-        self.interrupted: Callable[[], bool] = lambda: False
-        """Asked during long batches. If it holds, the batch ends after the input in progress."""
-        self.mutator: Callable[[NDArray[np.uint8], int], int] = lambda _buffer, size: size
-        """Serves LLVMFuzzerMutate."""
+    def __init__(self, executable: Executable, *, keep_output: bool = False) -> None:
+        self.executable, features = executable, executable.features
         self.channel = Channel(
-            executable.counter_count, executable.counter_bytes, executable.flag_count
+            executable.scanned_features,
+            1 if features is None else features.counter_bytes,
+            0 if features is None else len(features.table.comparisons),
         )
+        self._mode = resolve_mode(executable.options, executable.interface)
         self._header = self.channel.header
         self._turn = int(ffi.cast("long", ffi.addressof(self._header, "turn")))
-        self._uncounted = 0
         self._keep_output = keep_output
         self._next_bloat_check = 0.0
         self._start_server()
@@ -72,102 +93,85 @@ class Executor:
         self.channel.close()
 
     @property
-    def executions(self) -> int:
-        return int(self._header.executed) - self._uncounted
-
-    @contextmanager
-    def uncounted(self) -> Iterator[None]:
-        """For runs that are timed by the clock, and must not shift a budget of executions."""
-        before = self.executions
-        try:
-            yield
-        finally:
-            self._uncounted += self.executions - before
+    def mode(self) -> str:
+        return self._mode
 
     @property
     def completed(self) -> int:
         """How many inputs of the last batch were run."""
         return int(self._header.cursor)
 
-    def run_batch(
-        self,
-        count: int,
-        reporting: Reporting,
-        *,
-        stop_on_failure: bool = False,
-        allocation_budget: int = 0,
-    ) -> list[Outcome]:
+    def run_batch(self, count: int, options: BatchOptions = ONLY_FAILURES) -> list[Outcome]:
         """Run the inputs that stand in the channel. A hang ends the batch early."""
-        header = self._header
-        if header.mode != MODE_NUMBERS[self.mode]:
+        header, mode = self._header, MODE_NUMBERS[options.mode or self._mode]
+        if header.mode != mode:
             self.restart_child()
-        header.cursor, header.count = 0, count
-        header.reporting, header.stop_on_failure = reporting, stop_on_failure
-        header.mode, header.check_leaks = MODE_NUMBERS[self.mode], self.check_leaks
-        header.verdict, header.allocation_budget = 0, allocation_budget
+        header.cursor, header.count, header.verdict, header.mode = 0, count, 0, mode
+        header.reporting, header.stop_on_failure = options.reporting, options.stop_on_failure
+        header.check_leaks, header.is_watched = options.check_leaks, options.is_watched
+        header.allocation_budget, header.mutation = options.allocation_budget, lib.MUTATION_NONE
+        if change := options.mutation:
+            header.mutation = (
+                lib.MUTATION_CROSS_OVER if change.is_cross_over else lib.MUTATION_CUSTOM
+            )
+            header.mutant_limit, header.mutation_seed = change.limit, change.seed
+        self.channel.flag_comparisons(options.logged, options.forced)
         outcomes = []
         while header.cursor < header.count:
-            self._hand_over()
+            self._hand_over(options)
             if header.report_count:
-                outcomes += self.channel.take_outcomes(self.executable.decoder)
-        header.mutation = lib.MUTATION_NONE
+                outcomes += self.channel.take_outcomes(self.executable.features)
         return outcomes
 
-    def mutate_next_batch(self, mutation: Mutation, limit: int, seed: int) -> None:
-        """Have the harness change each input first, in a place that has room for `limit` bytes."""
-        header = self._header
-        header.mutation, header.mutant_limit, header.mutation_seed = mutation, limit, seed
-
-    def batches(self, inputs: Sequence[bytes]) -> Iterator[tuple[int, int]]:
+    def batches(
+        self, inputs: Sequence[bytes], interrupted: Callable[[], bool] = bool
+    ) -> Iterator[tuple[int, int]]:
         """Load any number of inputs, for the caller to run. Gives each batch's start and count."""
         start = 0
-        while start < len(inputs) and not self.interrupted():
+        while start < len(inputs) and not interrupted():
             yield start, self.channel.load(inputs[start : start + MAX_BATCH])
             start += self.completed
 
-    def run_all(self, inputs: Sequence[bytes], reporting: Reporting) -> Iterator[Outcome]:
-        for start, count in self.batches(inputs):
-            for outcome in self.run_batch(count, reporting):
+    def run_all(
+        self, inputs: Sequence[bytes], options: BatchOptions = ONLY_FAILURES
+    ) -> Iterator[Outcome]:
+        """Runs no further batch than the caller reads outcomes for."""
+        for start, count in self.batches(inputs, options.interrupted):
+            for outcome in self.run_batch(count, options):
                 yield replace(outcome, index=start + outcome.index) if start else outcome
 
-    def run(self, data: bytes) -> Outcome:
-        return self.run_batch(self.channel.load([data]), Reporting.ALL)[-1]
+    def run(self, data: bytes, options: BatchOptions = EVERY_OUTCOME) -> Outcome:
+        options = options._replace(reporting=Reporting.ALL)
+        return self.run_batch(self.channel.load([data]), options)[-1]
 
-    def run_after(self, earlier: Sequence[bytes], data: bytes) -> Outcome:
-        """Run an input in a process that has run exactly these others. For fork mode."""
+    def run_after(
+        self, earlier: Sequence[bytes], data: bytes, options: BatchOptions = ONLY_FAILURES
+    ) -> Outcome:
+        """In an executor in fork mode, run an input in a process that has run just these others."""
         if not earlier:
-            return self.run(data)
-        usual = self.mode, self.check_leaks
-        self.mode, self.check_leaks = "persistent", False
+            return self.run(data, options)
+        options = options._replace(mode="persistent", check_leaks=False)
         try:
-            for _ in self.run_all(earlier, Reporting.FAILURES):
+            for _ in self.run_all(earlier, options):
                 self.server.take_output()
-            return self.run(data)
+            return self.run(data, options)
         finally:
             self.restart_child()
-            self.mode, self.check_leaks = usual
 
-    def run_watched(self, data: bytes) -> Outcome:
-        """Run an input in a fresh process, so that its report names denials and plug-ins."""
-        mode, self.mode, self._header.is_watched = self.mode, "fork", True
-        try:
-            return self.run(data)
-        finally:
-            self.mode, self._header.is_watched = mode, False
+    def run_watched(self, data: bytes, timeout_seconds: float = math.inf) -> Outcome:
+        """Run an input in a fresh process, so that its report names denials and libraries."""
+        return self.run(data, BatchOptions(Reporting.ALL, "fork", timeout_seconds, is_watched=True))
 
-    def first_denial(self, inputs: Iterable[bytes]) -> str | None:
-        """What confinement kept one of the inputs from doing."""
-        sample = inputs if self.options.confined else ()
-        return next(
-            filter(None, (describe_denial(self.run_watched(n).report) for n in sample)), None
-        )
+    def use_fork_mode(self) -> None:
+        self._mode = "fork"
 
     def leave_reset_if_futile(self) -> str | None:
-        """Go over to fork mode if many inputs need a process of their own, and give the reason."""
+        """Switch to fork mode if many inputs need a process of their own, and give the reason."""
         header = self._header
-        if self.mode != "reset" or header.abandoned <= 2 + _FUTILE_SHARE * header.executed:
+        if header.mode != lib.MODE_RESET or header.abandoned <= 2 + _FUTILE_SHARE * header.executed:
             return None
-        self.mode = "fork"
+        header.abandoned = 0
+        self.use_fork_mode()
         reason = _OBSTACLES.get(header.obstacle, f"makes system call {header.obstacle}")
         return f"Using fork mode: the target {reason}."
 
@@ -180,6 +184,7 @@ class Executor:
                 time.sleep(TICK_SECONDS / 100)
 
     def recycle_if_bloated(self) -> None:
+        """Restart a child that has piled up memory, descriptors, processes or files."""
         if (now := time.monotonic()) > self._next_bloat_check:
             self._next_bloat_check = now + _BLOAT_CHECK_SECONDS
             if self._watchdog.is_bloated():
@@ -187,18 +192,21 @@ class Executor:
 
     def _start_server(self) -> None:
         self._header.phase, self._header.child = lib.PHASE_IDLE, 0
-        self.server = Server(self.executable, self.options, self.channel, self._keep_output)
-        self._watchdog = Watchdog(self._header, self.server, self.options.memory_mb << 20)
+        self.server = Server(self.executable, self.channel, self._keep_output)
+        self._watchdog = Watchdog(
+            self._header, self.server, self.executable.options.memory_mb << 20
+        )
 
-    def _hand_over(self) -> None:
+    def _hand_over(self, options: BatchOptions) -> None:
         header = self._header
-        tick, next_look = min(TICK_SECONDS, self.timeout_seconds / 2), 0.0
+        timeout = min(options.timeout_seconds, self.executable.options.timeout_ms / 1000)
+        tick, next_look = min(TICK_SECONDS, timeout / 2), 0.0
         header.turn = lib.TARGET_TURN
         futex_wake(self._turn)
         while True:
             futex_wait(self._turn, lib.TARGET_TURN, tick)
             if header.turn == lib.MUTATOR_TURN:
-                self._serve_mutation()
+                self._serve_mutation(options.mutation)
                 if (now := time.monotonic()) < next_look:
                     continue
                 next_look = now + tick
@@ -206,15 +214,16 @@ class Executor:
                 return
             if self.server.exit_status is not None:
                 self._replace_server()
-            self._watchdog.tick(self.timeout_seconds, self.stack_samples)
+            self._watchdog.tick(timeout, options.stack_samples)
             self.server.cap_output()
-            if self.interrupted():
+            if options.interrupted():
                 header.count = min(header.count, header.cursor + 1)
 
-    def _serve_mutation(self) -> None:
+    def _serve_mutation(self, mutation: Mutation | None) -> None:
         header = self._header
         buffer = self.channel.mutation[: header.mutation_limit]
-        header.mutation_size = self.mutator(buffer, min(header.mutation_size, len(buffer)))
+        if mutation:
+            header.mutation_size = mutation.mutator(buffer, min(header.mutation_size, len(buffer)))
         header.turn = lib.TARGET_TURN
         futex_wake(self._turn)
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyfuzz.executor.native import lib
+from pyfuzz.passes.decoding import FeatureMap, Numbers
 
 BUCKET_FLOORS = (1, 2, 3, 4, 8, 16, 32, 128)
 """The smallest hit count of each of AFL's buckets."""
@@ -44,32 +45,48 @@ class Outcome:
     """The input's place among those that were run together."""
     status: Status
     signal: int
-    edges: NDArray[np.uint32]
-    """The IDs that were hit, ascending. The search gets the counters' places in the map instead."""
-    counts: NDArray[np.uint32]
+    features: Numbers
+    """Those that were hit, ascending."""
+    hits: Numbers
+    """How often each of them was."""
+    feature_map: FeatureMap | None
     report: str
     """The stacks and sanitizer reports that the runtime recorded."""
     earlier_inputs: int
     """How many inputs the same process had run before."""
     allocated: int
-    """Bytes, in large blocks."""
+    """The bytes that it asked for in large blocks."""
 
     @property
     def failed(self) -> bool:
         return self.status > Status.REJECTED
 
     @property
-    def buckets(self) -> NDArray[np.uint8]:
-        """For each edge, the bit of its hit count's bucket."""
-        return _BUCKET_BITS.take(self.counts, mode="clip")
+    def edges(self) -> Numbers:
+        """The IDs of the edges that were taken, ascending."""
+        return self._edge_counts()[0]
 
-    def differs_from(self, other: "Outcome") -> NDArray[np.uint32]:
-        """The edges that the two runs put in different buckets."""
-        if self.edges.tobytes() == other.edges.tobytes():
-            differing: NDArray[np.uint32] = self.edges[self.buckets != other.buckets]
+    @property
+    def counts(self) -> Numbers:
+        """How often each of the `edges` was taken."""
+        return self._edge_counts()[1]
+
+    @property
+    def buckets(self) -> NDArray[np.uint8]:
+        """For each feature, the bit of its hit count's bucket."""
+        return _BUCKET_BITS.take(self.hits, mode="clip")
+
+    def differs_from(self, other: "Outcome") -> Numbers:
+        """The features that the two runs put in different buckets."""
+        if self.features.tobytes() == other.features.tobytes():
+            differing: Numbers = self.features[self.buckets != other.buckets]
             return differing
-        ours, theirs = (each.edges.astype(np.int64) << 8 | each.buckets for each in (self, other))
+        ours, theirs = (n.features.astype(np.int64) << 8 | n.buckets for n in (self, other))
         return np.unique(np.setxor1d(ours, theirs) >> 8).astype(np.uint32)
+
+    def _edge_counts(self) -> tuple[Numbers, Numbers]:
+        assert self.feature_map is not None, "this build has no counters"
+        return self.feature_map.edge_counts(self.features, self.hits)
 
 
 def loaded_libraries(outcome: Outcome) -> list[Path]:

@@ -19,7 +19,7 @@ from pyfuzz.executor.channel import Channel
 from pyfuzz.executor.confinement import confinement_settings, filter_settings
 from pyfuzz.executor.native import fixed_addresses, lib, punch_hole
 from pyfuzz.executor.options import INPUT_PLACEHOLDER, RunOptions
-from pyfuzz.passes.decoding import Decoder
+from pyfuzz.passes.decoding import FeatureMap
 from pyfuzz.runtime import AFL_INIT, AFL_LOOP, HARNESS
 
 MAX_OUTPUT_BYTES = 1 << 20
@@ -32,19 +32,21 @@ MODE_NUMBERS = {"persistent": lib.MODE_PERSISTENT, "reset": lib.MODE_RESET, "for
 
 @dataclass(frozen=True)
 class Executable:
+    """A build, and all that is needed to run it on any machine."""
+
+    kind: str
     path: Path
     interface: frozenset[str]
-    """What it has of the runtime's `INTERFACE`."""
-    counter_count: int = 0
-    counter_bytes: int = 1
-    flag_count: int = 0
-    stack_bytes: int = 8 << 20
-    environment: Mapping[str, str] = field(default_factory=dict)
-    home: Path = Path("/")
+    """Which names of the runtime's `INTERFACE` it defines or calls."""
+    options: RunOptions
+    stack_bytes: int
+    home: Path
     """Where the relative paths that it gives to dlopen start from."""
-    has_libraries: bool = False
-    decoder: Decoder | None = None
-    """If given, outcomes name edges, and not the counters that stand for them."""
+    has_libraries: bool
+    features: FeatureMap | None = None
+    scanned_features: int = 0
+    """How many features, from the first, the runtime reports on."""
+    environment: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def entry(self) -> int:
@@ -69,9 +71,8 @@ def resolve_mode(options: RunOptions, interface: frozenset[str]) -> str:
 
 
 class Server:
-    def __init__(
-        self, executable: Executable, options: RunOptions, channel: Channel, keep_output: bool
-    ) -> None:
+    def __init__(self, executable: Executable, channel: Channel, keep_output: bool) -> None:
+        options = executable.options
         in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else tempfile.gettempdir()
         # Only digits differ, so that a target which parses its input's path takes the same edges.
         self.scratch = Path(in_memory, f"pyfuzz-{secrets.randbelow(10**18):018}")
@@ -123,7 +124,7 @@ class Server:
         return self._process.poll()
 
     def scratch_bytes(self) -> int:
-        """Roughly. Each entry counts as large, so that a multitude is soon past any limit."""
+        """An estimate. Each file adds a fixed amount, so that many empty ones pass a limit too."""
         total = 0
         with suppress(OSError, RecursionError):
             for path in islice(self.scratch.rglob("*"), _MAX_SCRATCH_ENTRIES):
@@ -131,7 +132,7 @@ class Server:
         return total
 
     def cap_output(self) -> None:
-        """Give the middle's memory back. The end is kept, since it tells of a crash."""
+        """Drop the middle of long output. The end is kept, since it explains a crash."""
         if (excess := os.fstat(self._output).st_size - MAX_OUTPUT_BYTES) > 0:
             punch_hole(self._output, MAX_OUTPUT_BYTES // 2, excess)
 

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from pyfuzz.compiler.builds import EXACT
 from pyfuzz.corpus.inputs import Input, in_chunks, read_inputs
-from pyfuzz.executor.executor import Executor
-from pyfuzz.executor.outcome import Outcome, Reporting, Status
+from pyfuzz.executor.executor import EVERY_OUTCOME, Executor
+from pyfuzz.executor.outcome import Outcome, Status
 from pyfuzz.passes.table import EdgeTable, Mask
 from pyfuzz.target import Target
 
@@ -33,16 +34,16 @@ class Counts:
 
 
 def count_corpus(target: Target, paths: Sequence[Path]) -> Counts:
-    table = target.exact.table
+    table = target.build(EXACT).table
     size = len(table.edges) + len(table.lines)
     totals, arrivals = np.zeros((2, size), np.int64)
     examples, nearest = np.full((2, size), NO_INPUT)
     counts = Counts(totals, examples, arrivals, nearest, np.zeros(size, np.bool_))
     sizes = np.full(len(paths) + 1, np.inf)  # The last is NO_INPUT's.
-    with target.exact_executor() as executor:
+    with Executor(target.executable(EXACT)) as executor:
         for chunk in in_chunks(read_inputs(paths, target.progress.note), 256):
             target.progress.stage("Running the inputs", len(counts.paths), len(paths))
-            outcomes = list(executor.run_all([each.data for each in chunk], Reporting.ALL))
+            outcomes = list(executor.run_all([each.data for each in chunk], EVERY_OUTCOME))
             for each, outcome in zip(chunk, outcomes, strict=True):
                 sizes[len(counts.paths)] = len(each.data)
                 _add(counts, table, sizes, each.path, outcome)
@@ -61,10 +62,10 @@ def count_corpus(target: Target, paths: Sequence[Path]) -> Counts:
 def _add(
     counts: Counts, table: EdgeTable, sizes: NDArray[np.float64], path: Path, outcome: Outcome
 ) -> None:
-    number, hits = len(counts.paths), outcome.edges
+    number, hits = len(counts.paths), outcome.features
     decisions = table.edges["decision"][hits[: hits.searchsorted(len(table.edges))]]
     counts.paths.append(path)
-    counts.totals[hits] += outcome.counts
+    counts.totals[hits] += outcome.hits
     counts.arrivals[decisions] += 1  # A repeated index counts once.
     for smallest, ids in ((counts.examples, hits), (counts.nearest, decisions)):
         smallest[ids[sizes[smallest[ids]] > sizes[number]]] = number
@@ -78,7 +79,7 @@ def _find_unstable(
     """A harness may set itself up in its first call, so a difference has to show twice."""
     pairs = [(each.data, n) for each, n in zip(chunk, outcomes, strict=True) if not n.failed]
     for _ in range(2):
-        reruns = executor.run_all([data for data, _ in pairs], Reporting.ALL)
+        reruns = executor.run_all([data for data, _ in pairs], EVERY_OUTCOME)
         compared = [(*pair, again) for pair, again in zip(pairs, reruns, strict=True)]
         differing = [(data, new, old.differs_from(new)) for data, old, new in compared]
         pairs = [(data, new) for data, new, edges in differing if len(edges)]

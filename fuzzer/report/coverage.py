@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pyfuzz.compiler.builds import EXACT
 from pyfuzz.compiler.symbols import demangle
 from pyfuzz.passes.table import SOURCE_BRANCHES, EdgeTable, Mask
 from pyfuzz.report.blockers import Blocker, find_blockers
@@ -99,9 +100,9 @@ class Coverage:
 def measure_coverage(
     target: Target, paths: Sequence[Path], system_headers: bool = False
 ) -> Coverage:
-    with target.meanwhile(lambda: target.exact):
+    with target.meanwhile(lambda: target.build(EXACT)):
         listings = target.builder.listings()
-    table = target.exact.table
+    table = target.build(EXACT).table
     counts = count_corpus(target, paths)
     target.progress.stage("Adding up")
     tally = _Tally(

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pyfuzz.compiler.builds import EXACT
 from pyfuzz.compiler.symbols import demangle
 from pyfuzz.compiler.toolchain import Toolchain
+from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.outcome import Status
 from pyfuzz.passes.table import EdgeKind, EdgeTable
 from pyfuzz.target import Target
@@ -50,8 +52,8 @@ def expected_afl_collisions(edges: int) -> int:
 
 def map_input(target: Target, data: bytes) -> EdgeMap:
     """Exact hit counts in a fresh process, start-up included."""
-    with target.exact_executor("fork") as executor:
+    with Executor(target.executable(EXACT, "fork")) as executor:
         outcome = executor.run(data)
         counts = executor.channel.startup.copy()
-    counts[outcome.edges] += outcome.counts
-    return EdgeMap(outcome.status, counts[: len(target.exact.table.edges)])
+    counts[outcome.features] += outcome.hits
+    return EdgeMap(outcome.status, counts[: len(target.build(EXACT).table.edges)])

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pyfuzz.passes.table import Records
-from pyfuzz.search.comparer import Comparer, values
+from pyfuzz.search.cmplog import CmpLog, values
 
 _SMALLEST_SUM = 256
 _MAX_TRIALS = 3
@@ -33,8 +33,8 @@ class _Form(NamedTuple):
 
 
 class Checksums:
-    def __init__(self, comparer: Comparer) -> None:
-        self._comparer = comparer
+    def __init__(self, cmplog: CmpLog) -> None:
+        self._cmplog = cmplog
         self._forms: dict[int, _Form] = {}
         self._trials: Counter[int] = Counter()
         self._net_failures = 0
@@ -44,10 +44,10 @@ class Checksums:
         return list(self._forms)
 
     def look_for(self, data: bytes, log: Records) -> None:
-        """Try out each comparison that this input passes with a value which stands in it."""
+        """Test each comparison that this input passes with a value that it holds."""
         operands = values(log)
         passed = (operands[:, 0] == operands[:, 1]) & (operands[:, 0] >= _SMALLEST_SUM)
-        passed &= self._comparer.sites["may_be_checksum"][log["site"]] != 0
+        passed &= self._cmplog.sites["may_be_checksum"][log["site"]] != 0
         for site, value in zip(
             log["site"][passed].tolist(), operands[passed, 0].tolist(), strict=True
         ):
@@ -58,11 +58,11 @@ class Checksums:
                     self._try_out(data, site, value, form)
 
     def repair(self, data: bytes) -> bytes | None:
-        """Inner sums change outer ones, so this takes rounds."""
+        """Write the true sums. An inner sum changes the outer ones, so this takes rounds."""
         if not self._forms:
             return data
         for _ in range(_MAX_REPAIR_ROUNDS):
-            log = self._comparer.log([data], np.array(self.sites), forced=self.sites)
+            log = self._cmplog.log([data], np.array(self.sites), forced=self.sites)
             repaired, at = data, 0
             for site, pair in zip(log["site"].tolist(), values(log).tolist(), strict=True):
                 form = self._forms[site]
@@ -90,7 +90,7 @@ class Checksums:
             self._net_failures = 0
 
     def _try_out(self, data: bytes, site: int, value: int, form: _Form) -> None:
-        """It is a sum if other bytes move one side to values that the input does not hold."""
+        """A checksum's computed side moves with other bytes, to values not in the input."""
         self._trials[site] += 1
         start = data.index(form.encode(value))
         near = sorted(range(len(data)), key=lambda at: abs(at - start))
@@ -100,7 +100,7 @@ class Checksums:
         ]
         if not probes:
             return
-        log = self._comparer.log(probes, np.array([site]), forced=self.sites)
+        log = self._cmplog.log(probes, np.array([site]), forced=self.sites)
         for side in (0, 1):
             sums = {
                 pair[1 - side]

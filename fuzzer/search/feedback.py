@@ -1,103 +1,98 @@
-"""What the corpus is known to cover."""
+"""Which features a corpus is known to have, and in which hit-count buckets."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from pyfuzz.executor.channel import Channel
 from pyfuzz.executor.outcome import Outcome
-from pyfuzz.jit import Bytes, Integers
-from pyfuzz.passes.decoding import Decoder
+from pyfuzz.passes.decoding import FeatureMap, Numbers
 from pyfuzz.passes.table import Mask
+from pyfuzz.search import tuning
 
 _ALL_BUCKETS, _TOP_BUCKET = 0xFF, 0x80
-_MAX_SECOND_CHANCES = 4
 
 
-class Features(NamedTuple):
-    edges: NDArray[np.uint32]
-    buckets: Bytes
+class Novelty(NamedTuple):
+    """Features, each with the bit of a bucket that is new for it."""
+
+    features: Numbers
+    buckets: NDArray[np.uint8]
 
 
 class Feedback:
-    """The runtime's `seen` map runs ahead of this within a batch, and holds flukes too."""
-
-    def __init__(self, channel: Channel, decoder: Decoder) -> None:
-        """An outcome's `edges` are the map's counters, which go on with the tables' features."""
-        self._channel, self._decoder = channel, decoder
-        self._known = np.zeros_like(channel.seen)
-        self._elsewhere, self._unstable = np.zeros((2, len(self._known)), np.bool_)
-        self._forgotten = np.zeros(len(self._known), np.int32)
-        self._translated = np.zeros(len(decoder), np.bool_)
-        self._covered = decoder.edges_taken(np.zeros(0, np.intp))
+    def __init__(self, features: FeatureMap, seen: NDArray[np.uint8] | None = None) -> None:
+        """`seen` is the runtime's copy, which also holds what inputs that were not kept had."""
+        self.features = features
+        self._known = np.zeros(len(features), np.uint8)
+        self._seen = self._known if seen is None else seen
+        self._reached, self._unstable, self._decoded = np.zeros((3, len(features)), np.bool_)
+        self._forgotten = np.zeros(len(features), np.int32)
+        self._covered = np.zeros(len(features.table.edges), np.bool_)
 
     @property
     def covered(self) -> Mask:
         """By edge ID."""
-        hit = (self._known | self._channel.startup | self._elsewhere)[: len(self._decoder)] != 0
-        self._covered = self._covered | self._decoder.edges_taken(
-            np.flatnonzero(hit & ~self._translated)
-        )
-        self._translated = hit
+        hit = (self._known != 0) | self._reached
+        fresh, self._decoded = np.flatnonzero(hit & ~self._decoded), hit
+        self._covered = self._covered | self.features.edges_taken(fresh)
         return self._covered
 
     @property
-    def unstable(self) -> Integers:
-        """The IDs of the edges on which two runs of one input have disagreed."""
-        return self._ids(self._unstable)
+    def only_reached(self) -> NDArray[np.intp]:
+        """The features that were reached, but not by a corpus entry."""
+        return np.flatnonzero(self._reached & (self._known == 0))
 
     @property
-    def looping(self) -> Integers:
-        """The IDs of those that some input has taken more often than any bucket tells apart."""
-        return self._ids((self._known >= _TOP_BUCKET) & ~self._unstable)
+    def unstable(self) -> NDArray[np.intp]:
+        """The features on which two runs of one input have disagreed."""
+        return np.flatnonzero(self._unstable)
 
-    def novel(self, outcome: Outcome) -> Features:
-        buckets = outcome.buckets
-        is_novel = (buckets & ~self._known[outcome.edges]) != 0
-        return Features(outcome.edges[is_novel], buckets[is_novel])
+    @property
+    def looping(self) -> NDArray[np.intp]:
+        """The features that some input has hit often enough for the top bucket."""
+        return np.flatnonzero((self._known >= _TOP_BUCKET) & ~self._unstable)
 
-    def has_new_edge(self, outcome: Outcome) -> bool:
-        return not (self._elsewhere[outcome.edges] | (self._known[outcome.edges] != 0)).all()
+    def novel(self, run: Outcome | Novelty) -> Novelty:
+        buckets = run.buckets
+        is_novel = (buckets & ~self._known[run.features]) != 0
+        return Novelty(run.features[is_novel], buckets[is_novel])
 
-    def learn(self, outcome: Outcome) -> bool:
-        """Tells whether an edge is new to the corpus."""
-        edges, buckets = outcome.edges, outcome.buckets
-        known = self._known[edges]
-        self._known[edges] = known | buckets
-        self._channel.seen[edges] |= buckets
+    def has_new_feature(self, outcome: Outcome) -> bool:
+        return not (self._reached[outcome.features] | (self._known[outcome.features] != 0)).all()
+
+    def learn(self, novelty: Novelty) -> bool:
+        """Tells whether a feature is new to the corpus, and not just one of its buckets."""
+        known = self._known[novelty.features]
+        self._known[novelty.features] = known | novelty.buckets
+        self._seen[novelty.features] |= novelty.buckets
         return not known.all()
 
-    def forget(self, features: Features) -> None:
-        """Let the runtime report these again, a few times."""
-        self._forgotten[features.edges] += 1
-        edges = features.edges[self._forgotten[features.edges] <= _MAX_SECOND_CHANCES]
-        self._channel.seen[edges] = self._known[edges]
+    def forget(self, novelty: Novelty) -> None:
+        """Let the runtime report these features again, a limited number of times."""
+        self._forgotten[novelty.features] += 1
+        features = novelty.features[self._forgotten[novelty.features] <= tuning.MAX_SECOND_CHANCES]
+        self._seen[features] = self._known[features]
 
-    def note_reached(self, outcome: Outcome) -> None:
-        """Count the edges of a run that left no corpus entry, such as a crash."""
-        self._elsewhere[outcome.edges] = True
+    def note_reached(self, features: ArrayLike) -> None:
+        """Count the features of a run that leaves no corpus entry, such as a crash."""
+        self._reached[np.asarray(features, np.intp)] = True
 
-    def compare(self, first: Outcome, second: Outcome) -> None:
-        """Stop chasing the edges on which two runs of one input disagree."""
-        edges = first.differs_from(second)
-        if len(edges):
-            self._unstable[edges] = True
-            self._known[edges] = self._channel.seen[edges] = _ALL_BUCKETS
+    def note_unstable(self, features: ArrayLike) -> None:
+        """No input is kept for these features any more."""
+        places = np.asarray(features, np.intp)
+        self._unstable[places] = True
+        self._known[places] = self._seen[places] = _ALL_BUCKETS
 
     @contextmanager
-    def only_novel(self, features: Features) -> Iterator[None]:
-        """Meanwhile, an input's `novelty` is how many of these features it has."""
-        seen = self._channel.seen
-        saved = seen.copy()
-        seen[:] = _ALL_BUCKETS
-        seen[features.edges] = ~features.buckets
+    def only_novel(self, novelty: Novelty) -> Iterator[None]:
+        """Meanwhile, an input's `novelty` in the channel is how many of these features it has."""
+        saved = self._seen.copy()
+        self._seen[:] = _ALL_BUCKETS
+        self._seen[novelty.features] = ~novelty.buckets
         try:
             yield
         finally:
-            seen[:] = saved
-
-    def _ids(self, counters: Mask) -> Integers:
-        return self._decoder.edges[counters[: len(self._decoder)]]
+            self._seen[:] = saved

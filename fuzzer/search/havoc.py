@@ -1,5 +1,6 @@
-"""Filling a batch with mutants."""
+"""Havoc: stacks of small random edits."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -7,14 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyfuzz.jit import Bytes, Integers, inlined, kernel, move
-from pyfuzz.search import mutators, structure
-from pyfuzz.search.pool import Strings, span
+from pyfuzz.passes.frontier import frontier_edges
+from pyfuzz.passes.table import EdgeTable, Mask
+from pyfuzz.search import mutators, structure, tuning
+from pyfuzz.search.budget import Bandit
+from pyfuzz.search.corpus import Corpus, Strings, pack, span
 from pyfuzz.search.rng import Rng, below
 
 BATCH_BYTES = 1 << 20
 """A batch ends once it is this large, so that it stays in the processor's cache."""
 
 _STACK_DEPTHS = np.array([1, 1, 1, 2, 2, 2, 4, 6])
+_DECK_SIZE = 256
+_NEAR_WEIGHT, _REACHED_WEIGHT = 6, 2
+_LONGEST_WORD, _LONGEST_BLOCK, _MAX_COPIES = 32, 4096, 400
 
 
 class Mutator(IntEnum):
@@ -78,6 +85,61 @@ class Batch(NamedTuple):
     sizes: NDArray[np.uint32]
 
 
+class Havoc:
+    """Uses each mutator as often as it finds things on this target."""
+
+    def __init__(self, rng: Rng, corpus: Corpus, tokens: Sequence[bytes]) -> None:
+        self._rng, self._corpus = rng, corpus
+        self._users_tokens, self._programs_tokens = pack(tokens), pack([])
+        weights = WEIGHTS if tokens else WEIGHTS | {Mutator.USERS_TOKEN: 0}
+        self._bandit = Bandit([weights[each] for each in Mutator], tuning.MUTATOR_FLOOR)
+        self._deal()
+
+    def fill(self, batch: Batch, sources: Strings, parents: Integers, length_limit: int) -> int:
+        """Write a mutant of each parent among the `sources`, and return how many fitted."""
+        self._used = np.empty(len(parents), np.uint32)
+        tokens = self._users_tokens, self._programs_tokens
+        material = Material(self._corpus.strings, *tokens, self._deck)
+        return fill_batch(self._rng, material, sources, parents, length_limit, batch, self._used)
+
+    def mutate(self, buffer: Bytes, size: int) -> int:
+        """LLVMFuzzerMutate: a batch of one, which is written over its parent."""
+        batch = Batch(buffer, np.zeros(1, np.uint32), np.zeros(1, np.uint32))
+        self.fill(batch, Strings(buffer, np.array([0, size])), np.zeros(1, np.int64), len(buffer))
+        return int(batch.sizes[0])
+
+    def learn(self, count: int, rewards: dict[int, float]) -> None:
+        """`rewards` are for the last batch's finds, by their places in it."""
+        used = self._used[list(rewards), None] >> np.arange(len(Mutator)) & 1
+        earned = np.array(list(rewards.values())) @ used
+        self._bandit.record(slice(None), count * self._shares, earned)
+        if rewards:
+            self._deal()
+
+    def weigh_tokens(self, table: EdgeTable, covered: Mask) -> None:
+        """Draw the program's tokens more often if their functions are at the frontier."""
+        weights = np.ones(len(table.functions), np.int64)
+        weights[table.edges["function"][covered]] = _REACHED_WEIGHT
+        weights[table.edges["function"][frontier_edges(table, covered)]] = _NEAR_WEIGHT
+        best = np.zeros(len(table.tokens), np.int64)
+        np.maximum.at(best, table.token_uses["token"], weights[table.token_uses["function"]])
+        self._programs_tokens = pack(
+            token[:_LONGEST_BLOCK]
+            for token, weight in zip(table.tokens, best.tolist(), strict=True)
+            for _ in range(weight * _copies(token))
+        )
+
+    def _deal(self) -> None:
+        self._shares = self._bandit.shares()
+        counts = np.ceil(_DECK_SIZE * self._shares).astype(np.int64)
+        self._deck = np.repeat(np.arange(len(Mutator), dtype=np.uint8), counts)
+
+
+def _copies(token: bytes) -> int:
+    """Keywords that were run together are cut at random, so it takes many draws to hit one."""
+    return 1 if len(token) <= _LONGEST_WORD else min(len(token) // 2, _MAX_COPIES)
+
+
 @inlined
 def apply(mutator: int, rng: Rng, buffer: Bytes, size: int, material: Material) -> int:
     if mutator == Mutator.INSERT_RUN:
@@ -117,40 +179,30 @@ def apply(mutator: int, rng: Rng, buffer: Bytes, size: int, material: Material) 
     return mutators.change_number(rng, buffer, size)
 
 
-@inlined
-def _stack_mutators(rng: Rng, material: Material, buffer: Bytes, size: int) -> tuple[int, int]:
-    """Returns the new size, and a bit for each mutator used."""
-    used = 0
-    for _ in range(_STACK_DEPTHS[below(rng, len(_STACK_DEPTHS))]):
-        mutator = material.deck[below(rng, len(material.deck))]
-        size, used = apply(mutator, rng, buffer, size, material), used | 1 << mutator
-    return size, used
-
-
-@kernel
-def mutate(rng: Rng, material: Material, buffer: Bytes, size: int) -> int:
-    return _stack_mutators(rng, material, buffer, size)[0]
-
-
 @kernel
 def fill_batch(
     rng: Rng,
     material: Material,
+    sources: Strings,
     parents: Integers,
     length_limit: int,
     batch: Batch,
     used: NDArray[np.uint32],
 ) -> int:
-    """Write a mutant of each parent in turn, and return how many fitted."""
+    """`used` gets a bit for each mutator that a mutant has been through."""
     end = 0
     for index, parent in enumerate(parents):
         if (index and end + length_limit > len(batch.data)) or end > BATCH_BYTES:
             return index
         buffer = batch.data[end : end + length_limit]
-        start, size = span(material.corpus, parent)
+        start, size = span(sources, parent)
         size = min(size, length_limit)
-        move(buffer, 0, material.corpus.data, start, size)
-        size, used[index] = _stack_mutators(rng, material, buffer, size)
+        move(buffer, 0, sources.data, start, size)
+        used[index] = 0
+        for _ in range(_STACK_DEPTHS[below(rng, len(_STACK_DEPTHS))]):
+            mutator = material.deck[below(rng, len(material.deck))]
+            size = apply(mutator, rng, buffer, size, material)
+            used[index] |= 1 << mutator
         batch.offsets[index], batch.sizes[index] = end, size
         end += size
     return len(parents)

@@ -1,82 +1,105 @@
-"""The search's use of the executor: within a budget, and with no failure going unnoticed."""
+"""Running batches on the fast build: within the budget, and with every failure reported."""
 
 import statistics
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections import Counter, deque
+from collections.abc import Hashable, Sequence
 
-from pyfuzz.executor.executor import Executor
+from pyfuzz.executor.executor import BatchOptions, Executor
+from pyfuzz.executor.failure import FailingFeatures, Failure, signature, telling_features
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
+from pyfuzz.search import tuning
+from pyfuzz.search.feedback import Feedback
+from pyfuzz.search.messages import Report
 
-_MIN_TIMEOUT_SECONDS = 0.001
-_TIMEOUT_MARGIN = 20
-"""Times the usual duration of a find."""
+_SENT_OCCURRENCES = (1, 2, 4, 8, 16)
+"""A failure is sent several times, in case the first does not reproduce."""
 
 
-class Counted(Protocol):
-    @property
-    def executions(self) -> int: ...
+class Outbox:
+    """Gathers the worker's next report."""
+
+    def __init__(self) -> None:
+        self.report = Report()
+        self._occurrences: Counter[Hashable] = Counter()
+        self._failing = FailingFeatures()
+
+    def add_failure(self, outcome: Outcome, executor: Executor) -> None:
+        """Count it, and send it if it looks new. Its batch must still be in the channel."""
+        key = signature(outcome, executor)
+        self._occurrences[key] += 1
+        self.report.failure_counts[key] += 1
+        is_new = self._failing.add(outcome.status, telling_features(outcome))
+        if is_new or self._occurrences[key] in _SENT_OCCURRENCES:
+            self.report.failures.append(Failure.of(outcome, executor))
 
 
 class Runner:
-    def __init__(
-        self, executor: Executor, runs: int | None, on_failure: Callable[[Outcome], None]
-    ) -> None:
-        self.executor = executor
-        self.channel = executor.channel
-        self.runs = runs
-        self._counted: list[Counted] = [executor]
-        self._on_failure = on_failure
-        self.allocation_budget = 0
+    def __init__(self, executor: Executor, feedback: Feedback, outbox: Outbox) -> None:
+        self.executor, self.channel = executor, executor.channel
+        self.executions = 0
+        self.last_execution: int | None = None
+        """Where the budget of executions ends."""
+        self.limits = BatchOptions()
+        """The search's own limits on a mutant, which are tighter than the user's."""
+        self._feedback, self._outbox = feedback, outbox
+        self._forced_failures: list[bytes] = []
+        self._failing_when_forced = FailingFeatures()
         self._recent_seconds: deque[float] = deque(maxlen=100)
         self._has_hung = False
 
     @property
-    def executions(self) -> int:
-        return sum([each.executions for each in self._counted])
+    def base_cost(self) -> int:
+        return tuning.EXECUTION_COSTS[self.executor.mode]
 
-    def also_count(self, other: Counted) -> None:
-        self._counted.append(other)
+    @property
+    def users_limits(self) -> BatchOptions:
+        return BatchOptions(Reporting.ALL, interrupted=self.limits.interrupted)
 
     def affordable(self, count: int) -> int:
-        if self.runs is None:
+        if self.last_execution is None:
             return count
-        return max(0, min(count, self.runs - self.executions))
+        return max(0, min(count, self.last_execution - self.executions))
 
-    def run_batch(self, count: int, reporting: Reporting) -> list[Outcome]:
-        budget = self.allocation_budget
-        outcomes = self.executor.run_batch(count, reporting, allocation_budget=budget)
+    def run_batch(self, count: int, options: BatchOptions) -> list[Outcome]:
+        outcomes = self.executor.run_batch(count, options)
+        self.executions += self.executor.completed
         for outcome in outcomes:
-            if outcome.failed and outcome.status is not Status.OVERSIZED:
-                self._has_hung |= outcome.status is Status.TIMEOUT
-                self._on_failure(outcome)
+            if not outcome.failed or outcome.status is Status.OVERSIZED:
+                continue
+            self._has_hung |= outcome.status is Status.TIMEOUT
+            if options.forced:
+                # A frequent crash must not crowd out a new one.
+                is_new = self._failing_when_forced.add(outcome.status, outcome.features)
+                place = 0 if is_new else len(self._forced_failures)
+                self._forced_failures.insert(place, self.channel.input(outcome.index))
+            else:
+                self._feedback.note_reached(outcome.features)
+                self._outbox.add_failure(outcome, self.executor)
         return outcomes
 
-    def run(self, inputs: Sequence[bytes], reporting: Reporting) -> list[Outcome]:
+    def run(
+        self, inputs: Sequence[bytes], reporting: Reporting, forced: Sequence[int] = ()
+    ) -> list[Outcome]:
         """Run as many of the inputs as the budget and one batch allow."""
-        count = self.affordable(self.channel.load(inputs))
-        return self.run_batch(count, reporting)
+        options = self.limits._replace(reporting=reporting, forced=forced)
+        return self.run_batch(self.affordable(self.channel.load(inputs)), options)
 
     def run_twice(self, data: bytes) -> list[Outcome]:
         started = time.perf_counter()
         outcomes = self.run([data, data], Reporting.ALL)
-        seconds = (time.perf_counter() - started) / 2
         if len(outcomes) == 2 and not any(outcome.failed for outcome in outcomes):
-            self._recent_seconds.append(seconds)
+            self._recent_seconds.append((time.perf_counter() - started) / 2)
         return outcomes
 
-    def allow_everything(self) -> None:
-        """Until the next step, only the user's limits hold."""
-        self.allocation_budget = 0
-        self.executor.timeout_seconds = self.executor.options.timeout_ms / 1000
+    def take_forced_failures(self) -> list[bytes]:
+        """Inputs that failed with checksums forced. They count only if they fail with true ones."""
+        failures, self._forced_failures = self._forced_failures, []
+        return failures[: tuning.MAX_REPAIRED_FAILURES]
 
     def adapt_timeout(self) -> None:
-        """Where hangs are common, waiting each one out would stall the search.
-
-        Triage runs what is cut short again, with the user's limit.
-        """
+        """Waiting out each hang would stall the search. Triage applies the user's whole limit."""
         if self._has_hung:
             usual = statistics.median_low(self._recent_seconds or [0])
-            enough = max(_MIN_TIMEOUT_SECONDS, _TIMEOUT_MARGIN * usual)
-            self.executor.timeout_seconds = min(enough, self.executor.options.timeout_ms / 1000)
+            enough = max(tuning.MIN_TIMEOUT_SECONDS, tuning.TIMEOUT_MARGIN * usual)
+            self.limits = self.limits._replace(timeout_seconds=enough)

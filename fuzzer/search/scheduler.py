@@ -1,7 +1,7 @@
 """Which corpus entries to mutate next.
 
-Time is shared out, not executions: an entry whose mutants are dear gets fewer of them. Most of it
-goes to the favoured entries, a small cheap set that takes every known edge, and to those that
+Time is shared out, not executions: an entry whose mutants are slow gets fewer of them. Most of it
+goes to the favoured entries, a small cheap set that has every known feature, and to those that
 have had little so far.
 """
 
@@ -9,129 +9,127 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyfuzz.jit import Integers, kernel
-from pyfuzz.search.pool import Growing
+from pyfuzz.passes.frontier import find_gates, frontier_edges
+from pyfuzz.passes.table import EdgeTable, Mask
+from pyfuzz.search import tuning
+from pyfuzz.search.corpus import Corpus, Growing
 from pyfuzz.search.rng import Rng, fraction
 
-# Costs are in units of work: about one edge taken, or a nanosecond.
-BATCH_COST = 2_000_000
-_BYTES_PER_UNIT = 2
-_FADE_COST = 300_000
-"""An entry's share has fallen to a quarter once this much has been spent on it."""
-_UNFAVOURED_SHARE = 0.02
-_MAX_MERIT = 8
-MUTANTS_PER_PICK = 32
-"""Runs of similar inputs keep the target's branches predictable."""
-_BOOKKEEPING_RATIO = 100
-"""Work on the target for each step of keeping the weights current."""
 _NOBODY = -1
 
-_ENTRY = np.dtype(
-    [
-        ("score", np.float64),  # Lower is better.
-        ("spent", np.float64),
-        ("mutants", np.float64),
-        ("merit", np.float64),
-        ("edges_start", np.int64),
-        ("edges_end", np.int64),
-        ("favoured", np.bool_),
-    ],
-    align=True,
-)
 Entries = NDArray[np.void]
 Floats = NDArray[np.float64]
 Counts = NDArray[np.uint32]
 
 
 class Scheduler:
-    def __init__(self, edge_count: int, base_cost: int) -> None:
-        self.base_cost = base_cost
-        self._entries, self._edges = Growing(_ENTRY), Growing(np.uint32)
-        self._champions = np.full(edge_count, _NOBODY)
+    def __init__(self, corpus: Corpus, feature_count: int) -> None:
+        self._corpus, self._features = corpus, Growing(np.uint32)
+        self._champions = np.full(feature_count, _NOBODY)
+        """For each feature, the entry with the best score that has it."""
         self._cumulative: Floats = np.zeros(0)
         self._spent = self._next_weighing = self._next_cull = 0.0
         self._champions_changed = False
 
-    @property
-    def favoured_count(self) -> int:
-        return int(self._entries.values["favoured"].sum())
-
-    def add(self, edges: Counts, size: int, work: int) -> None:
-        cost = self.base_cost + work + size // _BYTES_PER_UNIT
-        start = len(self._edges.values)
-        self._entries.extend([(cost * (size + 1), cost, 1, 1, start, start + len(edges), False)])
-        if _challenge(self._entries.values, edges, self._champions):
-            self._edges.extend(edges)  # No other entry can ever be favoured.
+    def consider(self, index: int, features: Counts) -> None:
+        """Take note of a new entry."""
+        records = self._corpus.records
+        if _challenge(records, index, features, self._champions):  # Others are never favoured.
+            records["features_start"][index] = len(self._features.values)
+            self._features.extend(features)
+            records["features_end"][index] = len(self._features.values)
             self._champions_changed = True
-        else:
-            self._entries.values["edges_end"][-1] = start
-        if len(self._entries.values) < MUTANTS_PER_PICK:
+        if len(records) < tuning.MUTANTS_PER_PICK:
             self._next_weighing = self._next_cull = 0
 
-    def pick(self, rng: Rng, parents: Integers) -> Integers:
-        """A batch's worth of parents, in the front of the given array."""
-        entries = self._entries.values
+    def pick(self, rng: Rng, count: int) -> Integers:
+        """The parents for one batch: at most `count`, and fewer if they are slow."""
+        records, parents = self._corpus.records, np.empty(count, np.int64)
         if self._champions_changed and self._spent >= self._next_cull:
             covered = np.zeros(len(self._champions), np.bool_)
-            steps = _cull(entries, self._edges.values, self._champions, covered)
-            self._next_cull = self._spent + _BOOKKEEPING_RATIO * steps
+            steps = _cull(records, self._features.values, self._champions, covered)
+            self._next_cull = self._spent + tuning.BOOKKEEPING_RATIO * steps
             self._champions_changed = False
         if self._spent >= self._next_weighing:
-            self._cumulative = np.empty(len(entries))
-            _weigh(entries, self._cumulative)
-            self._next_weighing = self._spent + _BOOKKEEPING_RATIO * len(entries)
-        return parents[: _pick(rng, entries, self._cumulative, parents)]
+            self._cumulative = np.empty(len(records))
+            _weigh(records, self._cumulative)
+            self._next_weighing = self._spent + tuning.BOOKKEEPING_RATIO * len(records)
+        return parents[: _pick(rng, records, self._cumulative, parents)]
 
     def prefer(self, worth: Floats) -> None:
-        """Give more to the entries whose edges are worth more, and are not many others' too."""
-        entries, edges = self._entries.values, self._edges.values
-        each = np.zeros(len(self._champions))
-        each[: len(worth)] = worth
-        each /= np.maximum(np.bincount(edges, minlength=len(each)), 1)
-        running = np.concatenate([[0], np.cumsum(each[edges])])
-        totals = running[entries["edges_end"]] - running[entries["edges_start"]]
+        """Give more time to entries with valuable features. Those that share one split it."""
+        records, features = self._corpus.records, self._features.values
+        each = worth / np.maximum(np.bincount(features, minlength=len(worth)), 1)
+        running = np.concatenate([[0], np.cumsum(each[features])])
+        totals = running[records["features_end"]] - running[records["features_start"]]
         if totals.any():
-            entries["merit"] = np.minimum(
-                0.5 + 0.5 * totals / totals[totals > 0].mean(), _MAX_MERIT
-            )
+            merit = 0.5 + 0.5 * totals / totals[totals > 0].mean()
+            records["merit"] = np.minimum(merit, tuning.MAX_MERIT)
 
-    def cost_of(self, entry: int) -> float:
-        """Of one of its mutants."""
-        record = self._entries.values[entry]
+    def mutant_cost(self, index: int) -> float:
+        record = self._corpus.records[index]
         return float(record["spent"] / record["mutants"])
 
-    def charge(self, parents: Integers, work: Counts, sizes: Counts) -> float:
-        cost = _charge(self._entries.values, parents, work, sizes, self.base_cost)
+    def charge(self, parents: Integers, work: Counts, sizes: Counts, base_cost: int) -> float:
+        """Book a batch's mutants to their parents, and return the total cost."""
+        cost = _charge(self._corpus.records, parents, work, sizes, base_cost)
         self._spent += cost
         return cost
 
     def penalise(self, parent: int, cost: int) -> None:
-        self._entries.values["spent"][parent] += cost
+        self._corpus.records["spent"][parent] += cost
         self._spent += cost
 
 
+class Policy:
+    """CollAFL's seed policies, which say how valuable it is that an input takes an edge."""
+
+    def __init__(self, name: str, table: EdgeTable) -> None:
+        self._name, self._table = name, table
+        self._ages = np.zeros(len(table.edges))
+
+    def worth(self, covered: Mask) -> Floats:
+        """By edge ID. A branch that stays untaken is worth less with each call."""
+        table, edges = self._table, self._table.edges
+        if self._name == "favoured":
+            return np.zeros(len(edges))
+        if self._name == "memory":
+            return np.array(table.blocks["memory_accesses"][edges["target"]], np.float64)
+        if self._name == "descendants":
+            untaken, behind, _ = find_gates(table, covered)
+            prizes = np.sqrt(behind)
+        else:
+            untaken = frontier_edges(table, covered)
+            prizes = np.ones(len(untaken))
+        self._ages[untaken] += 1
+        prizes /= self._ages[untaken]
+        by_decision = np.bincount(edges["decision"][untaken], prizes, len(edges))
+        return np.array(by_decision[edges["decision"]] * covered, np.float64)
+
+
 @kernel
-def _challenge(entries: Entries, edges: Counts, champions: Integers) -> bool:
-    """Make the newest entry the champion of each edge on which it has the best score."""
-    newest, won = len(entries) - 1, False
-    for edge in edges:
-        holder = champions[edge]
-        if holder == _NOBODY or entries[newest]["score"] < entries[holder]["score"]:
-            champions[edge], won = newest, True
-    entries[newest]["favoured"] = won
+def _challenge(entries: Entries, index: int, features: Counts, champions: Integers) -> bool:
+    """Make an entry the champion of each feature on which it has the best score."""
+    won = False
+    for feature in features:
+        holder = champions[feature]
+        if holder == _NOBODY or entries[index]["score"] < entries[holder]["score"]:
+            champions[feature], won = index, True
+    entries[index]["favoured"] = won
     return won
 
 
 @kernel
-def _cull(entries: Entries, edges: Counts, champions: Integers, covered: NDArray[np.bool_]) -> int:
-    """Favour champions until they take every edge. Returns the number of steps."""
+def _cull(entries: Entries, features: Counts, champions: Integers, covered: Mask) -> int:
+    """Favour champions until they have every feature. Returns the number of steps."""
     steps = len(champions)
     for index in range(len(entries)):
         entries[index]["favoured"] = False
-    for edge, champion in enumerate(champions):
-        if champion != _NOBODY and not covered[edge]:
+    for feature, champion in enumerate(champions):
+        if champion != _NOBODY and not covered[feature]:
             entry = entries[champion]
             entry["favoured"] = True
-            for taken in edges[entry["edges_start"] : entry["edges_end"]]:
+            for taken in features[entry["features_start"] : entry["features_end"]]:
                 covered[taken] = True
                 steps += 1
     return steps
@@ -142,9 +140,8 @@ def _weigh(entries: Entries, cumulative: Floats) -> None:
     total = 0.0
     for index in range(len(entries)):
         entry = entries[index]
-        share = (1.0 if entry["favoured"] else _UNFAVOURED_SHARE) / (
-            _FADE_COST + entry["spent"]
-        ) ** 2
+        share = 1.0 if entry["favoured"] else tuning.UNFAVOURED_SHARE
+        share /= (tuning.FADE_COST + entry["spent"]) ** 2
         total += share * entry["merit"] * entry["mutants"] / entry["spent"]
         cumulative[index] = total
 
@@ -152,14 +149,14 @@ def _weigh(entries: Entries, cumulative: Floats) -> None:
 @kernel
 def _pick(rng: Rng, entries: Entries, cumulative: Floats, parents: Integers) -> int:
     count, cost = 0, 0.0
-    while count < len(parents) and cost < BATCH_COST:
+    while count < len(parents) and cost < tuning.BATCH_COST:
         point, low, high = fraction(rng) * cumulative[-1], 0, len(cumulative) - 1
         while low < high:
             middle = (low + high) // 2
             low, high = (middle + 1, high) if cumulative[middle] <= point else (low, middle)
-        parents[count : count + MUTANTS_PER_PICK] = low
-        count += MUTANTS_PER_PICK
-        cost += MUTANTS_PER_PICK * entries[low]["spent"] / entries[low]["mutants"]
+        parents[count : count + tuning.MUTANTS_PER_PICK] = low
+        count += tuning.MUTANTS_PER_PICK
+        cost += tuning.MUTANTS_PER_PICK * entries[low]["spent"] / entries[low]["mutants"]
     return min(count, len(parents))
 
 
@@ -167,7 +164,7 @@ def _pick(rng: Rng, entries: Entries, cumulative: Floats, parents: Integers) -> 
 def _charge(entries: Entries, parents: Integers, work: Counts, sizes: Counts, base: int) -> float:
     total = 0
     for index, parent in enumerate(parents):
-        cost = base + work[index] + sizes[index] // _BYTES_PER_UNIT
+        cost = base + work[index] + sizes[index] // tuning.BYTES_PER_UNIT
         entries[parent]["spent"] += cost
         entries[parent]["mutants"] += 1
         total += cost

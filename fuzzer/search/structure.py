@@ -6,6 +6,7 @@ They keep to the contract of those in mutators.py.
 import numpy as np
 
 from pyfuzz.jit import Bytes, inlined, move
+from pyfuzz.search.corpus import Strings, random_span
 from pyfuzz.search.mutators import (
     block_length,
     insertion_point,
@@ -14,7 +15,6 @@ from pyfuzz.search.mutators import (
     put_bytes,
     store_integer,
 )
-from pyfuzz.search.pool import Strings, random_span
 from pyfuzz.search.rng import Rng, below
 
 _SPACE = ord(" ")

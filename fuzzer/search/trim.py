@@ -4,10 +4,11 @@ Finds come by the thousand, so this takes two batches: one that tries each block
 one that leaves out ever more of those that could go.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 from pyfuzz.executor.outcome import Reporting
-from pyfuzz.search.feedback import Features, Feedback
+from pyfuzz.search.feedback import Feedback, Novelty
 from pyfuzz.search.runner import Runner
 
 _FINEST_FRACTION = 16
@@ -16,19 +17,21 @@ _LARGE_BYTES, _LARGE_TRIES = 1 << 16, 2
 Span = tuple[int, int]
 
 
-def trim(data: bytes, features: Features, runner: Runner, feedback: Feedback) -> bytes:
+def trim(
+    data: bytes, novelty: Novelty, runner: Runner, feedback: Feedback, forced: Sequence[int]
+) -> bytes:
     def keeps_features(candidates: list[bytes]) -> list[bool]:
-        runner.run(candidates, Reporting.FAILURES)
-        novelty = runner.channel.novelty[: runner.executor.completed].tolist()
-        return [each == len(features.edges) for each in novelty]
+        runner.run(candidates, Reporting.FAILURES, forced)
+        counts = runner.channel.novelty[: runner.executor.completed].tolist()
+        return [each == len(novelty.features) for each in counts]
 
-    if len(data) < 2 or runner.executor.interrupted():
+    if len(data) < 2 or runner.limits.interrupted():
         return data
-    with feedback.only_novel(features):
+    with feedback.only_novel(novelty):
         while len(data) > _LARGE_BYTES:
             cuts = (data[:start] + data[end:] for start, end in _blocks(len(data))[:_LARGE_TRIES])
             cut = next((each for each in cuts if keeps_features([each]) == [True]), None)
-            if cut is None or runner.executor.interrupted():
+            if cut is None or runner.limits.interrupted():
                 return data
             data = cut
         blocks = _blocks(len(data))
@@ -53,7 +56,7 @@ def _blocks(length: int) -> list[Span]:
 
 
 def _without_more_and_more(data: bytes, blocks: list[Span]) -> list[bytes]:
-    """Two blocks are apart, or else the earlier one holds the later."""
+    """The input with one more block removed each time. A block inside a removed one is skipped."""
     removed: list[Span] = []
     results = []
     for start, end in blocks:

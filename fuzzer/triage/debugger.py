@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from pyfuzz.compiler.builds import SANITIZED
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.options import INPUT_PLACEHOLDER
 from pyfuzz.runtime import HARNESS
@@ -15,13 +16,13 @@ from pyfuzz.target import Target
 
 
 def debug(target: Target, earlier: list[Path], path: Path) -> int:
-    """Run the checking build until its first fault, in a scratch directory."""
+    """Run the sanitized build until its first fault, in a scratch directory."""
     if not shutil.which("gdb"):
         raise PyfuzzError("gdb is not installed. To install it: sudo apt-get install gdb")
     with tempfile.TemporaryDirectory(prefix="pyfuzz-") as scratch:
         copy = str(shutil.copyfile(path, Path(scratch, "input")))  # The target may change it.
         arguments = [each.replace(INPUT_PLACEHOLDER, copy) for each in target.options.arguments]
-        if HARNESS in target.checking.interface:
+        if HARNESS in target.build(SANITIZED).interface:
             arguments += [*(str(each.absolute()) for each in earlier), copy]
         commands = [
             "set breakpoint pending on",
@@ -38,7 +39,7 @@ def debug(target: Target, earlier: list[Path], path: Path) -> int:
                     "gdb",
                     "-q",
                     *(f"--eval-command={each}" for each in commands),
-                    target.checking.binary,
+                    target.build(SANITIZED).binary,
                 ],
                 cwd=scratch,
                 env=os.environ | {"ASAN_OPTIONS": options},

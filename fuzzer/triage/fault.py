@@ -17,7 +17,7 @@ _BAD_ACCESSES = (
     "invalid-null-argument",
 )
 
-# A failure inside such a helper is its caller's.
+# A failure inside such a helper is blamed on its caller.
 _ALLOCATORS = r"(?i:\w*(?:[mcz]alloc|realloc|strn?dup|memdup)\w*|x?alloc(?:ate)?|operator new)"
 _HELPERS = {
     "abort": re.compile(r"(?i:(?:\w*_)?(?:die|fatal(?:_?error)?|panic|(?:assert|check)_?fail\w*))"),
@@ -26,8 +26,8 @@ _HELPERS = {
 }
 
 
-class Witness(IntEnum):
-    """Who saw the fault. Of two accounts of one bug, the higher says more."""
+class Detector(IntEnum):
+    """What noticed a fault. Of two reports of one bug, the higher detector's says more."""
 
     UNDEFINED_BEHAVIOUR = 0
     LEAK_CHECK = 1
@@ -41,15 +41,15 @@ class Fault:
     message: str
     frames: tuple[Frame, ...]
     """The target's own, innermost first."""
-    witness: Witness
+    detector: Detector
     details: str = ""
     """The whole report, symbolized."""
     last_line: int = 0
-    """Of a hang's loop, which starts at the innermost frame's line."""
+    """Where a hang's loop ends. It starts at the innermost frame's line."""
 
     @property
     def is_fatal(self) -> bool:
-        return self.witness >= Witness.SYSTEM
+        return self.detector >= Detector.SYSTEM
 
     def is_same_bug(self, other: "Fault") -> bool:
         return self._family() == other._family() and not self._places().isdisjoint(other._places())
@@ -83,6 +83,15 @@ class Fault:
         return {(culprit.file, culprit.line)}
 
 
+def distinct(faults: list[Fault]) -> list[Fault]:
+    """One run's faults, with only the best report of each bug."""
+    kept: list[Fault] = []
+    for fault in sorted(faults, key=lambda each: -each.detector):
+        if not any(map(fault.is_same_bug, kept)):
+            kept.append(fault)
+    return kept
+
+
 @dataclass(frozen=True)
 class Conditions:
     """The settings that decide which faults a run can show."""
@@ -96,5 +105,5 @@ class Conditions:
             return self.timeout_ms <= found_under.timeout_ms
         if fault.kind == OUT_OF_MEMORY and self.memory_mb > found_under.memory_mb:
             return False
-        is_plain = fault.witness is Witness.SYSTEM
+        is_plain = fault.detector is Detector.SYSTEM
         return is_plain or set(self.sanitizers) >= set(found_under.sanitizers)

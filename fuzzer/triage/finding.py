@@ -8,8 +8,8 @@ from typing import Any
 
 from pyfuzz.cache import digest
 from pyfuzz.corpus.store import Store, read_json, write_atomically
-from pyfuzz.triage.examiner import Case
-from pyfuzz.triage.fault import TIMEOUT, Conditions, Fault, Witness
+from pyfuzz.triage.fault import TIMEOUT, Conditions, Detector, Fault
+from pyfuzz.triage.reproducer import Case, Verdict
 from pyfuzz.triage.symbolizer import Frame
 
 FORMAT_VERSION = 1
@@ -31,13 +31,18 @@ class Finding:
     def was_reproduced(self) -> bool:
         return self.reproducible or self.earlier_inputs is not None
 
+    def is_improved_by(self, fault: Fault, verdict: Verdict) -> bool:
+        """Whether the verdict is a better report of this bug than the one on file."""
+        new = verdict.is_standalone, verdict.reproduced, fault.detector
+        return self.fixed or new > (self.reproducible, self.was_reproduced, self.fault.detector)
+
     def as_json(self) -> dict[str, Any]:
         return {
             "kind": self.fault.kind,
             "message": self.fault.message,
             "input": str(self.input),
             "frames": [frame._asdict() for frame in self.fault.frames],
-            "count": self.count,
+            "count": max(self.count, 1),
             "reproducible": self.reproducible,
             "earlier_inputs": self.earlier_inputs and str(self.earlier_inputs),
         }
@@ -47,6 +52,10 @@ class Finding:
 
     def case(self) -> Case:
         return Case(self.input.read_bytes(), [path.read_bytes() for path in self.earlier_paths()])
+
+
+def known_as(fault: Fault, findings: list[Finding]) -> Finding | None:
+    return next((each for each in findings if each.fault.is_same_bug(fault)), None)
 
 
 class FindingStore:
@@ -96,12 +105,13 @@ class FindingStore:
         if case:
             finding.earlier_inputs = self._save_earlier(name, case.earlier)
             write_atomically(finding.input, case.data, self._draft)
-        record = asdict(finding) | {
+        record: dict[str, Any] = asdict(finding) | {
             "version": FORMAT_VERSION,
-            "count": max(finding.count, 1),  # A new one is saved before it is counted.
+            "count": max(finding.count, 1),
             "input": str(finding.input.relative_to(self._instance)),
             "earlier_inputs": finding.earlier_inputs and finding.earlier_inputs.name,
         }
+        record["fault"]["witness"] = record["fault"].pop("detector")  # Its name in format 1.
         write_atomically(self._reports / f"{name}.json", json.dumps(record, indent=1).encode())
         if outdated and outdated != finding.earlier_inputs:
             shutil.rmtree(outdated)
@@ -120,7 +130,7 @@ class FindingStore:
         conditions["sanitizers"] = tuple(conditions["sanitizers"])
         fault = record["fault"]
         fault["frames"] = tuple(Frame(*frame) for frame in fault["frames"])
-        fault["witness"] = Witness(fault["witness"])
+        fault["detector"] = Detector(fault.pop("witness"))
         earlier = record["earlier_inputs"]
         return Finding(
             Fault(**fault),

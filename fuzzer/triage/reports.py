@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from pyfuzz.executor.failure import STACK, Failure
 from pyfuzz.executor.outcome import Outcome, Status
-from pyfuzz.triage.fault import LEAK, OUT_OF_MEMORY, STACK_OVERFLOW, TIMEOUT, Fault, Witness
+from pyfuzz.triage.fault import LEAK, OUT_OF_MEMORY, STACK_OVERFLOW, TIMEOUT, Detector, Fault
 from pyfuzz.triage.symbolizer import Frame, Symbolizer
 
 _FRAME = re.compile(r"^#(\d+) (.*)\+(0x[0-9a-f]+)$", re.MULTILINE)
-_OWN_OFFSET = re.compile(r"^#\d+ (?!/lib|/usr/lib).*\+(\w+)$", re.MULTILINE)
-_STACK = re.compile(r"(?:^#\d+ .*\n)+", re.MULTILINE)
 _HEADING = re.compile(
     r"^(?:==pyfuzz== (?P<event>[\w-]+) at (?P<address>\w+)"
     r"|.*: runtime error: (?P<undefined>.*)"
@@ -28,15 +27,6 @@ _NOISE = re.compile(r"^(?:Shadow bytes around|==\d+==ABORTING).*", re.MULTILINE 
 
 _SIGNAL_KINDS = {signal.SIGSEGV: "segv", signal.SIGBUS: "segv", signal.SIGFPE: "fpe"}
 _TOO_BIG = ("allocation-size-too-big", "calloc-overflow", "reallocarray-overflow", "rss-limit")
-_SIGNATURE_FRAMES = 6
-
-
-def signature(outcome: Outcome) -> object:
-    """Equal for outcomes that are very likely the same, and cheap, as nothing is symbolized."""
-    stacks = (
-        _OWN_OFFSET.findall(stack)[:_SIGNATURE_FRAMES] for stack in _STACK.findall(outcome.report)
-    )
-    return outcome.status, outcome.signal, *map(tuple, stacks)
 
 
 @dataclass(frozen=True)
@@ -44,7 +34,7 @@ class ReportReader:
     symbolizer: Symbolizer
     binary: Path
 
-    def faults(self, outcome: Outcome, output: bytes = b"") -> list[Fault]:
+    def faults(self, outcome: Outcome | Failure, output: bytes = b"") -> list[Fault]:
         """In order of occurrence. A fatal one comes last."""
         sections = list(_sections(outcome.report))
         faults = [self._undefined(each, text) for each, text in sections if each["undefined"]]
@@ -53,33 +43,35 @@ class ReportReader:
         leaks = [(each["leak"], text) for each, text in sections if each["leak"]]
         # An indirect leak is a symptom, unless the blocks form a cycle.
         leaks = [leak for leak in leaks if leak[0].startswith("Direct")] or leaks[:1]
-        return faults + [self._fault(LEAK, *leak, Witness.LEAK_CHECK) for leak in leaks]
+        return faults + [self._fault(LEAK, *leak, Detector.LEAK_CHECK) for leak in leaks]
 
     def _undefined(self, heading: re.Match[str], text: str) -> Fault:
         kind = _kind(text, "undefined-behavior")
-        return self._fault(kind, heading["undefined"], text, Witness.UNDEFINED_BEHAVIOUR)
+        return self._fault(kind, heading["undefined"], text, Detector.UNDEFINED_BEHAVIOUR)
 
     def _fatal(
-        self, outcome: Outcome, sections: list[tuple[re.Match[str], str]], output: bytes
+        self, outcome: Outcome | Failure, sections: list[tuple[re.Match[str], str]], output: bytes
     ) -> Fault:
         samples = [text for heading, text in sections if heading["event"] == "sample"]
         if outcome.status is Status.TIMEOUT:
             frames, last = _common_callers([self._own_frames(text) for text in samples])
-            return Fault(TIMEOUT, "it ran past the time limit", frames, Witness.SYSTEM, "", last)
+            return Fault(TIMEOUT, "it ran past the time limit", frames, Detector.SYSTEM, "", last)
         if outcome.status is Status.OUT_OF_MEMORY:
             text = "".join(samples or (text for _, text in sections))
-            return self._fault(OUT_OF_MEMORY, "it went past the memory limit", text, Witness.SYSTEM)
+            return self._fault(
+                OUT_OF_MEMORY, "it went past the memory limit", text, Detector.SYSTEM
+            )
         for heading, text in sections:
             if heading["error"]:
                 return self._sanitizer_error(heading, text)
             if heading["event"] == STACK_OVERFLOW:
                 frames = _from_recursion(self._own_frames(text))
-                return Fault(STACK_OVERFLOW, "it used up the stack", frames, Witness.SYSTEM)
+                return Fault(STACK_OVERFLOW, "it used up the stack", frames, Detector.SYSTEM)
             if heading["event"] == "signal":
                 return self._signalled(outcome.signal, heading["address"], text, output)
         if not outcome.signal and sections and sections[-1][0]["undefined"]:
             fault = self._undefined(*sections[-1])  # Some checks cannot let the program go on.
-            return Fault(fault.kind, fault.message, fault.frames, Witness.SANITIZER, fault.details)
+            return Fault(fault.kind, fault.message, fault.frames, Detector.SANITIZER, fault.details)
         return self._signalled(outcome.signal, "an unknown address", "", output)
 
     def _sanitizer_error(self, heading: re.Match[str], text: str) -> Fault:
@@ -90,7 +82,7 @@ class ReportReader:
             if near := _NEIGHBOUR.search(text):
                 message += f", {near[1]}" if near[1] else f", outside {near[2]}"
         kind = OUT_OF_MEMORY if kind.startswith(_TOO_BIG) else kind
-        return self._fault(kind, message, text, Witness.SANITIZER)
+        return self._fault(kind, message, text, Detector.SANITIZER)
 
     def _signalled(self, number: int, address: str, text: str, output: bytes) -> Fault:
         kind = _SIGNAL_KINDS.get(number, "abort")  # type: ignore[call-overload]
@@ -102,18 +94,18 @@ class ReportReader:
             last = output.decode(errors="replace")[-1000:]
             words = re.search(r"Assertion .*|terminate called .*(\n +what.*)?|.*free.*\n\Z", last)
             message = " ".join(words.group().split()) if words else message
-        return Fault(kind, message, self._own_frames(text), Witness.SYSTEM)
+        return Fault(kind, message, self._own_frames(text), Detector.SYSTEM)
 
-    def _fault(self, kind: str, message: str, text: str, witness: Witness) -> Fault:
+    def _fault(self, kind: str, message: str, text: str, detector: Detector) -> Fault:
         details = _FRAME.sub(self._describe_frame, _NOISE.sub("", text)).strip()
-        return Fault(kind, message, self._own_frames(text), witness, details)
+        return Fault(kind, message, self._own_frames(text), detector, details)
 
     def _frames(self, line: re.Match[str]) -> list[Frame]:
         return self.symbolizer.frames(line[2] or str(self.binary), line[3])
 
     def _own_frames(self, text: str) -> tuple[Frame, ...]:
         """Those of the first stack in the text."""
-        stack = _STACK.search(text)
+        stack = STACK.search(text)
         lines = _FRAME.finditer(stack.group() if stack else "")
         # Looking into a system library's debug information is slow, and finds no frame to keep.
         lines = (line for line in lines if not line[2].startswith(("/lib", "/usr/lib")))

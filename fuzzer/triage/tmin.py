@@ -1,15 +1,17 @@
 """Minimizing one input: a failing one keeps its bug, any other its edges."""
 
 from contextlib import closing
+from dataclasses import replace
 from typing import NamedTuple
 
+from pyfuzz.compiler.builds import FAST, SANITIZED
 from pyfuzz.corpus.shrink import shrink
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.executor.outcome import Reporting, Status
+from pyfuzz.executor.executor import Executor
+from pyfuzz.executor.outcome import Status
 from pyfuzz.target import Target
-from pyfuzz.triage.casebook import distinct
-from pyfuzz.triage.examiner import Case, Examiner
-from pyfuzz.triage.fault import Fault
+from pyfuzz.triage.fault import Fault, distinct
+from pyfuzz.triage.reproducer import Case, Reproducer
 
 
 class Shrunk(NamedTuple):
@@ -18,13 +20,13 @@ class Shrunk(NamedTuple):
 
 
 def minimize_input(target: Target, case: Case) -> Shrunk:
-    target.build_for_triage()
-    with closing(Examiner(target)) as examiner:
-        faults = distinct(examiner.examine(case).faults)
+    target.build(FAST, SANITIZED)
+    with closing(Reproducer(target)) as reproducer:
+        faults = distinct(reproducer.examine(case).faults)
         target.progress.stage("Minimizing")
         if not faults:
             return Shrunk(_keep_edges(target, case.data), None)
-        fault, case = examiner.minimize(faults[0], case, give_up=lambda: False)
+        fault, case = reproducer.minimize(faults[0], case, give_up=lambda: False)
         return Shrunk(case.data, fault)
 
 
@@ -44,12 +46,15 @@ def _keep_edges(target: Target, data: bytes) -> bytes:
 
 def _shrink_on_path(target: Target, data: bytes, mode: str | None) -> bytes:
     def judge(candidates: list[bytes]) -> int | None:
-        failures = executor.run_batch(channel.load(candidates), Reporting.FAILURES)
+        failures = executor.run_batch(channel.load(candidates))
         same = channel.paths[: executor.completed] == path
         same[[each.index for each in failures if each.status is not Status.OK]] = False
         return int(same.argmax()) if same.any() else None
 
-    with target.fast_executor(mode) as executor:
+    edges_only = replace(
+        target.executable(FAST, mode), scanned_features=target.fast.features.edge_features
+    )
+    with Executor(edges_only) as executor:
         channel = executor.channel
         executor.run(data)  # A harness may set itself up in its first call.
         executor.run(data)

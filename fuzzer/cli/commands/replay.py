@@ -10,6 +10,7 @@ from pyfuzz.cli.main import CLEAN, FINDINGS, Result
 from pyfuzz.cli.outputs import check_output
 from pyfuzz.cli.targets import named_campaign, named_inputs, open_target, repeat_target
 from pyfuzz.cli.terminal import Terminal, styled
+from pyfuzz.compiler.builds import SANITIZED
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.report.text import plural, short_path
 from pyfuzz.triage.debugger import debug
@@ -39,7 +40,7 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
         if len(paths) != 1:
             raise PyfuzzError("--gdb needs exactly one input. Name it with -i.")
         earlier = known[paths[0]].earlier_paths() if known else []
-        target.checking  # noqa: B018 - Built while progress can still be shown.
+        target.build(SANITIZED)  # Built while progress can still be shown.
         terminal.show()
         return Result({"findings": []}, debug(target, earlier, paths[0]))
 

@@ -7,6 +7,7 @@ from pyfuzz.cli.commands.edges import describe
 from pyfuzz.cli.main import CLEAN, FINDINGS, Result
 from pyfuzz.cli.targets import open_target
 from pyfuzz.cli.terminal import Terminal
+from pyfuzz.compiler.builds import EXACT
 from pyfuzz.corpus.inputs import read_input
 from pyfuzz.executor.outcome import Status
 from pyfuzz.report.edges import list_edges
@@ -17,7 +18,7 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
     target = open_target(options, terminal)
     execution = api.run_input(target, data)
     status, counts = execution.status, execution.map
-    edges = list_edges(target.exact.table, np.flatnonzero(counts), target.toolchain)
+    edges = list_edges(target.build(EXACT).table, np.flatnonzero(counts), target.toolchain)
     terminal.show_lines([f"{counts[edge.id]:>9} x {describe(edge)}" for edge in edges])
     failed = status > Status.REJECTED
     if failed:

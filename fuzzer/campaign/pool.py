@@ -1,17 +1,19 @@
-"""A campaign's further workers. A thread talks to each, and replaces it if it dies."""
+"""A campaign's workers in other processes. A thread talks to each, and replaces it if it dies."""
 
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count
 from queue import SimpleQueue
 from typing import Protocol
 
-from pyfuzz.campaign.worker import SHIFT_SECONDS, Orders, Report, Request
+from pyfuzz.compiler.builds import FAST
+from pyfuzz.search.messages import Report, Request, WorkerConfig
 
-_MAX_UNHEARD_PER_WORKER = 10
+EXCHANGE_SECONDS = 0.2
+_MAX_UNREAD_PER_WORKER = 10
 """Reports. Past that, workers wait for the campaign, so that its memory stays bounded."""
 _MAX_FAILED_STARTS, _RETRY_SECONDS = 3, 30
 _SEED_STEP = 0x9E3779B9
@@ -22,6 +24,14 @@ class WorkerLostError(Exception):
     """Its message, if it has one, is the cause."""
 
 
+@dataclass
+class Cursor:
+    """How many of the campaign's entries and late builds a worker has been sent."""
+
+    entries: int = 0
+    builds: int = 0
+
+
 class Link(Protocol):
     def work(self, request: Request) -> Report:
         """Raises `WorkerLostError` if the worker has died."""
@@ -30,41 +40,39 @@ class Link(Protocol):
         """May be called twice, and while another thread is in `work`."""
 
 
-class Agency(Protocol):
-    """Where workers come from."""
+class Launcher(Protocol):
+    """Starts workers, on this machine or on a cluster."""
 
     def capacity(self) -> int: ...
-    def hire(self, orders: Orders) -> Link: ...
+    def launch(self, config: WorkerConfig) -> Link: ...
     def close(self) -> None: ...
 
 
-class Crew:
+class WorkerPool:
     def __init__(
         self,
-        agency: Agency,
-        orders: Orders,
-        next_request: Callable[[int], Request],
+        launcher: Launcher,
+        config: WorkerConfig,
+        next_request: Callable[[Cursor], Request],
         note: Callable[[str], None],
     ) -> None:
-        """`next_request` is given the corpus index to start from."""
-        self.executions = 0
-        self._agency, self._orders = agency, orders
+        self._launcher, self._config = launcher, config
         self._next_request, self._note = next_request, note
         self._reports: SimpleQueue[Report | Exception] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._links: dict[Link, bool] = {}
         """Whether each has answered yet."""
         self._stopping, self._last_size = threading.Event(), 0
-        self._seeds = count(orders.search.seed + _SEED_STEP, _SEED_STEP)
+        self._seeds = count(config.seed + _SEED_STEP, _SEED_STEP)
 
     @property
     def size(self) -> int:
-        """Once it has stopped, as it was then."""
+        """The workers that have answered. After `stop`, the number just before it."""
         return self._last_size if self._stopping.is_set() else sum(list(self._links.values()))
 
     def grow(self) -> None:
-        for _ in range(len(self._threads), self._agency.capacity()):
-            self._threads.append(threading.Thread(target=self._keep_one, daemon=True))
+        for _ in range(len(self._threads), self._launcher.capacity()):
+            self._threads.append(threading.Thread(target=self._supervise, daemon=True))
             self._threads[-1].start()
 
     def reports(self) -> Iterator[Report]:
@@ -72,28 +80,28 @@ class Crew:
         for _ in range(self._reports.qsize()):
             if isinstance(report := self._reports.get(), Exception):
                 raise report
-            self.executions += report.executions
             yield report
 
     def stop(self) -> None:
-        """Let those that are at work end their shift, so that its finds are kept."""
+        """Wait for the requests in progress, so that their finds are kept."""
         self._last_size = self.size
         self._stopping.set()
         for link, has_answered in list(self._links.items()):
             if not has_answered:
                 link.close()
-        deadline = time.monotonic() + self._orders.run.timeout_ms / 1000 + STOP_SECONDS
+        timeout_ms = self._config.builds[FAST.name].options.timeout_ms
+        deadline = time.monotonic() + timeout_ms / 1000 + STOP_SECONDS
         for thread in self._threads:
             thread.join(deadline - time.monotonic())
         for link in list(self._links):
             link.close()
-        self._agency.close()
+        self._launcher.close()
 
-    def _keep_one(self) -> None:
+    def _supervise(self) -> None:
         failed_starts = 0
         try:
             while not self._stopping.is_set():
-                has_answered, cause = self._employ()
+                has_answered, cause = self._run_one()
                 failed_starts = 0 if has_answered else failed_starts + 1
                 if self._stopping.is_set():
                     return
@@ -106,10 +114,10 @@ class Crew:
         except Exception as error:  # The campaign's thread decides what comes of it.
             self._reports.put(error)
 
-    def _employ(self) -> tuple[bool, str]:
+    def _run_one(self) -> tuple[bool, str]:
         """Until the worker dies or the run ends. Tells whether it answered, and why it died."""
-        search = replace(self._orders.search, seed=next(self._seeds) % 2**32)
-        with closing(self._agency.hire(replace(self._orders, search=search))) as link:
+        config = replace(self._config, seed=next(self._seeds) % 2**32)
+        with closing(self._launcher.launch(config)) as link:
             self._links[link], cause = False, ""
             try:
                 self._exchange(link)
@@ -118,14 +126,13 @@ class Crew:
             return self._links.pop(link), cause
 
     def _exchange(self, link: Link) -> None:
-        sent = 0
+        cursor = Cursor()
         while not self._stopping.is_set():
-            if self._reports.qsize() > _MAX_UNHEARD_PER_WORKER * len(self._threads):
-                self._stopping.wait(SHIFT_SECONDS)
+            if self._reports.qsize() > _MAX_UNREAD_PER_WORKER * len(self._threads):
+                self._stopping.wait(EXCHANGE_SECONDS)
                 continue
-            request = self._next_request(sent)
-            sent += len(request.entries)
+            request = self._next_request(cursor)
             self._reports.put(report := link.work(request))
             self._links[link] = True
-            if not report.executions and not request.entries:  # The budget is spent.
-                self._stopping.wait(SHIFT_SECONDS)
+            if not report.executions and not request.inputs:  # The budget is spent.
+                self._stopping.wait(EXCHANGE_SECONDS)

@@ -4,18 +4,19 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from pyfuzz.corpus.inputs import Input, read_inputs
+from pyfuzz.corpus.inputs import read_inputs
+from pyfuzz.search.messages import SYNC, Entry
 
 _MAX_INPUTS_PER_LOOK = 1024
 
 
-class Neighbours:
+class AflSync:
     def __init__(self, own_queue: Path) -> None:
         self._own_queue = own_queue
         self._read: set[str] = set()
         self._changed: dict[Path, int] = {}
 
-    def new_inputs(self) -> list[Input]:
+    def new_entries(self) -> list[Entry]:
         paths: list[str] = []
         for queue in sorted(self._own_queue.parents[1].glob("*/queue/")):
             with suppress(OSError):  # It is another program's, and may be closed to us or gone.
@@ -30,4 +31,4 @@ class Neighbours:
         self._read.update(paths := paths[:_MAX_INPUTS_PER_LOOK])
         # What another fuzzer has taken from this one is known already.
         fresh = (Path(path) for path in paths if ",sync:default," not in path)
-        return list(read_inputs(fresh, lambda _: None))
+        return [Entry(data, SYNC, source=path) for path, data in read_inputs(fresh, lambda _: None)]

@@ -9,7 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyfuzz.passes.table import ComparisonKind
-from pyfuzz.search.comparer import Comparer, values
+from pyfuzz.search import tuning
+from pyfuzz.search.budget import Share
+from pyfuzz.search.cmplog import CmpLog, values
+from pyfuzz.search.stages.stage import Result, SolvingStage
+from pyfuzz.search.state import State
 
 _MAX_PROBED_BYTES = 128
 _MAX_FIELD_BYTES = 8
@@ -19,21 +23,39 @@ Operands = NDArray[np.uint64]
 Distance = Callable[[Operands], NDArray[np.float64]]
 
 
-def descend(comparer: Comparer, data: bytes, site: int) -> list[bytes]:
-    """The inputs around the nearest one, which are for the fast build to judge."""
+class DescentStage(SolvingStage):
+    name, share = "descend", Share(tuning.DESCENT_SHARE)
+
+    def __init__(self, state: State) -> None:
+        super().__init__(state)
+        self._attempts = np.zeros(len(state.cmplog.sites))
+
+    def step(self) -> Result:
+        cmplog, before = self.state.cmplog, self.state.cmplog.executions
+        unsolved, cmplog.unsolved = cmplog.unsolved, None
+        if unsolved is None:
+            return Result(tuning.SOLVER_STEP_COST)
+        site = int(unsolved.sites[self._attempts[unsolved.sites].argmin()])
+        self._attempts[site] += 1
+        count = self.state.runner.channel.load(_descend(cmplog, unsolved.data, site))
+        return self.evaluate(count, unsolved.parent, cmplog.executions - before)
+
+
+def _descend(cmplog: CmpLog, data: bytes, site: int) -> list[bytes]:
+    """The input that came nearest and its neighbours, for the fast build to run."""
     only = np.array([site])
-    field = _influential_bytes(comparer, data, only)
+    field = _influential_bytes(cmplog, data, only)
     if not 0 < len(field) <= _MAX_FIELD_BYTES:
         return []
-    is_float = comparer.sites["kind"][site] == ComparisonKind.FLOAT
-    width = int(comparer.sites["width"][site])
+    is_float = cmplog.sites["kind"][site] == ComparisonKind.FLOAT
+    width = int(cmplog.sites["width"][site])
     measures = [_between_floats] if is_float else [_between_integers(width), _unmatched_bits]
     finalists: list[bytes] = []
     for distance in measures:
         nearest, best = data, np.inf
         for _ in range(_MAX_STEPS):
             steps = [nearest, *_neighbours(nearest, field)]
-            log = comparer.log(steps, only)
+            log = cmplog.log(steps, only)
             distances = distance(values(log))
             if not len(log) or not distances.min() < best:
                 break
@@ -44,11 +66,11 @@ def descend(comparer: Comparer, data: bytes, site: int) -> list[bytes]:
     return finalists
 
 
-def _influential_bytes(comparer: Comparer, data: bytes, only: NDArray[np.intp]) -> list[int]:
+def _influential_bytes(cmplog: CmpLog, data: bytes, only: NDArray[np.intp]) -> list[int]:
     places = range(min(len(data), _MAX_PROBED_BYTES))
     probes = [data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :] for at in places]
     probes += [data[:at] + bytes([data[at] ^ 0x41]) + data[at + 1 :] for at in places]
-    log = comparer.log([data, *probes], only)
+    log = cmplog.log([data, *probes], only)
     operands = values(log)
     differences = operands[:, 0] - operands[:, 1]
     moved = log["input"][~np.isin(differences, differences[log["input"] == 0])]
@@ -79,7 +101,7 @@ def _between_integers(width: int) -> Distance:
 
 
 def _unmatched_bits(operands: Operands) -> NDArray[np.float64]:
-    """Counted from the lowest, as sums, products and xors carry only upwards."""
+    """The bits from the lowest mismatch upwards, since sums and products carry only upwards."""
     difference = operands[:, 0] ^ operands[:, 1]
     matched = np.bitwise_count((difference & -difference) - np.uint64(1))
     return 64.0 - matched.astype(np.float64)

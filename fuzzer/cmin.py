@@ -2,14 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from pyfuzz.compiler.builds import FAST, SANITIZED
 from pyfuzz.corpus.cover import Cover, Features, smallest_cover
 from pyfuzz.corpus.inputs import Input, in_chunks, read_inputs
-from pyfuzz.executor.executor import Executor
+from pyfuzz.executor.executor import BatchOptions, Executor
+from pyfuzz.executor.options import MODES
 from pyfuzz.executor.outcome import BUCKET_FLOORS, Outcome, Reporting, Status
+from pyfuzz.executor.server import resolve_mode
+from pyfuzz.passes.table import Mask
 from pyfuzz.target import Target
 
 _BUCKETS = len(BUCKET_FLOORS)
@@ -49,25 +54,25 @@ class Minimizer:
     def minimize(self, paths: Sequence[Path]) -> Minimized:
         """Uses the quickest mode that proves repeatable."""
         if self.target.spec.sanitizers:
-            self.target.build_for_triage()
+            self.target.build(FAST, SANITIZED)
         sample = paths[:: len(paths) // _SAMPLE_SIZE + 1]
+        modes = MODES[MODES.index(resolve_mode(self.target.options, self.target.fast.interface)) :]
         with self.target.fast_executor() as executor:
             self.target.warn_of_denials(executor, paths)
-            while executor.mode != "fork":
-                if self._repeats(sample, executor):
-                    result = self._minimize(paths, executor)
+            for mode in modes[:-1]:
+                if self._repeats(sample, executor, mode):
+                    result = self._minimize(paths, executor, mode)
                     if not result.lost:
                         return result
-                if executor.mode == "persistent":
+                if mode == "persistent":
                     self.target.progress.note(
                         "The harness keeps state from one input to the next, so it is reset."
                     )
-                executor.mode = "reset" if executor.mode == "persistent" else "fork"
-            return self._minimize(paths, executor)
+            return self._minimize(paths, executor, "fork")
 
-    def _minimize(self, paths: Sequence[Path], executor: Executor) -> Minimized:
+    def _minimize(self, paths: Sequence[Path], executor: Executor, mode: str) -> Minimized:
         progress = self.target.progress
-        survey = self._survey(read_inputs(paths, progress.note), len(paths), executor)
+        survey = self._survey(read_inputs(paths, progress.note), len(paths), executor, mode)
         cover, kept = self._choose(survey)
         if self.target.spec.sanitizers and self._set_aside_unsafe(survey, kept):
             # Where there is one there are many, so the rest are checked in one go.
@@ -75,8 +80,8 @@ class Minimizer:
             cover, kept = self._choose(survey)
 
         wanted = self._union(survey)
-        shown = self._union(self._survey(reversed(kept), len(kept), executor, "Verifying"))
-        edges_in, edges_out = (int(each.any(axis=1).sum()) for each in (wanted, wanted & shown))
+        shown = self._union(self._survey(reversed(kept), len(kept), executor, mode, "Verifying"))
+        edges_in, edges_out = map(self._edge_count, (wanted, wanted & shown))
         return Minimized(survey, kept, cover, edges_in, edges_out, int((wanted & ~shown).sum()))
 
     def _choose(self, survey: Survey) -> tuple[Cover, list[Input]]:
@@ -85,29 +90,33 @@ class Minimizer:
         chosen = (survey.paths[index] for index in cover.chosen)
         return cover, list(read_inputs(chosen, self.target.progress.note))
 
-    def _repeats(self, sample: Sequence[Path], executor: Executor) -> bool:
+    def _repeats(self, sample: Sequence[Path], executor: Executor, mode: str) -> bool:
         inputs = list(read_inputs(sample, lambda _: None))
-        first = self._survey(inputs, len(inputs), executor)
+        first = self._survey(inputs, len(inputs), executor, mode)
         if executor.leave_reset_if_futile():
             return False
         # A harness differs from a fresh process by its set-up, so it is compared with itself.
-        mode = executor.mode
-        executor.mode = "fork" if mode == "reset" else mode
-        second = self._survey(reversed(inputs), len(inputs), executor)
-        executor.mode = mode
+        second = self._survey(
+            reversed(inputs), len(inputs), executor, mode.replace("reset", "fork")
+        )
         forwards, backwards = first.features, second.features[::-1]
         return len(forwards) == len(backwards) and all(map(np.array_equal, forwards, backwards))
 
     def _survey(
-        self, inputs: Iterable[Input], total: int, executor: Executor, stage: str = "Running"
+        self,
+        inputs: Iterable[Input],
+        total: int,
+        executor: Executor,
+        mode: str,
+        stage: str = "Running",
     ) -> Survey:
-        survey = Survey()
+        survey, options = Survey(), BatchOptions(Reporting.ALL, mode)
         executor.restart_child()
-        if executor.mode == "persistent":
-            executor.run(b"")  # What a harness sets up in its first call is no input's doing.
+        if mode == "persistent":
+            executor.run(b"", options)  # What a harness sets up in its first call is not credited.
         for chunk in in_chunks(inputs):
             self.target.progress.stage(f"{stage} the inputs", survey.files, total)
-            for outcome in executor.run_all([each.data for each in chunk], Reporting.ALL):
+            for outcome in executor.run_all([each.data for each in chunk], options):
                 path, data = chunk[outcome.index]
                 survey.files += 1
                 survey.bytes += len(data)
@@ -121,23 +130,32 @@ class Minimizer:
         return survey
 
     def _features(self, outcome: Outcome) -> Features:
-        features: Features = outcome.edges * np.uint32(_BUCKETS)
-        return features if self.edges_only else features + _BUCKET_NUMBERS[outcome.counts]
+        """A number for each pair of a feature and a bucket."""
+        wanted = self._wanted[outcome.features]
+        features: Features = outcome.features[wanted] * np.uint32(_BUCKETS)
+        return features if self.edges_only else features + _BUCKET_NUMBERS[outcome.hits[wanted]]
 
-    def _union(self, survey: Survey) -> np.ndarray:
-        """A row for each edge, and a column for each bucket."""
-        present = np.zeros(len(self.target.fast.table.edges) * _BUCKETS, np.bool_)
+    @cached_property
+    def _wanted(self) -> Mask:
+        return self.target.fast.features.coverage_mask(self.edges_only)
+
+    def _union(self, survey: Survey) -> Mask:
+        """A row for each feature, and a column for each bucket."""
+        present = np.zeros(len(self._wanted) * _BUCKETS, np.bool_)
         for features in survey.features:
             present[features] = True
         return present.reshape(-1, _BUCKETS)
 
+    def _edge_count(self, present: Mask) -> int:
+        return int(self.target.fast.features.edges_taken(np.flatnonzero(present.any(axis=1))).sum())
+
     def _set_aside_unsafe(self, survey: Survey, inputs: Iterable[Input]) -> bool:
         """Take out those that crash only under the sanitizers, and tell whether there were any."""
         unsafe = set()
-        with self.target.checking_executor(thorough=False) as executor:
+        with Executor(self.target.executable(SANITIZED)) as executor:
             self.target.progress.stage("Checking under the sanitizers")
             for chunk in in_chunks(inputs):
-                outcomes = executor.run_all([each.data for each in chunk], Reporting.FAILURES)
+                outcomes = executor.run_all([each.data for each in chunk])
                 unsafe |= {chunk[n.index].path for n in outcomes if n.status is Status.CRASH}
         for index, path in enumerate(survey.paths):
             if path in unsafe:

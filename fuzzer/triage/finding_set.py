@@ -5,57 +5,55 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from pyfuzz.triage.casebook import Verdict, distinct, improves, investigate, known_as
-from pyfuzz.triage.examiner import Case, Examiner
-from pyfuzz.triage.fault import TIMEOUT, Fault
-from pyfuzz.triage.finding import Finding, FindingStore
-from pyfuzz.triage.suspects import Suspect
+from pyfuzz.executor.failure import Failure
+from pyfuzz.triage.fault import TIMEOUT, Fault, distinct
+from pyfuzz.triage.finding import Finding, FindingStore, known_as
+from pyfuzz.triage.reproducer import Case, Reproducer, Verdict
 
 _MINIMIZE_SECONDS = 3.0
 _RECHECKS, _RECHECK_SECONDS = 30, 1.0
 _SIGNALS = {"segv": signal.SIGSEGV, "fpe": signal.SIGFPE}
 
 
-class Ledger:
+class FindingSet:
     def __init__(
-        self, store: FindingStore, examiner: Examiner, stamp: Callable[[], dict[str, int]]
+        self, store: FindingStore, reproducer: Reproducer, stamp: Callable[[], dict[str, int]]
     ) -> None:
-        """`stamp` gives the time and executions so far, for file names."""
-        self._store, self._examiner, self._stamp = store, examiner, stamp
+        self._store, self._reproducer, self._stamp = store, reproducer, stamp
         self._findings = store.load()
         self._saved_counts = {finding: finding.count for finding in self._findings}
         self.is_reconciled = not (self._findings or store.unreported_inputs())
 
     @property
-    def findings(self) -> list[Finding]:
+    def open(self) -> list[Finding]:
         return [finding for finding in self._findings if not finding.fixed]
 
-    def reconcile(self) -> list[Suspect]:
-        """Check earlier runs' findings against today's target. Returns what else they hit."""
+    def reconcile(self) -> list[bytes]:
+        """Check earlier runs' findings against today's target. Returns inputs that fail anew."""
         stored, self._findings = self._findings, []
-        suspects = [suspect for finding in stored for suspect in self._recheck(finding)]
+        inputs = [data for finding in stored for data in self._recheck(finding)]
         for path in self._store.unreported_inputs():
-            verdict = investigate(Suspect(path.read_bytes()), self._examiner, list)
+            verdict = self._reproducer.reproduce(Failure(path.read_bytes()))
             for fault in distinct(verdict.faults)[:1]:
                 if not known_as(fault, self._findings):
-                    self._findings.append(Finding(fault, path, self._examiner.conditions))
+                    self._findings.append(Finding(fault, path, self._reproducer.conditions))
                     self._store.save(self._findings[-1])
         self.is_reconciled = True
-        return suspects
+        return inputs
 
     def record(
         self, fault: Fault, verdict: Verdict, meanwhile: Callable[[], object] | None
     ) -> Finding:
         """`meanwhile` is called often while the input is minimized. With none, it is left whole."""
-        case, conditions = verdict.case, self._examiner.conditions
-        finding = known_as(fault, self.findings) or known_as(fault, self._findings)
+        case, conditions = verdict.case, self._reproducer.conditions
+        finding = known_as(fault, self.open) or known_as(fault, self._findings)
         if finding is None:
             finding = Finding(fault, self._add_input(fault, case), conditions, count=0)
             self._findings.append(finding)
-        elif not improves(finding, fault, verdict):
+        elif not finding.is_improved_by(fault, verdict):
             return finding
         finding.fault, finding.conditions, finding.fixed = fault, conditions, False
-        finding.reproducible = verdict.reproduced and not case.earlier
+        finding.reproducible = verdict.is_standalone
         if not case.earlier:  # A long history is cut down before it is written.
             self._store.save(finding, case)
         if meanwhile and verdict.reproduced:
@@ -65,7 +63,7 @@ class Ledger:
                 meanwhile()
                 return time.monotonic() > deadline
 
-            finding.fault, case = self._examiner.minimize(fault, case, give_up=is_late)
+            finding.fault, case = self._reproducer.minimize(fault, case, give_up=is_late)
         self._store.save(finding, case)
         return finding
 
@@ -75,21 +73,21 @@ class Ledger:
                 self._saved_counts[finding] = finding.count
                 self._store.save(finding)
 
-    def _recheck(self, finding: Finding) -> list[Suspect]:
+    def _recheck(self, finding: Finding) -> list[bytes]:
         faults: list[Fault] = []
-        if self._examiner.conditions.could_show(finding.fault, finding.conditions):
+        if self._reproducer.conditions.could_show(finding.fault, finding.conditions):
             faults, again = self._try_again(finding)
-            is_gone = known_as(again, self.findings) if again else finding.was_reproduced
+            is_gone = known_as(again, self.open) if again else finding.was_reproduced
             finding.fault, finding.fixed = again or finding.fault, bool(is_gone)
             self._store.save(finding)
         self._findings.append(finding)
-        return [Suspect(finding.case().data)] if faults and finding.fixed else []
+        return [finding.case().data] if faults and finding.fixed else []
 
     def _try_again(self, finding: Finding) -> tuple[list[Fault], Fault | None]:
         """A bug that shows only now and then must not pass for fixed."""
         case, deadline = finding.case(), time.monotonic() + _RECHECK_SECONDS
         for _ in range(1 if finding.fixed else _RECHECKS):
-            faults = distinct(self._examiner.examine(case).faults)
+            faults = distinct(self._reproducer.examine(case).faults)
             again = next((fault for fault in faults if fault.resembles(finding.fault)), None)
             if again or time.monotonic() > deadline:
                 break

@@ -12,7 +12,7 @@ from pyfuzz.errors import PyfuzzError
 MAX_UNPACKED_BYTES = 4 << 30
 
 
-def with_companions(options: CampaignOptions, files: Iterable[Path]) -> CampaignOptions:
+def with_oss_fuzz_files(options: CampaignOptions, files: Iterable[Path]) -> CampaignOptions:
     for file in files:
         dictionary, seeds = (
             file.with_name(file.name + end) for end in (".dict", "_seed_corpus.zip")

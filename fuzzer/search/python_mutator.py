@@ -10,10 +10,10 @@ from pyfuzz.corpus.inputs import MAX_INPUT_BYTES
 from pyfuzz.errors import PyfuzzError
 
 
-class Plugin:
+class PythonMutator:
     def __init__(self, path: Path, seed: int) -> None:
         self._path = path
-        random.seed(seed)  # So that a plug-in which uses it repeats with the run.
+        random.seed(seed)  # So that a mutator which uses it repeats with the run.
         self._functions = self._guarded(runpy.run_path, str(path))
         self.mutates = "fuzz" in self._functions
         self.post_processes = "post_process" in self._functions

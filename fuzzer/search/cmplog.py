@@ -1,53 +1,53 @@
-"""Running inputs on the comparing build, and reading what they compared."""
+"""Running inputs on the cmplog build, and reading what they compared."""
 
 import math
 import struct
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pyfuzz.executor.channel import COMPARISON, SiteFlag
+from pyfuzz.executor.channel import COMPARISON
 from pyfuzz.executor.executor import Executor
-from pyfuzz.executor.outcome import Reporting
 from pyfuzz.passes.table import ComparisonKind, Records
 from pyfuzz.search.runner import Runner
 
-SLOWDOWN = 8
-"""Of the comparing build, which is not optimised."""
-MAX_PROBED_INPUT_BYTES = 16 << 10
-"""Probing an input takes hundreds of copies of it."""
 _TIMEOUT_SECONDS = 0.1
 _LARGEST_FLOAT = 3e38
 
 
-class Comparer:
-    def __init__(self, executor: Executor, runner: Runner, sites: Records) -> None:
-        self.sites = sites
-        self._executor, self._runner = executor, runner
-        executor.timeout_seconds = min(executor.timeout_seconds, _TIMEOUT_SECONDS)
-        runner.also_count(executor)
+class Unsolved(NamedTuple):
+    """An input, and the comparisons on its path that guard an edge not yet taken."""
 
-    @property
-    def executions(self) -> int:
-        return self._executor.executions
+    data: bytes
+    parent: int
+    sites: NDArray[np.uint32]
+
+
+class CmpLog:
+    def __init__(self, executor: Executor, runner: Runner, sites: Records) -> None:
+        self.sites, self.executions = sites, 0
+        self.unsolved: Unsolved | None = None
+        """The cmplog stage leaves its latest input here, for the descent stage."""
+        self._executor, self._runner = executor, runner
 
     def log(
         self, inputs: Sequence[bytes], logged: NDArray[np.intp], forced: Sequence[int] = ()
     ) -> Records:
         """The comparisons at the `logged` sites, in order."""
-        channel = self._executor.channel
-        channel.flags[logged] = SiteFlag.LOGGED
-        channel.flags[list(forced)] |= np.uint8(SiteFlag.FORCED)
-        self._executor.mode = self._runner.executor.mode
-        count, budget = (
-            self._runner.affordable(channel.load(inputs)),
-            self._runner.allocation_budget,
+        executor, runner = self._executor, self._runner
+        options = runner.limits._replace(
+            mode=runner.executor.mode,
+            timeout_seconds=_TIMEOUT_SECONDS,
+            logged=logged,
+            forced=forced,
         )
-        self._executor.run_batch(count, Reporting.FAILURES, allocation_budget=budget)
-        self._executor.recycle_if_bloated()
-        channel.flags[:] = 0
-        log = channel.take_comparisons()
+        executor.run_batch(runner.affordable(executor.channel.load(inputs)), options)
+        self.executions += executor.completed
+        runner.executions += executor.completed
+        executor.recycle_if_bloated()
+        log = executor.channel.take_comparisons()
         return log[log["site"] < len(self.sites)]
 
     def as_byte_strings(self, log: Records) -> Records:
@@ -70,7 +70,7 @@ class Comparer:
 
 
 def values(log: Records) -> NDArray[np.uint64]:
-    """A row of two for each entry."""
+    """The two operands of each entry, as a row of integers."""
     return np.ascontiguousarray(log["operands"][:, :, :8]).view(np.uint64).reshape(-1, 2)
 
 

@@ -1,0 +1,157 @@
+"""Deciding which inputs join the corpus."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from pyfuzz.executor.outcome import Outcome, Reporting, Status
+from pyfuzz.jit import Integers
+from pyfuzz.passes.decoding import Numbers
+from pyfuzz.search import tuning
+from pyfuzz.search.messages import SEED, Entry
+from pyfuzz.search.state import State
+from pyfuzz.search.trim import trim
+
+if TYPE_CHECKING:
+    from pyfuzz.search.stages.stage import Stage
+
+_LIMIT_COSTS = {
+    Status.TIMEOUT: tuning.TIMEOUT_COST,
+    Status.OUT_OF_MEMORY: tuning.OUT_OF_MEMORY_COST,
+}
+_FALLBACK_SEEDS = (b"", b"0", b"A" * 16, bytes(16), b"\n")
+"""The first is for a start with no seeds, and the others for when that one fails."""
+
+
+class Evaluation(NamedTuple):
+    completed: int
+    cost: float
+    rewards: dict[int, float]
+    """For each find, by its place in the batch."""
+
+
+class Evaluator:
+    def __init__(self, state: State, stages: Sequence["Stage"]) -> None:
+        self._state, self._stages = state, stages
+        self._runner, self._feedback, self._checksums = (
+            state.runner,
+            state.feedback,
+            state.checksums,
+        )
+        self._batches = self._finds = 0
+        self._is_warm = False
+
+    def evaluate(self, parents: Integers, stage: str, charges_parents: bool) -> Evaluation:
+        """Run the batch in the channel, which has one input for each parent, and keep its finds."""
+        state, runner, channel = self._state, self._runner, self._runner.channel
+        self._batches += 1
+        forced = self._checksums.sites if self._batches % tuning.UNFORCED_EVERY else []
+        options = runner.limits._replace(reporting=Reporting.NOVEL, forced=forced)
+        outcomes = runner.run_batch(len(parents), options)
+        parents, cost = parents[: runner.executor.completed], 0.0
+        for each in self._stages:
+            each.on_batch(parents, outcomes)
+        if charges_parents:
+            cost = state.scheduler.charge(parents, channel.work, channel.sizes, runner.base_cost)
+        for outcome in outcomes:
+            if outcome.failed:
+                penalty = _LIMIT_COSTS.get(outcome.status, tuning.CRASH_COST)
+                state.scheduler.penalise(parents[outcome.index], penalty)
+
+        rewards = {}
+        for data, outcome in [
+            (channel.input(n.index), n) for n in outcomes if n.status is Status.OK
+        ]:
+            if find := self._calibrate(data, outcome, forced):
+                entry = Entry(find[0], stage, state.corpus[parents[outcome.index]])
+                rewards[outcome.index] = 1.0 if self.admit(entry, find[1]) else tuning.BUCKET_REWARD
+        repaired = map(self._checksums.repair, runner.take_forced_failures())
+        if failures := [each for each in repaired if each is not None]:
+            runner.run(failures, Reporting.FAILURES)
+        return Evaluation(len(parents), cost, rewards)
+
+    def import_inputs(self, inputs: Sequence[Entry]) -> None:
+        """Run inputs from outside under the user's limits. Only seeds count as executions."""
+        runner, corpus = self._runner, self._state.corpus
+        seeds = [each for each in inputs if each.stage == SEED]
+        self._import(seeds, Reporting.ALL)
+        executions = runner.executions
+        self._import(
+            [n for n in inputs if n.stage != SEED and n.data not in corpus], Reporting.NOVEL
+        )
+        runner.executions = executions
+
+    def start_from_nothing(self) -> None:
+        for data in _FALLBACK_SEEDS:
+            self.import_inputs([Entry(data, SEED)])
+            if len(self._state.corpus):
+                return
+        self._add(Entry(_FALLBACK_SEEDS[0], SEED), np.zeros(0, np.uint32), 0)  # Mutants may pass.
+
+    def admit(self, entry: Entry, outcome: Outcome) -> bool:
+        """Add an entry to the corpus. Tells whether it has a feature that no other has."""
+        novelty = self._feedback.novel(outcome)
+        is_new = self._feedback.learn(novelty)
+        index = self._add(
+            entry._replace(novelty=novelty), outcome.features, int(outcome.hits.sum())
+        )
+        for stage in self._stages:
+            stage.on_entry(index, outcome, is_new)
+        return is_new
+
+    def _add(self, entry: Entry, features: Numbers, work: int) -> int:
+        index = self._state.corpus.add(entry, self._runner.base_cost + work)
+        self._state.scheduler.consider(index, features)
+        if entry.stage:
+            self._state.outbox.report.entries.append(entry)
+        return index
+
+    def _import(self, inputs: list[Entry], reporting: Reporting) -> None:
+        runner, contents = self._runner, [each.data for each in inputs]
+        options = runner.users_limits._replace(reporting=reporting)
+        if inputs and not self._is_warm and runner.executor.mode == "persistent":
+            # What a harness sets up in its first call must not be credited to an input.
+            self._is_warm = True
+            for outcome in runner.run_batch(runner.channel.load(contents[:1]), runner.users_limits):
+                self._feedback.note_reached(outcome.features)
+        for start, count in runner.executor.batches(contents, options.interrupted):
+            for outcome in runner.run_batch(count, options):
+                entry = inputs[start + outcome.index]
+                self._feedback.note_reached(outcome.features)
+                if outcome.status is Status.OK:
+                    self.admit(entry, outcome)
+                elif entry.stage == SEED and entry.source:
+                    note = f"Left {entry.source} out of the corpus: {outcome.status.words}."
+                    self._state.outbox.report.notes.append(note)
+        if inputs:
+            self._feedback.note_reached(np.flatnonzero(runner.channel.startup))
+
+    def _calibrate(
+        self, data: bytes, outcome: Outcome, forced: Sequence[int]
+    ) -> tuple[bytes, Outcome] | None:
+        """Trim a find, repair its checksums, and run it twice. None if it is not new after all."""
+        runner, feedback = self._runner, self._feedback
+        novelty = feedback.novel(outcome)
+        if not len(novelty.features):
+            return None
+        self._finds += 1
+        is_sampled = self._finds <= tuning.FIRST_FINDS or not self._finds % tuning.CALIBRATED_EVERY
+        is_minor = len(data) <= tuning.SHORT_FIND_BYTES and not feedback.has_new_feature(outcome)
+        if is_minor and not is_sampled and not forced:
+            return data, outcome
+        trimmed = (
+            data if self._state.is_structured else trim(data, novelty, runner, feedback, forced)
+        )
+        repaired = self._checksums.repair(trimmed) if forced else trimmed
+        reruns = [] if repaired is None else runner.run_twice(repaired)
+        if repaired is not None and [each.status for each in reruns] == [Status.OK] * 2:
+            is_new = feedback.has_new_feature(reruns[1])
+            feedback.note_unstable(reruns[0].differs_from(reruns[1]))
+            if is_new or len(feedback.novel(reruns[1]).features):
+                return repaired, reruns[1]
+        if forced:
+            feedback.forget(novelty)
+            return None
+        # A feature that depends on more than the input is still worth having an input for.
+        return (data, outcome) if feedback.has_new_feature(outcome) or not reruns else None

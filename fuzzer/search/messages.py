@@ -1,0 +1,79 @@
+"""What a campaign and its workers tell each other. It loads without numba."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pyfuzz.executor.failure import Failure
+from pyfuzz.executor.server import Executable
+from pyfuzz.search.feedback import Novelty
+from pyfuzz.search.tuning import DEFAULT_SCHEDULE
+
+SEED, SYNC = "seed", "sync"
+"""The stages of entries that come from files. A seed is kept whether or not it is new."""
+
+
+class Entry(NamedTuple):
+    """An input of the corpus."""
+
+    data: bytes
+    stage: str = ""
+    """What made it. Empty for another worker's entry, which the campaign has already."""
+    parent: bytes | None = None
+    source: Path | None = None
+    novelty: Novelty = Novelty(np.zeros(0, np.uint32), np.zeros(0, np.uint8))
+
+
+@dataclass(frozen=True)
+class WorkerConfig:
+    builds: Mapping[str, Executable]
+    """By kind. The sanitized build follows in a request, since fuzzing starts before it is made."""
+    seed: int
+    max_length: int | None = None
+    tokens: Sequence[bytes] = ()
+    mutator: Path | None = None
+    schedule: str = DEFAULT_SCHEDULE
+    sanitizes: bool = False
+    checks_corpus: bool = False
+    """One worker of a campaign sanitizes and audits the entries of all."""
+
+
+class Request(NamedTuple):
+    inputs: Sequence[Entry] = ()
+    """To be run first, and added to the corpus."""
+    seconds: float = 0.0
+    """How long to search."""
+    runs: int | None = None
+    """The most executions to search for."""
+    builds: Mapping[str, Executable] = {}
+    needs_fork_mode: bool = False
+    is_last: bool = False
+    """Asks the stages to work off their backlog."""
+
+
+@dataclass
+class Report:
+    """What a worker has done since its last report."""
+
+    entries: list[Entry] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    """Those that look new."""
+    failure_counts: Counter[Hashable] = field(default_factory=Counter)
+    """Of all failures, by signature."""
+    mutator_failure: tuple[str, Failure] | None = None
+    """With the name of the harness's function that failed."""
+    notes: list[str] = field(default_factory=list)
+    libraries: list[Path] = field(default_factory=list)
+    """Those that the target was seen to open."""
+    executions: int = 0
+    sanitized: int = 0
+    backlog: int = 0
+    favoured: int = 0
+    mode: str = ""
+    reached: Sequence[int] = ()
+    """The features that only start-up or failing inputs have reached."""
+    unstable: Sequence[int] = ()

@@ -1,0 +1,1 @@
+"""The ways of searching, one in each file. `worker.STAGES` lists them."""

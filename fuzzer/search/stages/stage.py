@@ -1,0 +1,93 @@
+"""What a stage is, and the two usual shapes of one."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from pyfuzz.executor.channel import MAX_BATCH
+from pyfuzz.executor.outcome import Outcome
+from pyfuzz.jit import Integers
+from pyfuzz.search import tuning
+from pyfuzz.search.budget import Share
+from pyfuzz.search.state import State
+
+
+class Result(NamedTuple):
+    cost: float = 0
+    reward: float = 0
+
+
+class Stage(ABC):
+    """Only `step` is required. The other methods are hooks."""
+
+    name: str
+    """Its finds carry this in their file names."""
+    share: Share
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+
+    @classmethod
+    def applies(cls, state: State) -> bool:
+        return True
+
+    @abstractmethod
+    def step(self) -> Result | None:
+        """Do about one batch of work. A stage with a fixed share returns None if it has none."""
+
+    def on_batch(self, parents: Integers, outcomes: list[Outcome]) -> None:
+        """Called after any stage's batch, which is still in the channel."""
+
+    def on_entry(self, index: int, outcome: Outcome, has_new_feature: bool) -> None:
+        """Called for each new corpus entry."""
+
+    def review(self) -> None:
+        """Called between batches, at growing intervals of counted work."""
+
+    def finish(self) -> int:
+        """Do part of what must be done before the run ends, and return how much is left."""
+        return 0
+
+
+class MutatingStage(Stage):
+    """Makes one mutant of each parent that the scheduler picks."""
+
+    share = Share(tuning.MUTATION_SHARE)
+
+    @abstractmethod
+    def fill(self, parents: Integers, length_limit: int) -> int:
+        """Put the mutants into the channel, and return how many fitted."""
+
+    def learn(self, count: int, rewards: dict[int, float]) -> None:
+        """`rewards` are for the finds among the last `count` mutants, by their places."""
+
+    def step(self) -> Result:
+        state, runner, lengths = self.state, self.state.runner, self.state.corpus.length_limit
+        room = min(tuning.FIRST_BATCH + runner.executions // tuning.BATCH_GROWTH, MAX_BATCH)
+        parents = state.scheduler.pick(state.rng, runner.affordable(room))
+        longest = int(state.corpus.records["size"][parents[:: tuning.MUTANTS_PER_PICK]].max())
+        count = self.fill(parents, lengths.for_parent(longest, growth=longest // 4))
+        if state.mutator and state.mutator.post_processes:
+            mutants = map(runner.channel.input, range(count))
+            count = runner.channel.load(list(map(state.mutator.post_process, mutants)))
+        lengths.count(count)
+        count, cost, rewards = state.evaluator.evaluate(parents[:count], self.name, True)
+        self.learn(count, rewards)
+        return Result(cost, sum(rewards.values()))
+
+
+class SolvingStage(Stage):
+    """Edits one input by what the cmplog build shows of its comparisons."""
+
+    @classmethod
+    def applies(cls, state: State) -> bool:
+        return not state.is_structured
+
+    def evaluate(self, count: int, parent: int, logged: int) -> Result:
+        """Run the edits in the channel, which it took `logged` runs of the cmplog build to make."""
+        parents = np.full(self.state.runner.affordable(count), parent)
+        count, _, rewards = self.state.evaluator.evaluate(parents, self.name, False)
+        runs = count + tuning.CMPLOG_SLOWDOWN * logged
+        cost = tuning.SOLVER_STEP_COST + runs * self.state.scheduler.mutant_cost(parent)
+        return Result(cost, sum(rewards.values()))

@@ -1,0 +1,86 @@
+"""The constants that steer the search.
+
+They were chosen together on `make bench ARGS=search`. A constant with a measurement of its own
+names it. Costs are in units of work: one edge taken, which is about a nanosecond.
+"""
+
+SCHEDULES = ("favoured", "branches", "descendants", "memory")
+DEFAULT_SCHEDULE = "branches"
+"""On coverage after 3 s, `favoured` and `descendants` are within 7% of it."""
+
+# Each stage's share of the work, before its results are known.
+MUTATION_SHARE, CMPLOG_SHARE, DESCENT_SHARE = 0.85, 0.13, 0.02
+CROSS_OVER_SHARE = MUTATION_SHARE / 3
+STAGE_FLOOR, MUTATOR_FLOOR = 0.25, 0.3
+"""The part of its first share that a stage or a mutator keeps, however little it finds."""
+BANDIT_MEMORY = 200
+"""Finds after which older results count half."""
+BUCKET_REWARD = 0.1
+"""For a find with only a new hit count. One with a new feature earns 1."""
+
+# Shares that do not follow results.
+OVERSIZED_SHARE, SANITIZED_SHARE = 0.02, 0.15
+AUDIT_SHARES = {"persistent": 0.01, "reset": 0.05, "fork": 0.02}
+FIRST_CREDIT, MAX_TIMED_CREDIT = 20_000_000, 100_000_000
+"""The work that such a stage may do at once, and that one paid by the clock may save up."""
+
+# Costs.
+EXECUTION_COSTS = {"persistent": 100, "reset": 5000, "fork": 100_000}
+"""Of an input that does nothing. The `speed` and `programs` suites give these rates."""
+BYTES_PER_UNIT = 2
+"""Bytes of input, or of a large allocation, that cost one unit."""
+CRASH_COST, TIMEOUT_COST, OUT_OF_MEMORY_COST = 300_000, 10_000_000, 1_000_000_000
+SOLVER_STEP_COST = 200_000
+"""Of the Python in one step of the cmplog or descent stage."""
+CMPLOG_SLOWDOWN = 8
+"""How many runs of the fast build one run of the cmplog build costs."""
+REVIEW_COST, REVIEW_GROWTH = 2000, 1.3
+"""The frontier is reviewed again after this work for each edge, once all work has grown so much."""
+
+# The scheduler.
+BATCH_COST = 2_000_000
+"""Keeps the hand-over to the target at 1% of the time, by the `profile` suite."""
+FIRST_BATCH, BATCH_GROWTH = 32, 8
+"""A batch has this many inputs, and one more for so many executions, so early finds count soon."""
+MUTANTS_PER_PICK = 32
+"""Runs of similar inputs keep the target's branches predictable."""
+FADE_COST = 300_000
+"""An entry's share has fallen to a quarter once this much work has been spent on it."""
+UNFAVOURED_SHARE = 0.02
+"""Of a favoured entry's share."""
+MAX_MERIT = 8
+"""The most that a seed policy multiplies an entry's share by."""
+BOOKKEEPING_RATIO = 100
+"""Work on the target for each step of keeping the scheduler's weights current."""
+
+# Lengths, in bytes.
+FIRST_LENGTH, DEFAULT_MAX_LENGTH = 64, 1 << 20
+CUSTOM_MUTATOR_LENGTH = 4096
+"""What libFuzzer gives a custom mutator from the start."""
+MAX_SHARED_LENGTH = 1 << 16
+"""A longer entry gets room for its own mutants, but does not raise the limit for all."""
+PATIENCE_PER_BYTE = 16
+"""Mutants without a find, for each byte of the limit, before the limit doubles."""
+
+# Finds.
+SHORT_FIND_BYTES, FIRST_FINDS, CALIBRATED_EVERY = 256, 64, 8
+"""Of the short finds with only a new hit count, the first ones and then one in so many are trimmed
+and run twice. Doing so for all costs more than it gains."""
+MAX_SECOND_CHANCES = 4
+"""How often a feature is reported again after its input could not be repaired."""
+
+# The solver.
+UNFORCED_EVERY = 8
+"""One batch in so many leaves checksums alone, since the code that rejects them has bugs too."""
+MAX_REPAIRED_FAILURES = 4
+"""For each batch with forced checksums."""
+SITE_PATIENCE = 8
+"""A comparison that has resisted this many inputs is logged for every second one, and so on."""
+MAX_SOLVED_COMPARISONS = 160
+"""Of one input's log, in one step."""
+
+# Limits on one input.
+MIN_ALLOCATION_BUDGET, ALLOCATION_MARGIN = 8 << 20, 4
+"""A mutant may allocate this many bytes in large blocks, or so many times a usual seed's."""
+MIN_TIMEOUT_SECONDS, TIMEOUT_MARGIN = 0.001, 20
+"""After a hang, an input may take this long, or so many times as long as a usual find."""

@@ -1,0 +1,128 @@
+"""The fuzzing loop. The same class serves in the campaign's process, in a child and on Ray."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+import numpy as np
+
+from pyfuzz.executor.channel import COMPARISON
+from pyfuzz.passes import table
+from pyfuzz.search import tuning
+from pyfuzz.search.budget import Budget
+from pyfuzz.search.corpus import Corpus
+from pyfuzz.search.evaluator import Evaluator
+from pyfuzz.search.havoc import Batch, Havoc
+from pyfuzz.search.messages import Entry, Report, Request, WorkerConfig
+from pyfuzz.search.operands import Edits, Sites, write_operands
+from pyfuzz.search.rng import draw, seeded
+from pyfuzz.search.scheduler import Policy, Scheduler
+from pyfuzz.search.stages import audit, cmplog, custom, descent, havoc, oversized, sanitized
+from pyfuzz.search.stages.stage import Stage
+from pyfuzz.search.state import State
+
+STAGES: list[type[Stage]] = [
+    havoc.HavocStage,
+    custom.PythonMutatorStage,
+    custom.CustomMutatorStage,
+    custom.CrossOverStage,
+    cmplog.CmpLogStage,
+    descent.DescentStage,
+    oversized.OversizedStage,
+    sanitized.SanitizedStage,
+    audit.AuditStage,
+]
+
+
+class Worker:
+    def __init__(self, config: WorkerConfig, interrupted: Callable[[], bool] | None = None) -> None:
+        """`interrupted` ends a batch early. By default, one ends at twice the request's time."""
+        with ExitStack() as resources:
+            self._state = state = State(config, resources)
+            self._stages = {kind.name: kind(state) for kind in STAGES if kind.applies(state)}
+            self._resources = resources.pop_all()
+        state.budget = Budget({name: stage.share for name, stage in self._stages.items()})
+        state.evaluator = Evaluator(state, list(self._stages.values()))
+        self._interrupted = interrupted or (lambda: time.monotonic() > self._overdue)
+        state.runner.limits = state.runner.limits._replace(interrupted=self._interrupted)
+        self._policy = Policy(config.schedule, state.table)
+        self._next_review, self._reported_executions = 0.0, 0
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def work(self, request: Request) -> Report:
+        """Returns early if there is a failure to report."""
+        state, runner = self._state, self._state.runner
+        state.builds |= request.builds
+        if request.needs_fork_mode:
+            runner.executor.use_fork_mode()
+        self._overdue = float("inf")
+        runner.last_execution = None if request.runs is None else runner.executions + request.runs
+        state.evaluator.import_inputs(request.inputs)
+        if request.seconds and not len(state.corpus):
+            state.evaluator.start_from_nothing()
+        deadline = time.monotonic() + request.seconds
+        self._overdue = deadline + request.seconds
+        while time.monotonic() < deadline and runner.affordable(1) and not self._interrupted():
+            self._step()
+            if state.outbox.report.failures or state.outbox.report.mutator_failure:
+                break
+        if request.is_last:
+            state.outbox.report.backlog = sum(stage.finish() for stage in self._stages.values())
+        return self.take_report()
+
+    def take_report(self) -> Report:
+        state, runner = self._state, self._state.runner
+        report, state.outbox.report = state.outbox.report, Report()
+        report.executions = runner.executions - self._reported_executions
+        self._reported_executions = runner.executions
+        report.mode, report.favoured = runner.executor.mode, state.corpus.records["favoured"].sum()
+        report.reached = state.feedback.only_reached.tolist()
+        report.unstable = state.feedback.unstable.tolist()
+        return report
+
+    def _step(self) -> None:
+        state, budget = self._state, self._state.budget
+        if budget.spent >= self._next_review:
+            self._review()
+        state.runner.adapt_timeout()
+        self._run(budget.next_stage())
+        for name in budget.credits:
+            while budget.credits[name] >= 0 and self._run(name) and not self._interrupted():
+                pass
+        state.runner.executor.recycle_if_bloated()
+        if reason := state.runner.executor.leave_reset_if_futile():
+            state.outbox.report.notes.append(reason)
+
+    def _run(self, name: str) -> bool:
+        """Tells whether the stage had anything to do."""
+        started = time.perf_counter()
+        if result := self._stages[name].step():
+            self._state.budget.charge(name, *result, seconds=time.perf_counter() - started)
+        return result is not None
+
+    def _review(self) -> None:
+        """Follow the frontier: often at first, when it moves fast, and then less and less often."""
+        state, covered = self._state, self._state.feedback.covered
+        state.havoc.weigh_tokens(state.table, covered)
+        state.scheduler.prefer(state.feedback.features.by_feature(self._policy.worth(covered)))
+        for stage in self._stages.values():
+            stage.review()
+        spent = tuning.REVIEW_GROWTH * state.budget.spent
+        self._next_review = spent + tuning.REVIEW_COST * len(covered)
+
+
+def load_kernels() -> None:
+    """Call each kernel once, before the clock starts. The first call on a machine compiles it."""
+    rng, counts, data = seeded(0), np.zeros(1, np.uint32), np.zeros(1, np.uint8)
+    draw(rng)
+    scheduler = Scheduler(corpus := Corpus(), feature_count=1)
+    scheduler.consider(corpus.add(Entry(b""), work=1), counts)
+    parents = scheduler.pick(rng, 1)
+    scheduler.charge(parents, counts, counts, 1)
+    Havoc(rng, corpus, []).mutate(data, 0)
+    sites = Sites(np.zeros(0, table.COMPARISON), parents, np.zeros(0, np.bool_))
+    edits = Edits(data, Batch(data, counts, counts), parents, 0, data)
+    write_operands(rng, np.zeros(0, COMPARISON), sites, edits)
+    sanitized.RarePaths().find(np.zeros(0, np.uint64), counts)
