@@ -47,7 +47,7 @@ def reuse_blocks(module: Module, is_library: bool) -> None:
 
 
 def _stand_in(name: str) -> str:
-    return f"@__pyfuzz_spare_{name[1:]}"
+    return f"@__pyfuzz_freelist_{name[1:]}"
 
 
 def _divert(module: Module, block: Block, call: Instruction, name: str) -> None:

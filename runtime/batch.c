@@ -2,7 +2,6 @@
 #include "runtime.h"
 
 #include <linux/futex.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { ALLOCATED_BYTES_PER_UNIT = 64 };
@@ -23,13 +22,14 @@ static void pass_turn(enum turn turn) {
   syscall(SYS_futex, &pyfuzz_channel->turn, FUTEX_WAKE, 1);
 }
 
-/* Waits for the target's turn, and tells whether there is an input to run in it. */
-bool pyfuzz_await_input(void) {
-  await_turn();
-  return pyfuzz_channel->cursor < pyfuzz_channel->count && has_room_for_report(pyfuzz_channel);
+/* Hands the turn back to the engine until there is an input to run, and room for its report. */
+void pyfuzz_await_input(void) {
+  const struct channel *channel = pyfuzz_channel;
+  for (;; pass_turn(ENGINE_TURN)) {
+    await_turn();
+    if (channel->cursor < channel->count && has_room_for_report(channel)) return;
+  }
 }
-
-void pyfuzz_hand_back(void) { pass_turn(ENGINE_TURN); }
 
 void pyfuzz_ask_for_mutation(void) {
   pass_turn(MUTATOR_TURN);

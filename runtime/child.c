@@ -1,10 +1,10 @@
-/* A child's way from input to input. The linker sends `main` here. */
+/* How the fork server's child starts its first input, moves on to the next, and exits. */
 #include "runtime.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
-int __real_main(int argc, char **argv, char **environment);
+enum mode pyfuzz_mode;
 
 /* In reset mode, this returns once for each input. */
 void pyfuzz_finish_starting(void) {
@@ -21,13 +21,7 @@ void pyfuzz_next_input(enum status status) {
   pyfuzz_account_for_leaks();
   pyfuzz_finish_input(status);
   if (pyfuzz_mode != MODE_PERSISTENT) _exit(0);
-  while (UNLIKELY(!pyfuzz_await_input())) pyfuzz_hand_back();
-}
-
-int __wrap_main(int argc, char **argv, char **environment) {
-  if (LLVMFuzzerTestOneInput) return pyfuzz_run_harness(argc, argv);
-  if (pyfuzz_is_child && pyfuzz_channel->entry == ENTRY_MAIN) pyfuzz_finish_starting();
-  return __real_main(argc, argv, environment);
+  pyfuzz_await_input();
 }
 
 /* The last of the program's destructors. */

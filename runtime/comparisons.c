@@ -3,12 +3,10 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum { RECENT = 1024, MAX_PER_SITE = 24 };
 
-extern uint8_t __pyfuzz_flags[] WEAK; /* From the link. */
 extern const char __executable_start, edata;
 
 /* Both are valid only where they carry the input's number, so nothing needs clearing. */
@@ -16,15 +14,6 @@ static uint64_t recent[RECENT];
 static struct {
   uint64_t input, count;
 } sites[RECENT];
-
-void pyfuzz_share_flags(int descriptor) {
-  size_t count = pyfuzz_channel->flag_count;
-  if (!count) return;
-  if (mmap(__pyfuzz_flags, count, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
-           descriptor, pyfuzz_channel->flags_offset) == MAP_FAILED)
-    pyfuzz_die("cannot share the comparisons' flags");
-  pyfuzz_note_own_mapping(__pyfuzz_flags);
-}
 
 static bool is_wanted(const uint8_t *flag) {
   return *flag & SITE_LOGGED && pyfuzz_is_child && pyfuzz_channel->phase == PHASE_RUNNING;

@@ -2,7 +2,6 @@
 #include "runtime.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 extern uint8_t __pyfuzz_counters[] WEAK; /* From the link, unless the build has none. */
 
@@ -26,10 +25,7 @@ void pyfuzz_share_counters(int descriptor) {
 
   /* ifunc resolvers have already counted. */
   memcpy(shared_at(pyfuzz_channel->startup_offset), __pyfuzz_counters, size);
-  if (mmap(__pyfuzz_counters, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor,
-           pyfuzz_channel->counters_offset) == MAP_FAILED)
-    pyfuzz_die("cannot share the counters");
-  pyfuzz_note_own_mapping(__pyfuzz_counters);
+  pyfuzz_share(__pyfuzz_counters, size, descriptor, pyfuzz_channel->counters_offset);
 }
 
 void pyfuzz_discard_coverage(void) {

@@ -51,7 +51,6 @@ uint64_t __pyfuzz_random(void) {
 
 int64_t __pyfuzz_nanoseconds(void) { return streams()->elapsed += TICK; }
 
-extern char __libc_single_threaded WEAK;
 int __real_clock_gettime(clockid_t clock, struct timespec *result);
 
 /* Threads wait for one another until deadlines, which the kernel holds against the real clock. */

@@ -2,7 +2,6 @@
 #include "runtime.h"
 
 #include <link.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -24,12 +23,6 @@ extern void *__libc_stack_end;
 int __real_sigaction(int signal, const struct sigaction *action, struct sigaction *old);
 int __real_sigprocmask(int how, const sigset_t *set, sigset_t *old);
 int __real_pthread_sigmask(int how, const sigset_t *set, sigset_t *old);
-
-void pyfuzz_append_text(const char *text) {
-  struct channel *channel = pyfuzz_channel;
-  for (; *text && channel->text_end - channel->text_start < MAX_TEXT_PER_INPUT; text++)
-    channel->text[channel->text_end++] = *text;
-}
 
 struct walk {
   uintptr_t address;

@@ -7,23 +7,22 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_SPARE_BYTES = 8 << 20, MAX_COPIED_BYTES = 4096 };
+enum { MAX_LISTED_BYTES = 8 << 20, MAX_COPIED_BYTES = 4096 };
 
 /* glibc's layout: before each block stands its size, which includes that word, and some flags. */
 enum { UNIT = 16, MIN_UNITS = 2, PREVIOUS_IN_USE = 1 };
 
-struct spare {
-  struct spare *next;
+struct free_block {
+  struct free_block *next;
   uintptr_t seal; /* Shows a second free, and a write after the first. */
 };
 
-static struct spare *spares[LARGE_BYTES / UNIT + 2];
-static size_t spare_bytes;
+static struct free_block *free_lists[LARGE_BYTES / UNIT + 2];
+static size_t listed_bytes;
 static const char *may_keep = ""; /* Points to glibc's flag for having only one thread. */
 
 static bool operators_use_malloc;
 
-extern char __libc_single_threaded WEAK;
 void __libc_free(void *block) WEAK;
 /* operator new, and delete without and with a size. */
 void *_Znwm(size_t size) WEAK;
@@ -37,38 +36,38 @@ static bool is_standard(void *operator) {
 }
 
 /* Not under a sanitizer, nor if the target has an allocator or wrappers of its own. */
-void pyfuzz_keep_spare_blocks(void) {
+void pyfuzz_enable_free_lists(void) {
   void (*volatile in_use)(void *) = free;
   if (in_use != __libc_free || !pyfuzz_allocates_plainly() || !&__libc_single_threaded) return;
   may_keep = &__libc_single_threaded;
   operators_use_malloc = is_standard(_Znwm) && is_standard(_ZdlPv) && is_standard(_ZdlPvm);
 }
 
-static inline uintptr_t seal(const struct spare *block) {
+static inline uintptr_t seal(const struct free_block *block) {
   return (uintptr_t)block->next ^ (uintptr_t)block ^ 0x9E3779B97F4A7C15u;
 }
 
-static inline void *take_spare(size_t size) {
+static inline void *take_block(size_t size) {
   if (size >= LARGE_BYTES || !*may_keep) return NULL;
   size_t units = (size + sizeof size + UNIT - 1) / UNIT;
   units = units < MIN_UNITS ? MIN_UNITS : units;
-  struct spare *block = spares[units];
+  struct free_block *block = free_lists[units];
   if (!block) return NULL;
   if (UNLIKELY(block->seal != seal(block))) abort();
-  spares[units] = block->next;
-  spare_bytes -= units * UNIT;
-  *block = (struct spare){0};
+  free_lists[units] = block->next;
+  listed_bytes -= units * UNIT;
+  *block = (struct free_block){0};
   return block;
 }
 
 /* Sizes that are freed and never asked for would pile up. */
-__attribute__((noinline)) static void release_spares(void) {
+__attribute__((noinline)) static void release_blocks(void) {
   for (size_t units = MIN_UNITS; units < LARGE_BYTES / UNIT; units++)
-    while (spares[units]) free(take_spare(units * UNIT - sizeof(size_t)));
+    while (free_lists[units]) free(take_block(units * UNIT - sizeof(size_t)));
 }
 
 /* Zero for a block that is large, or looks overrun. Those are for glibc to judge. */
-static inline size_t units_of(const struct spare *block) {
+static inline size_t units_of(const struct free_block *block) {
   if (!block || !*may_keep || (uintptr_t)block % UNIT) return 0;
   size_t size = ((const size_t *)block)[-1] & ~(size_t)PREVIOUS_IN_USE;
   if (size & ~(size_t)(LARGE_BYTES - UNIT) || size < MIN_UNITS * UNIT) return 0;
@@ -78,47 +77,47 @@ static inline size_t units_of(const struct spare *block) {
   return size / UNIT;
 }
 
-static inline bool keep_spare(struct spare *block) {
+static inline bool keep_block(struct free_block *block) {
   size_t units = units_of(block);
   if (!units) return false;
-  block->next = spares[units];
+  block->next = free_lists[units];
   block->seal = seal(block);
-  spares[units] = block;
-  if (UNLIKELY((spare_bytes += units * UNIT) > MAX_SPARE_BYTES)) release_spares();
+  free_lists[units] = block;
+  if (UNLIKELY((listed_bytes += units * UNIT) > MAX_LISTED_BYTES)) release_blocks();
   return true;
 }
 
-void __pyfuzz_spare_free(void *block) {
-  if (!keep_spare(block)) free(block);
+void __pyfuzz_freelist_free(void *block) {
+  if (!keep_block(block)) free(block);
 }
 
-void *__pyfuzz_spare_malloc(size_t size) { return take_spare(size) ?: malloc(size); }
+void *__pyfuzz_freelist_malloc(size_t size) { return take_block(size) ?: malloc(size); }
 
-void *__pyfuzz_spare_calloc(size_t count, size_t size) {
+void *__pyfuzz_freelist_calloc(size_t count, size_t size) {
   size_t bytes;
-  void *block = __builtin_mul_overflow(count, size, &bytes) ? NULL : take_spare(bytes);
+  void *block = __builtin_mul_overflow(count, size, &bytes) ? NULL : take_block(bytes);
   return block ? memset(block, 0, bytes) : calloc(count, size);
 }
 
-void *__pyfuzz_spare_realloc(void *block, size_t size) {
-  if (!block) return take_spare(size) ?: realloc(block, size);
+void *__pyfuzz_freelist_realloc(void *block, size_t size) {
+  if (!block) return take_block(size) ?: realloc(block, size);
   size_t units = units_of(block), room = units * UNIT - sizeof size;
   if (!units || !size || size > MAX_COPIED_BYTES) return realloc(block, size);
-  void *moved = __pyfuzz_spare_malloc(size);
+  void *moved = __pyfuzz_freelist_malloc(size);
   if (!moved) return NULL;
   memcpy(moved, block, size < room ? size : room);
-  __pyfuzz_spare_free(block);
+  __pyfuzz_freelist_free(block);
   return moved;
 }
 
-void *__pyfuzz_spare__Znwm(size_t size) {
-  return (operators_use_malloc ? take_spare(size) : NULL) ?: _Znwm(pyfuzz_counted(size));
+void *__pyfuzz_freelist__Znwm(size_t size) {
+  return (operators_use_malloc ? take_block(size) : NULL) ?: _Znwm(pyfuzz_counted(size));
 }
 
-void __pyfuzz_spare__ZdlPv(void *block) {
-  if (!operators_use_malloc || !keep_spare(block)) _ZdlPv(block);
+void __pyfuzz_freelist__ZdlPv(void *block) {
+  if (!operators_use_malloc || !keep_block(block)) _ZdlPv(block);
 }
 
-void __pyfuzz_spare__ZdlPvm(void *block, size_t size) {
-  if (!operators_use_malloc || !keep_spare(block)) _ZdlPvm(block, size);
+void __pyfuzz_freelist__ZdlPvm(void *block, size_t size) {
+  if (!operators_use_malloc || !keep_block(block)) _ZdlPvm(block, size);
 }

@@ -11,7 +11,6 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { MAX_REGIONS = 512, PAGEMAP_BATCH = 4096, FEW_PAGES = 32, INPUTS_PER_SWEEP = 4096 };

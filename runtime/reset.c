@@ -13,17 +13,10 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
-#ifndef SYS_close_range
-#define SYS_close_range 436
-#endif
-
 enum { MAX_DESCRIPTORS = 32, MAX_MAPPINGS = 256, HEAP_RESERVE = 16 << 20, KERNEL_SIGSET_BYTES = 8 };
-
-extern char __libc_single_threaded WEAK;
 
 /* In a mapping of its own, which the snapshot leaves out. */
 static struct {
@@ -147,7 +140,7 @@ _Noreturn static void next_input(void) {
   if (channel->verdict) retire(); /* A crash may have damaged anything. */
   if (channel->phase == PHASE_RUNNING) pyfuzz_finish_input(STATUS_OK);
   if (!undo_input()) retire();
-  while (!pyfuzz_await_input()) pyfuzz_hand_back();
+  pyfuzz_await_input();
   if (self->input >= 0 && !pyfuzz_fill_input_file(self->input, self->input_size)) retire();
   self->input_size = channel->sizes[channel->cursor];
   channel->earlier_inputs = 0;
@@ -175,7 +168,9 @@ long pyfuzz_call_undoably(long number, long arguments[6], bool changes_files) {
   case SYS_chdir:
   case SYS_fchdir:
   case SYS_umask:
+#ifdef SYS_alarm /* Not every processor has it. */
   case SYS_alarm:
+#endif
   case SYS_setitimer:
     self->process = true;
     break;

@@ -2,7 +2,6 @@
 #include "runtime.h"
 
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 int __sanitizer_install_malloc_and_free_hooks(void (*on_malloc)(const volatile void *, size_t),

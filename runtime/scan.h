@@ -1,7 +1,8 @@
-/* The counter scan. x86_64.c includes this once for each vector width, having defined NAMED (which
- * marks a name with the width), TARGET, VECTOR, and the operations LOOKUP, MAX, SUM, PACK and
- * NONZERO (a bit for each byte). */
+/* The counter scan. x86_64.c includes this once for each vector width. It first defines TARGET and
+ * VECTOR, NAMED and INTRINSIC (which add the width to a name), and NONZERO (a bit for each byte). */
 
+#define LOOKUP INTRINSIC(shuffle_epi8)
+#define PACK INTRINSIC(packs_epi16)
 #define PARTS (CHUNK_BYTES / sizeof(VECTOR))
 
 /* A saturating pack halves two vectors into one, and what is not zero stays so. After four rounds,
@@ -52,11 +53,11 @@ NAMED(scan)(uint8_t *counters, const uint8_t *seen, uint32_t chunks, uint8_t *st
       VECTOR counts = live[at];
       live[at] = (VECTOR){0};
       ((VECTOR *)stash)[nth * PARTS + part] = counts;
-      VECTOR buckets = MAX(LOOKUP(low, (VECTOR)((bytes)counts & 15)),
-                           LOOKUP(high, (VECTOR)((bytes)counts >> 4)));
+      VECTOR buckets = INTRINSIC(max_epu8)(LOOKUP(low, (VECTOR)((bytes)counts & 15)),
+                                           LOOKUP(high, (VECTOR)((bytes)counts >> 4)));
       uint64_t novel = NONZERO(buckets & ~((const VECTOR *)seen)[at]);
       if (UNLIKELY(novel)) summary.novelty += __builtin_popcountll(novel);
-      work += SUM(counts, (VECTOR){0});
+      work += INTRINSIC(sad_epu8)(counts, (VECTOR){0});
       taken |= (uint64_t)NONZERO(counts) << (part * sizeof(VECTOR));
     }
     summary.path += mix(taken, numbers[nth]);
@@ -68,8 +69,5 @@ NAMED(scan)(uint8_t *counters, const uint8_t *seen, uint32_t chunks, uint8_t *st
 #undef NAMED
 #undef TARGET
 #undef VECTOR
-#undef LOOKUP
-#undef MAX
-#undef SUM
-#undef PACK
+#undef INTRINSIC
 #undef NONZERO

@@ -21,8 +21,8 @@
 #include "runtime.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -32,28 +32,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct channel *pyfuzz_channel;
-bool pyfuzz_is_child;
-enum mode pyfuzz_mode;
-
 pid_t _Fork(void) WEAK;
+int __real_main(int argc, char **argv, char **environment);
 
 enum { ORPHANED_SIGNAL = SIGHUP };
-
-_Noreturn void pyfuzz_die(const char *what) {
-  char message[MAX_PATH];
-  snprintf(message, sizeof message, "%s: %m\n", what);
-  if (pyfuzz_channel) pyfuzz_append_text(message);
-  else fputs(message, stderr);
-  _exit(2);
-}
 
 static void attach(int descriptor) {
   struct stat file;
   if (fstat(descriptor, &file)) pyfuzz_die("PYFUZZ_CHANNEL is not an open descriptor");
-  pyfuzz_channel = pyfuzz_map_guarded(file.st_size, MAP_SHARED, descriptor);
+  struct channel *channel = pyfuzz_channel = pyfuzz_map_guarded(file.st_size, MAP_SHARED, descriptor);
   pyfuzz_share_counters(descriptor);
-  pyfuzz_share_flags(descriptor);
+  if (channel->flag_count)
+    pyfuzz_share(__pyfuzz_flags, channel->flag_count, descriptor, channel->flags_offset);
   close(descriptor);
 }
 
@@ -64,10 +54,31 @@ static void set_soft_limit(int resource, rlim_t value) {
   setrlimit(resource, &limit);
 }
 
+/* As a subreaper, the server inherits each orphan, even one that has left its session. */
+static void end_descendants(void) {
+  while (waitpid(-1, NULL, WNOHANG) >= 0) {
+    char children[256];
+    int list = open("/proc/thread-self/children", O_RDONLY);
+    if (list < 0) return;
+    ssize_t length = read(list, children, sizeof children);
+    close(list);
+    pid_t child = 0;
+    for (ssize_t at = 0; at < length; at++) {
+      if (children[at] != ' ') {
+        child = 10 * child + (children[at] - '0');
+      } else {
+        pyfuzz_syscall(SYS_kill, (long[6]){child, SIGKILL});
+        waitpid(child, NULL, 0);
+        child = 0;
+      }
+    }
+  }
+}
+
 static void shut_down(int signal) {
   /* The kernel also reports the end of the engine's thread that started the server. */
   if (signal == ORPHANED_SIGNAL && getppid() == pyfuzz_channel->engine) return;
-  pyfuzz_end_descendants();
+  end_descendants();
   pyfuzz_remove_scratch();
   _exit(0);
 }
@@ -99,7 +110,7 @@ static bool await_child(pid_t child, enum mode mode) {
   for (pid_t ended; (ended = wait(&status)) != child;)
     if (ended < 0 && errno != EINTR) pyfuzz_die("cannot wait for the child");
   channel->child = 0;
-  pyfuzz_end_descendants();
+  end_descendants();
 
   if (channel->phase == PHASE_IDLE) return false;
   /* A call that the filter stops while the target blocks its signal ends the process. */
@@ -124,7 +135,7 @@ static bool await_child(pid_t child, enum mode mode) {
 static void serve(void) {
   struct channel *channel = pyfuzz_channel;
   for (bool needs_fork = false;;) {
-    while (!pyfuzz_await_input()) pyfuzz_hand_back();
+    pyfuzz_await_input();
     pyfuzz_prepare_scratch();
     enum mode mode = needs_fork ? MODE_FORK : channel->mode;
     channel->earlier_inputs = 0;
@@ -144,7 +155,6 @@ static void start(void) {
   unsetenv("PYFUZZ_CHANNEL");
 
   pyfuzz_enter_scratch();
-  pyfuzz_name_input_file();
   handle_shutdown_with(shut_down);
   prctl(PR_SET_PDEATHSIG, ORPHANED_SIGNAL);
   shut_down(ORPHANED_SIGNAL);
@@ -160,7 +170,7 @@ static void start(void) {
   pthread_atfork(NULL, NULL, disown_child);
   pyfuzz_catch_faults();
   pyfuzz_hook_sanitizers();
-  pyfuzz_keep_spare_blocks();
+  pyfuzz_enable_free_lists();
   void *volatile block = malloc(1); /* Sets the heap up once for all children. */
   free(block);
   pyfuzz_confine_server();
@@ -169,3 +179,10 @@ static void start(void) {
 
 /* The lowest priority, and the runtime is first on the link line. */
 __attribute__((section(".init_array.00000"), used)) static void (*start_entry)(void) = start;
+
+/* The linker sends `main` here. */
+int __wrap_main(int argc, char **argv, char **environment) {
+  if (LLVMFuzzerTestOneInput) return pyfuzz_run_harness(argc, argv);
+  if (pyfuzz_is_child && pyfuzz_channel->entry == ENTRY_MAIN) pyfuzz_finish_starting();
+  return __real_main(argc, argv, environment);
+}

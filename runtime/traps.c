@@ -1,36 +1,16 @@
-/* Installing the engine's seccomp filters, and handling the system calls that they stop. */
+/* Confining the target, and handling the system calls that the seccomp filters trap. */
 #include "runtime.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
-
-#ifndef SYS_landlock_restrict_self
-#define SYS_landlock_restrict_self 446
-#endif
 
 /* A private copy, which a wild write into the channel cannot loosen. */
 static struct confinement confinement;
-
-bool pyfuzz_install_filter(const struct filter *filter) {
-  struct sock_filter code[MAX_FILTER];
-  memcpy(code, filter->code, sizeof code);
-  for (uint32_t index = 0; index < filter->length; index++) {
-    if (code[index].k == OWN_CALL_SITE) code[index].k = (uintptr_t)pyfuzz_syscall_site;
-    else if (code[index].k == OWN_LIBC) code[index].k = (uintptr_t)stdout >> 32;
-  }
-  struct sock_fprog program = {filter->length, code};
-  /* Without the flag, some kernels slow the process down against Spectre. */
-  return !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
-         !syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program);
-}
 
 static bool is_writable(const char *path) {
   if (!strncmp(path, "/memfd:", 7) || !strncmp(path, "pipe:", 5)) return true;

@@ -24,30 +24,21 @@ static uint8_t bit_counts[256];
 #define NAMED(name) name##_avx512
 #define TARGET "avx512bw,popcnt"
 #define VECTOR __m512i
-#define LOOKUP _mm512_shuffle_epi8
-#define MAX _mm512_max_epu8
-#define SUM _mm512_sad_epu8
-#define PACK _mm512_packs_epi16
+#define INTRINSIC(name) _mm512_##name
 #define NONZERO(v) _mm512_test_epi8_mask(v, v)
 #include "scan.h"
 
 #define NAMED(name) name##_avx2
 #define TARGET "avx2,popcnt"
 #define VECTOR __m256i
-#define LOOKUP _mm256_shuffle_epi8
-#define MAX _mm256_max_epu8
-#define SUM _mm256_sad_epu8
-#define PACK _mm256_packs_epi16
+#define INTRINSIC(name) _mm256_##name
 #define NONZERO(v) (uint32_t) ~_mm256_movemask_epi8(_mm256_cmpeq_epi8(v, (VECTOR){0}))
 #include "scan.h"
 
 #define NAMED(name) name##_ssse3
 #define TARGET "ssse3"
 #define VECTOR __m128i
-#define LOOKUP _mm_shuffle_epi8
-#define MAX _mm_max_epu8
-#define SUM _mm_sad_epu8
-#define PACK _mm_packs_epi16
+#define INTRINSIC(name) _mm_##name
 #define NONZERO(v) (uint16_t) ~_mm_movemask_epi8(_mm_cmpeq_epi8(v, (VECTOR){0}))
 #include "scan.h"
 

@@ -1,0 +1,138 @@
+/* The scratch directory, and the file in it from which a main() reads its input. That is a real
+ * file, so every way of reading works. Clean-up runs in signal handlers, so it avoids the heap. */
+#include "runtime.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdio_ext.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+/* These are private copies, so that a wild write into the channel cannot change what is deleted
+ * or overwritten. A harness has no input file, and its `input_path` is empty. */
+static char scratch[MAX_PATH], input_path[MAX_PATH];
+static bool is_in_memory;
+static int servers_file = -1;
+
+static const char *input_name(void) { return *input_path ? strrchr(input_path, '/') + 1 : ""; }
+
+void pyfuzz_enter_scratch(void) {
+  if (chdir(pyfuzz_channel->scratch)) pyfuzz_die("cannot enter the scratch directory");
+  strcpy(scratch, pyfuzz_channel->scratch);
+  strcpy(input_path, pyfuzz_channel->input_path);
+  struct statfs system;
+  is_in_memory = !statfs(".", &system) && system.f_type == TMPFS_MAGIC;
+}
+
+/* Calls `visit` for each entry but a regular file named `skipped`, and tells whether there was one. */
+static bool list_directory(int parent, const char *name, const char *skipped,
+                           void (*visit)(int directory, const char *child)) {
+  int directory = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  if (directory < 0) return false;
+  bool found = false;
+  _Alignas(struct dirent64) char entries[512];
+  for (ssize_t length; (length = getdents64(directory, entries, sizeof entries)) > 0;) {
+    for (ssize_t at = 0; at < length; at += ((struct dirent64 *)(entries + at))->d_reclen) {
+      const struct dirent64 *entry = (struct dirent64 *)(entries + at);
+      const char *child = entry->d_name;
+      if (!strcmp(child, ".") || !strcmp(child, "..")) continue;
+      if (entry->d_type == DT_REG && !strcmp(child, skipped)) continue;
+      found = true;
+      if (visit) visit(directory, child);
+    }
+  }
+  close(directory);
+  return found;
+}
+
+static void remove_entry(int directory, const char *name) {
+  long result = pyfuzz_syscall(SYS_unlinkat, (long[6]){directory, (long)name});
+  if (result == -EACCES && !pyfuzz_syscall(SYS_fchmod, (long[6]){directory, S_IRWXU}))
+    result = pyfuzz_syscall(SYS_unlinkat, (long[6]){directory, (long)name});
+  if (result != -EISDIR) return;
+  pyfuzz_syscall(SYS_fchmodat, (long[6]){directory, (long)name, S_IRWXU});
+  list_directory(directory, name, "", remove_entry);
+  pyfuzz_syscall(SYS_unlinkat, (long[6]){directory, (long)name, AT_REMOVEDIR});
+}
+
+bool pyfuzz_scratch_has_files(void) { return list_directory(AT_FDCWD, scratch, input_name(), NULL); }
+
+void pyfuzz_empty_scratch(void) {
+  pyfuzz_syscall(SYS_fchmodat, (long[6]){AT_FDCWD, (long)scratch, S_IRWXU});
+  list_directory(AT_FDCWD, scratch, input_name(), remove_entry);
+}
+
+/* For the server. In memory a directory's size counts its entries, which is quicker than a list. */
+static bool is_surely_empty(void) {
+  enum { TMPFS_ENTRY_BYTES = 20 };
+  struct stat status;
+  return is_in_memory && !stat(".", &status) && status.st_mode == (S_IFDIR | S_IRWXU) &&
+         status.st_size == TMPFS_ENTRY_BYTES * (*input_name() ? 3 : 2);
+}
+
+void pyfuzz_remove_scratch(void) { remove_entry(AT_FDCWD, scratch); }
+
+int pyfuzz_open_input_file(void) {
+  return *input_path ? open(input_path, O_WRONLY | O_CREAT | O_NOFOLLOW, S_IRUSR | S_IWUSR) : -1;
+}
+
+/* The target may have moved, removed or locked it. */
+bool pyfuzz_is_input_file(int file) {
+  struct stat opened, named;
+  return !fstat(file, &opened) && !lstat(input_path, &named) && opened.st_ino == named.st_ino &&
+         named.st_mode == (S_IFREG | S_IRUSR | S_IWUSR);
+}
+
+bool pyfuzz_fill_input_file(int file, size_t old_size) {
+  const struct channel *channel = pyfuzz_channel;
+  const char *data = shared_at(channel->data_offset + channel->offsets[channel->cursor]);
+  size_t size = channel->sizes[channel->cursor];
+  return pwrite(file, data, size, 0) == (ssize_t)size && (size >= old_size || !ftruncate(file, size));
+}
+
+static void renew_input_file(void) {
+  close(servers_file);
+  unlink(input_path);
+  servers_file = pyfuzz_open_input_file();
+  if (!pyfuzz_channel->input_on_stdin) return;
+  close(STDIN_FILENO);
+  if (open(input_path, O_RDONLY) != STDIN_FILENO) pyfuzz_die("cannot open the input file");
+}
+
+/* For the next child. */
+void pyfuzz_prepare_scratch(void) {
+  bool is_intact = !*input_path || pyfuzz_is_input_file(servers_file);
+  if (!is_intact || !is_surely_empty()) pyfuzz_empty_scratch();
+  if (!*input_path) return;
+  if (!is_intact) renew_input_file();
+  if (!pyfuzz_fill_input_file(servers_file, SIZE_MAX)) pyfuzz_die("cannot write the input file");
+  lseek(STDIN_FILENO, 0, SEEK_SET);
+  fcntl(STDIN_FILENO, F_SETFL, 0);
+}
+
+void pyfuzz_leave_input_file(void) { close(servers_file); }
+
+/* For a child that takes one input after another from the file. */
+void pyfuzz_rewrite_input_file(void) {
+  static int file = -1;
+  if (file < 0 || !pyfuzz_fill_input_file(file, SIZE_MAX))
+    pyfuzz_fill_input_file(file = pyfuzz_open_input_file(), SIZE_MAX);
+  __fpurge(stdin);
+  clearerr(stdin);
+  lseek(STDIN_FILENO, 0, SEEK_SET);
+}
+
+FILE *__real_tmpfile(void);
+
+/* libc's ignores TMPDIR, and would be denied. */
+FILE *__wrap_tmpfile(void) {
+  return pyfuzz_channel ? fdopen(memfd_create("tmpfile", 0), "w+") : __real_tmpfile();
+}
+
+FILE *__wrap_tmpfile64(void) { return __wrap_tmpfile(); }

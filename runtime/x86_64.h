@@ -1,0 +1,30 @@
+/* The processor's constants, and what x86_64.c offers to the rest of the runtime. */
+#define PAGE_BYTES ((size_t)4096)
+
+#ifndef SYS_landlock_restrict_self /* Older kernel headers lack these two. */
+#define SYS_landlock_restrict_self 446
+#endif
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+
+struct summary {
+  uint64_t path;
+  uint32_t work, novelty;
+  uint32_t chunks; /* How many chunks were moved. */
+};
+enum { CHUNK_BYTES = 64 };
+/* Moves the chunks that have a count into `stash`, and their numbers into `numbers`. */
+typedef struct summary scan_function(uint8_t *counters, const uint8_t *seen, uint32_t chunks,
+                                     uint8_t *stash, uint32_t *numbers);
+scan_function *pyfuzz_widest_scan(void);
+uintptr_t pyfuzz_stack_pointer(const void *context);
+uintptr_t pyfuzz_program_counter(const void *context);
+void pyfuzz_undo_call(void *context);
+uint64_t pyfuzz_float_modes(void);
+void pyfuzz_set_float_modes(uint64_t modes);
+/* The filters let this one through. It returns an error as a negative errno. */
+long pyfuzz_syscall(long number, const long arguments[6]);
+extern const char pyfuzz_syscall_site[];
+void pyfuzz_syscall_arguments(const void *context, long arguments[6]);
+void pyfuzz_set_syscall_result(void *context, long result);
