@@ -1,10 +1,6 @@
 /* What AFL++'s macros expand to. Outside the fuzzer, the loop runs once, on standard input. */
 #include "runtime.h"
 
-#include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 enum { BUFFER_BYTES = 1 << 28 };
 
 /* A reset leaves the buffer as it is, so its length must be there too. */

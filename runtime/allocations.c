@@ -1,9 +1,6 @@
 /* Counting large allocations as work. Filling a gigabyte takes a second, and no edge shows it. */
 #include "runtime.h"
 
-#include <stdlib.h>
-#include <unistd.h>
-
 void *__libc_malloc(size_t size) WEAK;
 void *__real_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);

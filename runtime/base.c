@@ -4,11 +4,7 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
-#include <unistd.h>
 
 enum { GUARD_BYTES = 1 << 16, MAX_OWN_MAPPINGS = 32 };
 

@@ -2,7 +2,6 @@
 #include "runtime.h"
 
 #include <linux/futex.h>
-#include <unistd.h>
 
 enum { ALLOCATED_BYTES_PER_UNIT = 64 };
 

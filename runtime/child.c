@@ -1,9 +1,6 @@
 /* How the fork server's child starts its first input, moves on to the next, and exits. */
 #include "runtime.h"
 
-#include <stdio.h>
-#include <unistd.h>
-
 enum mode pyfuzz_mode;
 
 /* In reset mode, this returns once for each input. */

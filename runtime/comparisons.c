@@ -1,10 +1,6 @@
 /* The comparing build's hooks, which log the operands of the comparisons that the engine names. */
 #include "runtime.h"
 
-#include <errno.h>
-#include <string.h>
-#include <unistd.h>
-
 enum { RECENT = 1024, MAX_PER_SITE = 24 };
 
 extern const char __executable_start, edata;

@@ -1,8 +1,6 @@
 /* Testing and clearing the counters after each input. */
 #include "runtime.h"
 
-#include <string.h>
-
 extern uint8_t __pyfuzz_counters[] WEAK; /* From the link, unless the build has none. */
 
 static uint32_t counter_count, counter_bytes, chunk_count;

@@ -3,10 +3,6 @@
 
 #include <dlfcn.h>
 #include <link.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 /* From the link: pairs of a library's original path and its build's, and then an empty string. */
 extern const char __pyfuzz_libraries[] WEAK;

@@ -2,15 +2,9 @@
  * The linker sends the target's calls here; the entropy pass does the same for instructions. */
 #include "runtime.h"
 
-#include <fcntl.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
 #include <sys/time.h>
 #include <time.h>
-#include <unistd.h>
 
 #define SECOND 1000000000ll
 #define MICROSECOND 1000ll

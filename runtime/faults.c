@@ -2,10 +2,6 @@
 #include "runtime.h"
 
 #include <link.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 #include <unwind.h>
 
 enum {

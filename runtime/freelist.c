@@ -4,8 +4,6 @@
 #include "runtime.h"
 
 #include <dlfcn.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { MAX_LISTED_BYTES = 8 << 20, MAX_COPIED_BYTES = 4096 };
 

@@ -5,13 +5,8 @@
  * the page map is read only after an input that faulted, and soon none does. */
 #include "runtime.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 enum { MAX_REGIONS = 512, PAGEMAP_BATCH = 4096, FEW_PAGES = 32, INPUTS_PER_SWEEP = 4096 };
 #define PRESENT (1ull << 63)

@@ -6,15 +6,11 @@
  * which cannot be undone is abandoned, and the server runs it again in a process of its own. */
 #include "runtime.h"
 
-#include <fcntl.h>
 #include <malloc.h>
 #include <setjmp.h>
-#include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/time.h>
-#include <unistd.h>
 
 enum { MAX_DESCRIPTORS = 32, MAX_MAPPINGS = 256, HEAP_RESERVE = 16 << 20, KERNEL_SIGSET_BYTES = 8 };
 

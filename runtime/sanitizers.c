@@ -1,9 +1,6 @@
 /* Where the sanitizers' runtimes meet ours. Builds without them have none of the weak symbols. */
 #include "runtime.h"
 
-#include <string.h>
-#include <unistd.h>
-
 int __sanitizer_install_malloc_and_free_hooks(void (*on_malloc)(const volatile void *, size_t),
                                               void (*on_free)(const volatile void *)) WEAK;
 int __lsan_do_recoverable_leak_check(void) WEAK;

@@ -3,16 +3,10 @@
 #include "runtime.h"
 
 #include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <linux/magic.h>
-#include <stdio.h>
 #include <stdio_ext.h>
-#include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
-#include <unistd.h>
 
 /* These are private copies, so that a wild write into the channel cannot change what is deleted
  * or overwritten. A harness has no input file, and its `input_path` is empty. */

@@ -20,17 +20,11 @@
  * scratch directory, and exits. */
 #include "runtime.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 pid_t _Fork(void) WEAK;
 int __real_main(int argc, char **argv, char **environment);

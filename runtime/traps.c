@@ -1,13 +1,8 @@
 /* Confining the target, and handling the system calls that the seccomp filters trap. */
 #include "runtime.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
-#include <unistd.h>
 
 /* A private copy, which a wild write into the channel cannot loosen. */
 static struct confinement confinement;
