@@ -1,4 +1,4 @@
-"""The C that is linked into targets. It runs what it is handed, and holds no policy."""
+"""The C that is linked into targets. It runs the inputs that the engine chooses."""
 
 from pathlib import Path
 
@@ -11,4 +11,4 @@ INTERFACE = (
     *("main", HARNESS, "LLVMFuzzerInitialize", CUSTOM_MUTATOR, CUSTOM_CROSS_OVER),
     *(AFL_INIT, AFL_LOOP, AFL_LENGTH),
 )
-"""What a target defines for the runtime, or calls in it, that changes how it is run."""
+"""The symbols that change how a target is run, if it defines or calls them."""

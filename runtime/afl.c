@@ -3,14 +3,15 @@
 
 enum { BUFFER_BYTES = 1 << 28 };
 
-/* A reset leaves the buffer as it is, so its length must be there too. */
+/* A reset does not restore this mapping, so the length is stored in it, beside the bytes. */
 static struct {
   size_t length;
   _Alignas(16) uint8_t bytes[BUFFER_BYTES];
 } *buffer;
 static bool is_filled;
 
-/* It never moves, since harnesses ask for it once. A reset covers only what is mapped early. */
+/* The buffer never moves, because harnesses ask for its address once. It must be mapped before
+ * the snapshot, or a reset would unmap it. */
 static void map_buffer(void) {
   if (!buffer) buffer = pyfuzz_map_guarded(sizeof *buffer, MAP_PRIVATE, -1);
 }
@@ -53,7 +54,8 @@ int __pyfuzz_afl_loop(unsigned rounds) {
   static bool has_begun;
   if (!pyfuzz_is_child) return has_begun ? 0 : (has_begun = true);
   if (has_begun) {
-    if (rounds && pyfuzz_channel->earlier_inputs + 1 >= rounds) pyfuzz_mode = MODE_FORK; /* The last. */
+    /* Fork mode makes the child exit after its last round. */
+    if (rounds && pyfuzz_channel->earlier_inputs + 1 >= rounds) pyfuzz_mode = MODE_FORK;
     pyfuzz_next_input(STATUS_OK);
     if (!buffer) pyfuzz_rewrite_input_file();
     pyfuzz_channel->phase = PHASE_RUNNING;

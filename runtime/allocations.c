@@ -31,12 +31,12 @@ static void *counted_realloc(void *block, size_t size) {
   return __real_realloc(block, pyfuzz_counted(size));
 }
 
-/* Weak, so that the target's own wrappers win. */
+/* These are weak, so that the target's own wrappers take precedence. */
 void *__wrap_malloc(size_t size) WEAK __attribute__((alias("counted_malloc")));
 void *__wrap_calloc(size_t count, size_t size) WEAK __attribute__((alias("counted_calloc")));
 void *__wrap_realloc(void *block, size_t size) WEAK __attribute__((alias("counted_realloc")));
 
-/* Whether nothing but the counting stands between the target and glibc. */
+/* Tells whether the target's allocations reach glibc through the counting wrappers alone. */
 bool pyfuzz_allocates_plainly(void) {
   void *volatile in_use[] = {malloc, calloc, realloc, __real_malloc};
   return in_use[0] == counted_malloc && in_use[1] == counted_calloc &&

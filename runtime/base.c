@@ -39,7 +39,7 @@ bool pyfuzz_is_own_mapping(uintptr_t start) {
   return false;
 }
 
-/* Guards keep an overflow of a neighbouring mapping out, and catch reads past this one. */
+/* The guard pages keep out an overflow of a neighbouring mapping, and catch reads past this one. */
 void *pyfuzz_map_guarded(size_t size, int flags, int descriptor) {
   size = round_up(size, PAGE_BYTES);
   int reserve = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;

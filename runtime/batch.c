@@ -57,7 +57,7 @@ void pyfuzz_finish_input(enum status status) {
     };
     channel->text_start = channel->text_end;
     channel->verdict = channel->signal = 0;
-    /* Further hangs would each cost the whole time limit, so the engine decides on those. */
+    /* Further hangs would each cost the whole time limit, so the engine decides what follows. */
     if (status > STATUS_CRASH || status == STATUS_NO_START || (noteworthy && channel->stop_on_failure))
       channel->count = index + 1;
   }

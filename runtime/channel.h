@@ -3,7 +3,7 @@
 
 enum { MAX_BATCH = 4096, TEXT_CAPACITY = 1048576, MAX_TEXT_PER_INPUT = 131072, MAX_PATH = 4096 };
 
-/* Asks a child for its stack. Targets seldom use this real-time signal. */
+/* The engine sends this to make the child record its stack. Targets seldom use this signal. */
 enum { SAMPLE_SIGNAL = 62 };
 
 enum turn { ENGINE_TURN, TARGET_TURN, MUTATOR_TURN };
@@ -25,7 +25,7 @@ enum status {
   STATUS_OK,
   STATUS_REJECTED,  /* The harness returned -1. */
   STATUS_NO_START,  /* The child ended before it could take the input. */
-  STATUS_OVERSIZED,    /* It allocated more than the batch allows. */
+  STATUS_OVERSIZED, /* The input allocated more than the batch allows. */
   STATUS_CRASH,
   STATUS_TIMEOUT,
   STATUS_OUT_OF_MEMORY
@@ -36,7 +36,7 @@ struct hit {
   uint32_t count;
 };
 
-/* Each comparison has a byte of these. A forced one finds its operands equal. */
+/* Each comparison has a byte of these flags. A forced one acts as if its operands were equal. */
 enum site_flag { SITE_FORCED = 1, SITE_LOGGED = 2 };
 enum { MAX_COMPARISONS = 16384, OPERAND_BYTES = 32 };
 
@@ -45,7 +45,7 @@ struct comparison {
   uint32_t input;
   uint8_t operands[2][OPERAND_BYTES];
   uint8_t sizes[2];
-  uint8_t has_constant; /* Set if the second string is the program's own. */
+  uint8_t has_constant; /* Set if the second string lies in the program's static data. */
   uint8_t unused[5];
 };
 
@@ -54,13 +54,13 @@ struct report {
   uint32_t status;
   uint64_t allocated;
   uint32_t signal;
-  uint32_t earlier_inputs; /* How many the same child had run before. */
+  uint32_t earlier_inputs; /* How many inputs the same child had run before. */
   uint32_t hits_start, hits_end;
   uint32_t text_start, text_end;
 };
 
-/* A seccomp filter. The runtime puts the address of its own system calls for OWN_CALL_SITE, and
- * the upper half of its libc's for OWN_LIBC. */
+/* A seccomp filter. The runtime replaces OWN_CALL_SITE with the address from which it makes its
+ * own system calls, and OWN_LIBC with the upper 32 bits of its libc's address. */
 enum { MAX_FILTER = 192, OWN_CALL_SITE = 0x5173C0DE, OWN_LIBC = 0x11BC0DE5 };
 struct filter {
   uint32_t length;
@@ -71,7 +71,7 @@ struct filter {
   } code[MAX_FILTER];
 };
 
-/* A system call that changes files: the places of its arguments, or -1. */
+/* A system call that changes files, with the index of each argument, or -1 if it has none. */
 struct file_call {
   int16_t number;
   int8_t directory, path, flags;
@@ -87,7 +87,7 @@ struct confinement {
   char writable[MAX_PATH]; /* Paths, each ended by a NUL, and then an empty one. */
 };
 
-/* Obstacles to a reset that have no system call's number. */
+/* Values of `obstacle` for when something other than a system call prevented a reset. */
 enum { NO_SNAPSHOT = -1, SIGNALS_BLOCKED = -2 };
 
 struct channel {
@@ -97,7 +97,7 @@ struct channel {
   uint32_t cursor, count;
   uint32_t mode, reporting;
   uint32_t stop_on_failure, check_leaks, is_watched;
-  uint64_t allocation_budget; /* For each input, or 0. */
+  uint64_t allocation_budget; /* The bytes that each input may allocate, or 0 for no limit. */
   uint32_t mutation, mutant_limit, mutation_seed;
   uint32_t report_count, hits_end, text_end, comparison_count;
 
@@ -113,7 +113,7 @@ struct channel {
   /* What LLVMFuzzerMutate asks for in the MUTATOR_TURN. The bytes are at `mutation_offset`. */
   uint32_t mutation_size, mutation_limit;
 
-  /* Inputs that reset mode left to a process of their own, and the last system call to blame. */
+  /* How many inputs could not be reset and ran in a fresh process, and the last call to cause it. */
   uint64_t abandoned;
   int32_t obstacle;
 

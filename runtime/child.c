@@ -21,11 +21,11 @@ void pyfuzz_next_input(enum status status) {
   pyfuzz_await_input();
 }
 
-/* The last of the program's destructors. */
+/* This runs as the last of the program's destructors. */
 static void finish_main(void) {
   pyfuzz_account_for_leaks();
   if (!pyfuzz_is_child || pyfuzz_channel->needs_whole_exit) return;
-  /* What is left is the system libraries' destructors, which are dear for a small input. */
+  /* Skip the system libraries' destructors, which are slow compared with a small input. */
   fflush(NULL);
   _exit(0);
 }

@@ -5,7 +5,7 @@ enum { RECENT = 1024, MAX_PER_SITE = 24 };
 
 extern const char __executable_start, edata;
 
-/* Both are valid only where they carry the input's number, so nothing needs clearing. */
+/* An entry of either table is valid only for the input that wrote it, so neither is cleared. */
 static uint64_t recent[RECENT];
 static struct {
   uint64_t input, count;
@@ -49,7 +49,7 @@ void __pyfuzz_log_wide(const uint8_t *flag, __uint128_t first, __uint128_t secon
   if (is_wanted(flag)) log_integers(flag, first, second, sizeof first);
 }
 
-/* The real call stops at the first difference, so the page after may be unreadable. */
+/* The real comparison stops at the first difference, so the next page may be unreadable. */
 static uint8_t copy_readable(uint8_t *to, const char *from, size_t limit, bool ends_at_nul) {
   uint8_t size = 0;
   for (; size < limit && size < OPERAND_BYTES; size++) {

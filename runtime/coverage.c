@@ -1,7 +1,7 @@
 /* Testing and clearing the counters after each input. */
 #include "runtime.h"
 
-extern uint8_t __pyfuzz_counters[] WEAK; /* From the link, unless the build has none. */
+extern uint8_t __pyfuzz_counters[] WEAK; /* The link defines it if the build has counters. */
 
 static uint32_t counter_count, counter_bytes, chunk_count;
 static scan_function *scan;
@@ -34,7 +34,7 @@ static uint32_t count_at(const uint8_t *counters, uint32_t index) {
   return counter_bytes == 1 ? counters[index] : ((const uint32_t *)counters)[index];
 }
 
-/* An input's map is then the same whether or not it is a child's first. */
+/* Moves start-up's counts out of the map, so that they are not credited to a child's first input. */
 void pyfuzz_set_startup_counters_aside(void) {
   uint64_t *counters = (uint64_t *)__pyfuzz_counters;
   uint64_t *startup = shared_at(pyfuzz_channel->startup_offset);

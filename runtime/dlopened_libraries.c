@@ -4,14 +4,14 @@
 #include <dlfcn.h>
 #include <link.h>
 
-/* From the link: pairs of a library's original path and its build's, and then an empty string. */
+/* The link lists each library's original path and its build's path, and then an empty string. */
 extern const char __pyfuzz_libraries[] WEAK;
 
 void *__real_dlopen(const char *path, int flags);
 
 static const char *after(const char *string) { return string + strlen(string) + 1; }
 
-/* By its place if the file is there, or else by its name. */
+/* Matches the library by its real path if the file exists, or else by its file name. */
 static const char *find_build(const char *path) {
   char real[MAX_PATH];
   bool exists = strchr(path, '/') && realpath(path, real);
@@ -28,7 +28,7 @@ static const char *find_build(const char *path) {
 void *__wrap_dlopen(const char *path, int flags) {
   if (!path) return __real_dlopen(path, flags);
   char line[2 * MAX_PATH];
-  /* A relative path was meant from where the user is, not from the scratch directory. */
+  /* A relative path refers to the user's working directory, not to the scratch directory. */
   if (pyfuzz_channel && *path != '/' && strchr(path, '/') && access(path, F_OK)) {
     snprintf(line, sizeof line, "%s/%s", pyfuzz_channel->home, path);
     path = line;

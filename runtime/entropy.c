@@ -9,7 +9,7 @@
 #define SECOND 1000000000ll
 #define MICROSECOND 1000ll
 #define START_OF_2025 (1735689600 * SECOND)
-#define TICK (SECOND / 1000) /* Each look at a clock moves it on, so that waiting loops end. */
+#define TICK (SECOND / 1000) /* Each reading advances the clock, so that waiting loops end. */
 #define DEVICE_BYTES (1 << 16)
 
 static struct streams {
@@ -47,7 +47,7 @@ int64_t __pyfuzz_nanoseconds(void) { return streams()->elapsed += TICK; }
 
 int __real_clock_gettime(clockid_t clock, struct timespec *result);
 
-/* Threads wait for one another until deadlines, which the kernel holds against the real clock. */
+/* A program with threads gets the real time, because the kernel checks its deadlines against it. */
 static int64_t now_on(clockid_t clock) {
   struct timespec real;
   if (&__libc_single_threaded && !__libc_single_threaded && !__real_clock_gettime(clock, &real))
@@ -77,7 +77,7 @@ int __wrap_getentropy(void *buffer, size_t size) {
 uint32_t __wrap_arc4random(void) { return __pyfuzz_random(); }
 uint32_t __wrap_arc4random_uniform(uint32_t bound) { return bound ? __pyfuzz_random() % bound : 0; }
 
-/* These give libc's own sequences, so a program that seeds them sees what it always does. */
+/* These give libc's own sequences, so a program that seeds them gets its usual numbers. */
 long __wrap_random(void) {
   int32_t value;
   random_r(&streams()->rand, &value);
@@ -114,7 +114,7 @@ static bool is_random_device(const char *path) {
   return path && (!strcmp(path, "/dev/urandom") || !strcmp(path, "/dev/random"));
 }
 
-/* A file that stands in for the device. After more than any seed or key, it gives zeros. */
+/* A file stands in for the device. It has enough random bytes for any seed or key, then zeros. */
 static int open_random_device(void) {
   int file = memfd_create("random", 0);
   if (file < 0 || ftruncate(file, 1 << 28)) return file;

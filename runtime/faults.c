@@ -9,7 +9,7 @@ enum {
   SIGNAL_STACK_BYTES = 1 << 18,
   STACK_PROBE_REACH = 1 << 16,
   MAX_FRAME_BYTES = 1 << 26,
-  MAX_UNMENDED_FAULTS = 100,
+  MAX_REPEATED_FAULTS = 100,
 };
 
 static const int caught[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SAMPLE_SIGNAL};
@@ -65,7 +65,7 @@ static bool is_stack_overflow(uintptr_t address, uintptr_t stack_pointer) {
 
 static void record_fault(int signal, const siginfo_t *info, void *context) {
   static volatile bool unwinding;
-  if (unwinding) _exit(1); /* The stack is smashed. What has been recorded must do. */
+  if (unwinding) _exit(1); /* The stack is smashed. Keep the frames recorded so far. */
   unwinding = true;
   pyfuzz_channel->verdict = STATUS_CRASH;
   pyfuzz_channel->signal = signal;
@@ -77,8 +77,9 @@ static void record_fault(int signal, const siginfo_t *info, void *context) {
   unwinding = false;
 }
 
-/* A collector's handler mends the fault and returns. Any other way on leaves the crash standing. */
-static bool target_mends(int signal, siginfo_t *info, void *context) {
+/* Calls the target's own handler. One that fixes the fault and returns, as a garbage collector's
+ * does, cancels the crash. If it exits or jumps away, the crash still counts. */
+static bool target_recovers(int signal, siginfo_t *info, void *context) {
   static void *last_address;
   static uint64_t last_input;
   static int repeats;
@@ -87,7 +88,7 @@ static bool target_mends(int signal, siginfo_t *info, void *context) {
   last_input = pyfuzz_channel->executed;
   last_address = info->si_addr;
   if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN || signal == SIGABRT ||
-      info->si_code <= 0 || repeats > MAX_UNMENDED_FAULTS)
+      info->si_code <= 0 || repeats > MAX_REPEATED_FAULTS)
     return false;
   action->sa_sigaction(signal, info, context);
   return true;
@@ -104,7 +105,7 @@ static void on_signal(int signal, siginfo_t *info, void *context) {
     uint32_t text_end = channel->text_end, verdict = channel->verdict;
     uintptr_t faulted_at = pyfuzz_program_counter(context);
     record_fault(signal, info, context);
-    if (faulted_at != pyfuzz_program_counter(context) || !target_mends(signal, info, context))
+    if (faulted_at != pyfuzz_program_counter(context) || !target_recovers(signal, info, context))
       _exit(1);
     channel->text_end = text_end;
     channel->verdict = verdict;
@@ -130,7 +131,7 @@ void pyfuzz_catch_faults(void) {
 }
 
 static bool is_caught(int signal) {
-  if (signal == SIGSYS) return pyfuzz_is_child; /* By traps.c. */
+  if (signal == SIGSYS) return pyfuzz_is_child; /* traps.c handles it. */
   for (size_t index = 0; index < sizeof caught / sizeof *caught; index++)
     if (caught[index] == signal) return pyfuzz_is_child;
   return false;
@@ -167,7 +168,7 @@ sighandler_t __wrap_signal(int signal, sighandler_t handler) {
   return set_handler(signal, handler, SA_RESTART);
 }
 
-/* What `signal` means under a strict -std. */
+/* glibc turns `signal` into this function under a strict -std. */
 sighandler_t __wrap___sysv_signal(int signal, sighandler_t handler) {
   return set_handler(signal, handler, SA_RESETHAND | SA_NODEFER);
 }

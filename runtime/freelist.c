@@ -1,5 +1,5 @@
-/* Small blocks that the target frees are kept for the next input, which mostly asks for the same
- * sizes. To glibc they stay in use, so a block may pass freely between it and the target.
+/* Free lists keep the target's small blocks for the next input, which mostly asks for the same
+ * sizes. glibc regards them as still in use, so either allocator can free the other's blocks.
  * passes/allocations.py sends the fast build's calls here. */
 #include "runtime.h"
 
@@ -12,7 +12,7 @@ enum { UNIT = 16, MIN_UNITS = 2, PREVIOUS_IN_USE = 1 };
 
 struct free_block {
   struct free_block *next;
-  uintptr_t seal; /* Shows a second free, and a write after the first. */
+  uintptr_t seal; /* A check word that detects a double free, and a write after free. */
 };
 
 static struct free_block *free_lists[LARGE_BYTES / UNIT + 2];
@@ -33,7 +33,7 @@ static bool is_standard(void *operator) {
                                                     strstr(found.dli_fname, "/libc++")));
 }
 
-/* Not under a sanitizer, nor if the target has an allocator or wrappers of its own. */
+/* The lists stay off under a sanitizer, and if the target has its own allocator or wrappers. */
 void pyfuzz_enable_free_lists(void) {
   void (*volatile in_use)(void *) = free;
   if (in_use != __libc_free || !pyfuzz_allocates_plainly() || !&__libc_single_threaded) return;
@@ -58,13 +58,13 @@ static inline void *take_block(size_t size) {
   return block;
 }
 
-/* Sizes that are freed and never asked for would pile up. */
+/* Empties the lists, because blocks of a size that is never asked for again would pile up. */
 __attribute__((noinline)) static void release_blocks(void) {
   for (size_t units = MIN_UNITS; units < LARGE_BYTES / UNIT; units++)
     while (free_lists[units]) free(take_block(units * UNIT - sizeof(size_t)));
 }
 
-/* Zero for a block that is large, or looks overrun. Those are for glibc to judge. */
+/* Returns zero for a block that is large or looks overrun, which leaves it to glibc's checks. */
 static inline size_t units_of(const struct free_block *block) {
   if (!block || !*may_keep || (uintptr_t)block % UNIT) return 0;
   size_t size = ((const size_t *)block)[-1] & ~(size_t)PREVIOUS_IN_USE;

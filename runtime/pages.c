@@ -2,7 +2,7 @@
  *
  * Only pages that inputs write to are restored. The kernel tells which those are: the first write
  * to a page is a fault, after which /proc/self/pagemap shows the page as this process's alone. So
- * the page map is read only after an input that faulted, and soon none does. */
+ * the page map is read only after an input that caused a fault, which soon becomes rare. */
 #include "runtime.h"
 
 #include <sys/prctl.h>
@@ -14,15 +14,15 @@ enum { MAX_REGIONS = 512, PAGEMAP_BATCH = 4096, FEW_PAGES = 32, INPUTS_PER_SWEEP
 #define FILE_BACKED (1ull << 61)
 #define EXCLUSIVE (1ull << 56)
 
-/* A page without OWN_CONTENT is as its file, or zero, and the kernel can make it so again. */
+/* A page without OWN_CONTENT held its file's bytes or zeros, which the kernel can bring back. */
 enum { OWN_CONTENT = 1, LISTED = 2 };
 
 struct page {
   char *address;
-  size_t number; /* Among all the regions' pages. */
+  size_t number; /* The page's index among the pages of all regions. */
 };
 
-/* In a mapping of its own, which the snapshot leaves out. */
+/* This state is in a mapping of its own, which the snapshot leaves out. */
 static struct {
   struct range regions[MAX_REGIONS];
   size_t region_count;
@@ -30,7 +30,7 @@ static struct {
   long faults;
   char *originals;
   uint8_t *flags;
-  struct page *listed; /* Restored after each input. */
+  struct page *listed; /* These pages are restored after each input. */
   size_t listed_count, sweep_above, inputs;
   uint64_t entries[PAGEMAP_BATCH];
 } *self;
@@ -80,7 +80,7 @@ static void list(struct page page, bool by_this_process) {
   self->listed[self->listed_count++] = page;
 }
 
-/* Stop restoring the pages that the last input left alone, where a write would fault again. */
+/* Stops restoring pages that the last input left unchanged, if a write to them can fault again. */
 static void sweep(void) {
   size_t kept = 0;
   for (size_t index = 0; index < self->listed_count; index++) {
@@ -118,8 +118,9 @@ static size_t find_regions(void) {
   return possible ? pages : 0;
 }
 
-/* A sleeping child shares what start-up wrote, so that those pages fault anew as well. */
-static void share_pages_with_a_child(void) {
+/* Forks a process that only sleeps. The pages that start-up wrote become copy-on-write, so the
+ * next write to each of them faults too. */
+static void make_pages_copy_on_write(void) {
   if (syscall(SYS_clone, 0, 0, 0, 0, 0) != 0) return;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   for (;;) pause();
@@ -135,7 +136,7 @@ bool pyfuzz_snapshot_memory(int pagemap) {
   self->flags = pyfuzz_map_guarded(pages, MAP_PRIVATE, -1);
   self->listed = pyfuzz_map_guarded(pages * sizeof *self->listed, MAP_PRIVATE, -1);
   if (!visit_written(keep_original)) return false;
-  if (self->sweep_above > FEW_PAGES) share_pages_with_a_child();
+  if (self->sweep_above > FEW_PAGES) make_pages_copy_on_write();
   self->sweep_above += FEW_PAGES;
   return true;
 }

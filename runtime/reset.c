@@ -1,7 +1,7 @@
 /* Reset mode: many inputs in one process, each from the state in which the first began.
  *
  * pages.c puts the memory back, and with it all that libc and other libraries remember. What the
- * kernel remembers is changed only by system calls. A seccomp filter passes those that leave no
+ * kernel remembers is changed only by system calls. A seccomp filter allows those that leave no
  * trace, and sends the rest here, where they are logged to be undone. An input that makes a call
  * which cannot be undone is abandoned, and the server runs it again in a process of its own. */
 #include "runtime.h"
@@ -14,12 +14,12 @@
 
 enum { MAX_DESCRIPTORS = 32, MAX_MAPPINGS = 256, HEAP_RESERVE = 16 << 20, KERNEL_SIGSET_BYTES = 8 };
 
-/* In a mapping of its own, which the snapshot leaves out. */
+/* This state is in a mapping of its own, which the snapshot leaves out. */
 static struct {
   jmp_buf start;
   bool armed;
 
-  /* As the snapshot found them. Descriptors from `first_private` up are the runtime's. */
+  /* The state at the snapshot. Descriptors from `first_private` up are the runtime's. */
   struct descriptor {
     int copy, flags, status;
     off_t offset;
@@ -130,7 +130,7 @@ static bool undo_input(void) {
   return true;
 }
 
-/* Runs on the signal stack, and goes on at the snapshot. */
+/* Runs on the signal stack, and jumps back to where the snapshot was taken. */
 _Noreturn static void next_input(void) {
   struct channel *channel = pyfuzz_channel;
   if (channel->verdict) retire(); /* A crash may have damaged anything. */
@@ -195,18 +195,18 @@ static bool keep_descriptors(void) {
     if (kept->copy < 0) continue;
     bool is_output = number == STDOUT_FILENO || number == STDERR_FILENO;
     kept->offset = is_output ? -1 : lseek(number, 0, SEEK_CUR);
-    /* A pipe's content cannot be put back, nor can the input be read only once. */
+    /* A pipe's content cannot be restored, nor can an input that start-up has begun to read. */
     if (number == STDIN_FILENO ? kept->offset != 0 : !is_output && kept->offset < 0) return false;
     kept->flags = fcntl(number, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0;
     kept->status = fcntl(number, F_GETFL);
     self->descriptor_count = number + 1;
   }
-  /* The target then never gets a number above the runtime's, which nothing would close. */
+  /* The limit keeps the target from descriptors above the runtime's, which no reset closes. */
   limit.rlim_cur = top;
   return !setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-/* Room for most allocations, so that neither they nor their release need a system call. */
+/* Grows the heap in advance, so that most allocations and frees need no system call. */
 void pyfuzz_reserve_heap(void) {
   mallopt(M_MMAP_THRESHOLD, HEAP_RESERVE);
   mallopt(M_TRIM_THRESHOLD, INT32_MAX);

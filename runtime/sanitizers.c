@@ -1,4 +1,4 @@
-/* Where the sanitizers' runtimes meet ours. Builds without them have none of the weak symbols. */
+/* Hooks into the sanitizers' runtimes. In a build without them, the weak symbols are null. */
 #include "runtime.h"
 
 int __sanitizer_install_malloc_and_free_hooks(void (*on_malloc)(const volatile void *, size_t),
@@ -15,7 +15,7 @@ void __sanitizer_on_print(const char *text) {
 static void on_death(void) {
   if (!pyfuzz_is_child) return;
   if (!pyfuzz_channel->verdict) pyfuzz_channel->verdict = STATUS_CRASH;
-  syscall(SYS_exit_group, 1); /* TSan's own way out can wait for the other threads. */
+  syscall(SYS_exit_group, 1); /* TSan's own exit can wait for the other threads. */
 }
 
 static void on_malloc(const volatile void *block, size_t size) {

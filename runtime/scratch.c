@@ -62,7 +62,7 @@ void pyfuzz_empty_scratch(void) {
   list_directory(AT_FDCWD, scratch, input_name(), remove_entry);
 }
 
-/* For the server. In memory a directory's size counts its entries, which is quicker than a list. */
+/* On tmpfs a directory's size gives its number of entries, which is quicker than listing them. */
 static bool is_surely_empty(void) {
   enum { TMPFS_ENTRY_BYTES = 20 };
   struct stat status;
@@ -76,7 +76,7 @@ int pyfuzz_open_input_file(void) {
   return *input_path ? open(input_path, O_WRONLY | O_CREAT | O_NOFOLLOW, S_IRUSR | S_IWUSR) : -1;
 }
 
-/* The target may have moved, removed or locked it. */
+/* Tells whether `file` is still the input file, which the target may move, remove or lock. */
 bool pyfuzz_is_input_file(int file) {
   struct stat opened, named;
   return !fstat(file, &opened) && !lstat(input_path, &named) && opened.st_ino == named.st_ino &&
@@ -99,7 +99,7 @@ static void renew_input_file(void) {
   if (open(input_path, O_RDONLY) != STDIN_FILENO) pyfuzz_die("cannot open the input file");
 }
 
-/* For the next child. */
+/* The server calls this before each fork, to give the child a clean directory and its input. */
 void pyfuzz_prepare_scratch(void) {
   bool is_intact = !*input_path || pyfuzz_is_input_file(servers_file);
   if (!is_intact || !is_surely_empty()) pyfuzz_empty_scratch();
@@ -112,7 +112,7 @@ void pyfuzz_prepare_scratch(void) {
 
 void pyfuzz_leave_input_file(void) { close(servers_file); }
 
-/* For a child that takes one input after another from the file. */
+/* A persistent child that reads its inputs from the file calls this between them. */
 void pyfuzz_rewrite_input_file(void) {
   static int file = -1;
   if (file < 0 || !pyfuzz_fill_input_file(file, SIZE_MAX))
@@ -124,7 +124,7 @@ void pyfuzz_rewrite_input_file(void) {
 
 FILE *__real_tmpfile(void);
 
-/* libc's ignores TMPDIR, and would be denied. */
+/* libc's tmpfile ignores TMPDIR, so confinement would deny it. */
 FILE *__wrap_tmpfile(void) {
   return pyfuzz_channel ? fdopen(memfd_create("tmpfile", 0), "w+") : __real_tmpfile();
 }

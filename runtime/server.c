@@ -6,14 +6,14 @@
  *
  *  1. The engine writes a batch of inputs, sets `turn` to TARGET_TURN, and waits on that futex.
  *  2. The server forks a child, which runs the constructors and then takes inputs at `cursor`:
- *     one in fork mode, or as many as it survives, batch after batch. reset.c tells how a
+ *     one in fork mode, or as many as it survives, batch after batch. reset.c explains how a
  *     child in reset mode starts each input afresh.
  *  3. Whoever sees an input end finishes it: the child if it lives, or else the server. That
  *     tests and clears the counters, adds a report if the input matters, and advances `cursor`.
  *  4. When the batch is done, or there is no room for another report, `turn` goes back.
  *
  * The engine watches `executed` and the child's memory. To end an input it sets `verdict` and
- * kills the child. All state is in the shared memory, so a target cannot cut the line by closing
+ * kills the child. All state is in the shared memory, so a target cannot lose contact by closing
  * descriptors, and either process can take over at any point.
  *
  * On SIGTERM, which the engine's death also sends, the server ends its descendants, removes the
@@ -70,7 +70,7 @@ static void end_descendants(void) {
 }
 
 static void shut_down(int signal) {
-  /* The kernel also reports the end of the engine's thread that started the server. */
+  /* The signal also comes when only the engine's thread that started the server has ended. */
   if (signal == ORPHANED_SIGNAL && getppid() == pyfuzz_channel->engine) return;
   end_descendants();
   pyfuzz_remove_scratch();
@@ -125,7 +125,7 @@ static bool await_child(pid_t child, enum mode mode) {
   return false;
 }
 
-/* Returns only in a child. */
+/* Forks one child after another. It returns only in the child. */
 static void serve(void) {
   struct channel *channel = pyfuzz_channel;
   for (bool needs_fork = false;;) {
@@ -134,7 +134,7 @@ static void serve(void) {
     enum mode mode = needs_fork ? MODE_FORK : channel->mode;
     channel->earlier_inputs = 0;
     channel->phase = PHASE_STARTING;
-    /* The server has no threads, so it can spare both processes the page faults of libc's locks. */
+    /* The server has no threads, so _Fork is safe. It skips libc's locks and their page faults. */
     pid_t child = _Fork && !__sanitizer_set_death_callback ? _Fork() : fork();
     if (child < 0) pyfuzz_die("cannot fork");
     if (child == 0) return become_child(mode);
@@ -153,8 +153,8 @@ static void start(void) {
   prctl(PR_SET_PDEATHSIG, ORPHANED_SIGNAL);
   shut_down(ORPHANED_SIGNAL);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  dup2(STDOUT_FILENO, STDERR_FILENO); /* Until now, it took the loader's complaints. */
-  /* What is printed just before a crash would stay in the buffer. */
+  dup2(STDOUT_FILENO, STDERR_FILENO); /* Until now, stderr captured the loader's errors. */
+  /* With a buffer, the output printed just before a crash would be lost. */
   if (pyfuzz_channel->output_is_kept) setvbuf(stdout, NULL, _IONBF, 0);
   /* A limit of 1, unlike 0, also stops core dumps that the system pipes to a handler. */
   set_soft_limit(RLIMIT_CORE, 1);
@@ -171,7 +171,7 @@ static void start(void) {
   serve();
 }
 
-/* The lowest priority, and the runtime is first on the link line. */
+/* This runs before all other constructors: its priority is 0, and the runtime is linked first. */
 __attribute__((section(".init_array.00000"), used)) static void (*start_entry)(void) = start;
 
 /* The linker sends `main` here. */

@@ -73,10 +73,10 @@ static void on_trap(int signal, siginfo_t *info, void *context) {
   errno = saved_errno;
 }
 
-/* The filter is costly to install, so children inherit it. */
+/* The filter is slow to install, so the server installs it once and each child inherits it. */
 void pyfuzz_confine_server(void) {
   confinement = pyfuzz_channel->confinement;
-  /* The filter knows the programs that the target starts by their libc's address. */
+  /* The filter recognises programs that the target starts by libc's address, so it must differ. */
   personality(personality(0xFFFFFFFF) & ~ADDR_NO_RANDOMIZE);
   struct sigaction action = {.sa_sigaction = on_trap,
                              .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};

@@ -4,7 +4,7 @@
 #include <immintrin.h>
 #include <ucontext.h>
 
-/* A byte shuffle looks up within each 16 bytes. */
+/* A byte shuffle works within each 16-byte lane, so each lane needs a copy of the table. */
 #define FOUR_TIMES(list) list, list, list, list
 _Alignas(CHUNK_BYTES) static const uint8_t low_buckets[] = {FOUR_TIMES(LOW_NIBBLE_BUCKETS)};
 _Alignas(CHUNK_BYTES) static const uint8_t high_buckets[] = {FOUR_TIMES(HIGH_NIBBLE_BUCKETS)};
@@ -93,7 +93,7 @@ void pyfuzz_set_syscall_result(void *context, long result) {
   ((ucontext_t *)context)->uc_mcontext.gregs[REG_RAX] = result;
 }
 
-/* The kernel gives a signal handler default ones, and a jump out of the handler keeps those. */
+/* A signal handler runs with default floating-point modes, and a jump out of it keeps those. */
 uint64_t pyfuzz_float_modes(void) {
   uint16_t x87;
   __asm__ volatile("fnstcw %0" : "=m"(x87));

@@ -23,7 +23,7 @@ uintptr_t pyfuzz_program_counter(const void *context);
 void pyfuzz_undo_call(void *context);
 uint64_t pyfuzz_float_modes(void);
 void pyfuzz_set_float_modes(uint64_t modes);
-/* The filters let this one through. It returns an error as a negative errno. */
+/* The filters allow a system call made through this. It returns an error as a negative errno. */
 long pyfuzz_syscall(long number, const long arguments[6]);
 extern const char pyfuzz_syscall_site[];
 void pyfuzz_syscall_arguments(const void *context, long arguments[6]);
