@@ -9,16 +9,17 @@ from dataclasses import dataclass
 
 from pyfuzz.passes.edges import Numbering
 from pyfuzz.passes.ir import Block, Instruction, Module
+from pyfuzz.passes.processor import LONG_DOUBLE
 from pyfuzz.passes.syntax import NAME
 from pyfuzz.passes.table import ComparisonKind, EdgeKind
 
 _VALUE = rf"(%{NAME}|-?\d[\w.+-]*)"
 _COMPARE = re.compile(
-    rf" = ([if])cmp (?:\w+ )*?(\w+) (i\d+|float|double|x86_fp80) {_VALUE}, {_VALUE}"
+    rf" = ([if])cmp (?:\w+ )*?(\w+) (i\d+|float|double|{LONG_DOUBLE}) {_VALUE}, {_VALUE}"
 )
 _SWITCH = re.compile(rf"switch (i\d+) (%{NAME}),")
 _EQUALITIES = ("eq", "ne", "oeq", "one", "ueq", "une")
-_FLOAT_BYTES = {"float": 4, "double": 8, "x86_fp80": 8}
+_FLOAT_BYTES = {"float": 4, "double": 8, LONG_DOUBLE: 8}
 _FORCED = 1
 
 # How each function's arguments give two strings: a pointer (`*` if it is a std::string), and a

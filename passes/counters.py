@@ -9,14 +9,15 @@ from collections.abc import Iterable
 
 from pyfuzz.passes.decoding import MAX_COUNT
 from pyfuzz.passes.ir import Function, Instruction, Module
+from pyfuzz.passes.processor import SATURATING_INCREMENT
 
 _C_ALIAS_ROOT = '!{!"Simple C/C++ TBAA"}'
 _CXX_ALIAS_ROOT = '!{!"Simple C++ TBAA"}'
 
-# Half as many instructions as LLVM makes of it. But only LLVM's form can stay in a register, and
-# in a tight loop the trip through memory would set the pace.
+# Inline assembly takes half as many instructions as LLVM's own code. But only LLVM's code can keep
+# a counter in a register, and in a tight loop the memory access would limit the speed.
 _IN_MEMORY = (
-    'call void asm "cmpb $${most}, $0; adcb $$0, $0", "=*m,*m,~{{flags}}"'
+    f"call void asm {SATURATING_INCREMENT}"
     "(ptr elementtype(i8) {pointer}, ptr elementtype(i8) {pointer}) "
     "nounwind willreturn memory(argmem: readwrite)"
 )
@@ -58,7 +59,7 @@ class CounterMap:
     def increment(
         self, function: Function, pointer: str, is_tight: bool = False
     ) -> list[Instruction]:
-        """Count without wrapping. Stopping one short of the maximum gives x86's `cmp; adc`."""
+        """Count without wrapping. Stopping one short of the maximum allows an add with carry."""
         tag = self._tag(function)
         if self._bytes == 1 and not is_tight:
             return [

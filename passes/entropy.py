@@ -1,6 +1,7 @@
 """Replace the instructions that give random numbers or the time with the runtime's streams."""
 
 from pyfuzz.passes.ir import Block, Function, Instruction, Module
+from pyfuzz.passes.processor import CLOCK_INTRINSICS, RANDOM_INTRINSICS
 
 _RANDOM, _CLOCK = "@__pyfuzz_random", "@__pyfuzz_nanoseconds"
 
@@ -14,25 +15,18 @@ def _random(width: int) -> tuple[str, list[str]]:
     ]
 
 
-_CYCLES = "i64", [f"%result = call i64 {_CLOCK}()"]
-_CYCLES_AND_CORE = (
-    "{ i64, i32 }",
-    [
-        f"%now = call i64 {_CLOCK}()",
-        "%result = insertvalue { i64, i32 } zeroinitializer, i64 %now, 0",
-    ],
-)
-INTRINSICS = {
-    "llvm.x86.rdtsc": _CYCLES,
-    "llvm.x86.rdtscp": _CYCLES_AND_CORE,
-    "llvm.readcyclecounter": _CYCLES,
-} | {f"llvm.x86.{name}.{n}": _random(n) for name in ("rdrand", "rdseed") for n in (16, 32, 64)}
-"""For each, its result's type and the body of its stand-in."""
+def _clock(gives_core: bool) -> tuple[str, list[str]]:
+    if not gives_core:
+        return "i64", [f"%result = call i64 {_CLOCK}()"]
+    paired = "%result = insertvalue { i64, i32 } zeroinitializer, i64 %now, 0"
+    return "{ i64, i32 }", [f"%now = call i64 {_CLOCK}()", paired]
 
 
 def replace_entropy(module: Module) -> None:
+    definitions = {name: _clock(gives_core) for name, gives_core in CLOCK_INTRINSICS.items()}
+    definitions |= {name: _random(width) for name, width in RANDOM_INTRINSICS.items()}
     stand_ins = {}
-    for intrinsic, (result, body) in INTRINSICS.items():
+    for intrinsic, (result, body) in definitions.items():
         if module.take_line(f"@{intrinsic}"):
             name = stand_ins[f"@{intrinsic}"] = f"@pyfuzz.{intrinsic}"
             block = Block("%entry", [*map(Instruction, [*body, f"ret {result} %result"])])

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.passes import processor
 
 VERSIONS = range(22, 13, -1)
 """Newest first. llvmlite's LLVM reads the bitcode of these, and may abort on any newer."""
@@ -47,7 +48,7 @@ class Toolchain(NamedTuple):
         return missing
 
     def is_system_file(self, path: str) -> bool:
-        own = (f"{self.prefix}/{part}" for part in ("include/", "lib/", "x86_64-"))
+        own = (f"{self.prefix}/{part}" for part in ("include/", "lib/", f"{processor.MACHINE}-"))
         return path.startswith(("/usr/include/", "/usr/lib/", *own))
 
 
@@ -58,12 +59,12 @@ def apt_packages(version: int | None = None) -> list[str]:
 
 def find_toolchain(choice: str | None = None) -> Toolchain:
     """The chosen version or command, or else `clang`, or else the newest complete set."""
-    if sys.platform != "linux" or os.uname().machine != "x86_64":
+    if sys.platform != "linux" or os.uname().machine != processor.MACHINE:
         import platform
 
         raise PyfuzzError(
-            f"pyfuzz runs on Linux on x86-64, and this is {platform.system()} on "
-            f"{platform.machine()}. Use an x86-64 Linux container or virtual machine."
+            f"pyfuzz runs on Linux on {processor.NAME}, and this is {platform.system()} on "
+            f"{platform.machine()}. Use an {processor.NAME} Linux container or virtual machine."
         )
     choice = choice or os.environ.get("PYFUZZ_CLANG")
     if choice:

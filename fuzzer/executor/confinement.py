@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.executor import filters, syscalls
+from pyfuzz.executor import filters
 from pyfuzz.executor.native import lib, system_call
 from pyfuzz.executor.options import RunOptions
+from pyfuzz.passes import processor
 
 _QUERY_VERSION, _PATH_BENEATH = 1, 1
 _SECCOMP_HAS_ACTION, _SECCOMP_TRAP = 2, 0x00030000
@@ -53,7 +54,7 @@ def describe_denial(report: str) -> str | None:
     if denial is None:
         return None
     number, path = int(denial[1]), denial[2]
-    if number == syscalls.NUMBERS["socket"]:
+    if number == processor.SYSCALLS["socket"]:
         return "pyfuzz kept the target from opening a socket. --allow-network lets it."
     if path:
         return f"pyfuzz kept the target from changing {path}. --allow-write DIRECTORY lets it."
@@ -72,9 +73,9 @@ def confinement_settings(options: RunOptions, scratch: Path) -> dict[str, Any]:
         raise PyfuzzError(
             "The paths of --allow-write are too long together. Name a parent of them."
         )
-    unguarded = [*syscalls.OPENS, *syscalls.DIRECTORY_CHANGES.values()]
+    unguarded = [*processor.OPENS, *processor.DIRECTORY_CHANGES.values()]
     file_calls = [(*call, False) for call in unguarded]
-    file_calls += [(*call, is_filtered) for call in syscalls.METADATA_CHANGES.values()]
+    file_calls += [(*call, is_filtered) for call in processor.METADATA_CHANGES.values()]
     program = filters.confining(allow_network=options.allow_network, guard_signals=guards_signals)
     return {
         "filter": filter_settings(program if is_filtered else []),

@@ -7,16 +7,15 @@ from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
-from pyfuzz.executor import syscalls
 from pyfuzz.executor.native import lib
-from pyfuzz.executor.syscalls import NUMBERS
+from pyfuzz.passes import processor
+from pyfuzz.passes.processor import SYSCALLS
 
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
 _NUMBER, _ARCHITECTURE, _CALL_SITE, _ARGUMENTS = 0, 4, 8, 16
 _ALLOW, _TRAP, _DENY = 0x7FFF0000, 0x00030000, 0x00050000 | errno.EACCES
 _SKIP = 0x00050000  # The call does nothing, and succeeds.
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-_SET_FILE_FLAGS = (0x40086602, 0x401C5820)  # The ioctls behind chattr.
 
 
 class Step(NamedTuple):
@@ -30,18 +29,19 @@ Program = list[Step]
 
 
 def confining(*, allow_network: bool, guard_signals: bool) -> Program:
-    guarded = [call.number for call in syscalls.METADATA_CHANGES.values()]
-    signalling = _for_calls([NUMBERS["kill"], NUMBERS["rt_sigqueueinfo"]], _trap_if_handled(_DENY))
-    denied = [*syscalls.FORBIDDEN.values(), *[NUMBERS["socket"]] * (not allow_network)]
+    allow, deny = _answer(_ALLOW), _answer(_DENY)
+    guarded = [call.number for call in processor.METADATA_CHANGES.values()]
+    signalling = _for_calls(
+        [SYSCALLS["kill"], SYSCALLS["rt_sigqueueinfo"]], _trap_if_handled(_DENY)
+    )
+    denied = [*processor.FORBIDDEN.values(), *[SYSCALLS["socket"]] * (not allow_network)]
     return [
         *_native_calls_only(_DENY),
-        *_for_calls(denied, _answer(_DENY)),
+        *_for_calls(denied, deny),
         *_for_calls(guarded, _trap_if_handled(_SKIP)),
         *signalling * guard_signals,
-        *_by_argument(
-            NUMBERS["ioctl"], 1, _IF_EQUAL, _SET_FILE_FLAGS, _answer(_DENY), _answer(_ALLOW)
-        ),
-        *_answer(_ALLOW),
+        *_by_argument(SYSCALLS["ioctl"], 1, _IF_EQUAL, processor.CHATTR_IOCTLS, deny, allow),
+        *allow,
     ]
 
 
@@ -51,10 +51,10 @@ def resetting() -> Program:
     allow, trap = _answer(_ALLOW), _trap_unless_own()
     return [
         *_native_calls_only(_TRAP),
-        *_for_calls(syscalls.TRACELESS.values(), allow),
+        *_for_calls(processor.TRACELESS.values(), allow),
         *_opens_for_writing(),
-        *_by_argument(NUMBERS["tgkill"], 2, _IF_EQUAL, [signal.SIGABRT], allow, trap),
-        *_by_argument(NUMBERS["prlimit64"], 2, _IF_EQUAL, [0], allow, trap),
+        *_by_argument(SYSCALLS["tgkill"], 2, _IF_EQUAL, [signal.SIGABRT], allow, trap),
+        *_by_argument(SYSCALLS["prlimit64"], 2, _IF_EQUAL, [0], allow, trap),
         *trap,
     ]
 
@@ -62,10 +62,10 @@ def resetting() -> Program:
 @cache
 def watching() -> Program:
     """Stops each call that confinement might deny, so that the runtime sees its result."""
-    watched = [call.number for call in syscalls.DIRECTORY_CHANGES.values()]
+    watched = [call.number for call in processor.DIRECTORY_CHANGES.values()]
     return [
         Step(_LOAD, 0, 0, _NUMBER),
-        *_for_calls([*watched, NUMBERS["socket"]], _trap_unless_own()),
+        *_for_calls([*watched, SYSCALLS["socket"]], _trap_unless_own()),
         *_opens_for_writing(),
         *_answer(_ALLOW),
     ]
@@ -79,9 +79,9 @@ def _native_calls_only(otherwise: int) -> Program:
     """Leaves the call's number loaded."""
     return [
         Step(_LOAD, 0, 0, _ARCHITECTURE),
-        Step(_IF_EQUAL, 0, 2, syscalls.AUDIT_ARCH),
+        Step(_IF_EQUAL, 0, 2, processor.AUDIT_ARCH),
         Step(_LOAD, 0, 0, _NUMBER),
-        Step(_IF_AT_LEAST, 0, 1, syscalls.FIRST_X32_NUMBER),
+        Step(_IF_AT_LEAST, 0, 1, processor.FIRST_FOREIGN_SYSCALL),
         *_answer(otherwise),
     ]
 
@@ -120,6 +120,6 @@ def _opens_for_writing() -> Program:
     trap, allow = _trap_unless_own(), _answer(_ALLOW)
     return [
         step
-        for call, place in syscalls.OPENS.items()
+        for call, place in processor.OPENS.items()
         for step in _by_argument(call.number, place, _IF_ANY_BIT, [_WRITING], trap, allow)
     ]

@@ -7,7 +7,7 @@ from typing import Any
 import cffi
 
 from pyfuzz import runtime
-from pyfuzz.executor.syscalls import NUMBERS
+from pyfuzz.passes.processor import SYSCALLS
 
 ffi: Any = cffi.FFI()
 ffi.cdef(
@@ -21,7 +21,7 @@ ffi.cdef(
 )
 lib: Any = ffi.dlopen(None)
 
-_FUTEX, _FUTEX_WAIT, _FUTEX_WAKE = NUMBERS["futex"], 0, 1
+_FUTEX, _FUTEX_WAIT, _FUTEX_WAKE = SYSCALLS["futex"], 0, 1
 _KEEP_SIZE_AND_PUNCH_HOLE, _SET_PARENT_DEATH_SIGNAL = 3, 1
 _QUERY_PERSONALITY, _ADDR_NO_RANDOMIZE = 0xFFFFFFFF, 0x0040000
 
@@ -30,7 +30,7 @@ def system_call(name: str, *arguments: int | bytes) -> int:
     """Bytes are passed by their address."""
     buffers = [ffi.from_buffer(each) if isinstance(each, bytes) else each for each in arguments]
     words = [int(ffi.cast("long", each)) for each in buffers]
-    return int(lib.syscall(NUMBERS[name], *words, *[0] * (4 - len(words))))
+    return int(lib.syscall(SYSCALLS[name], *words, *[0] * (4 - len(words))))
 
 
 def futex_wake(address: int) -> None:

@@ -1,11 +1,33 @@
-"""Linux's system calls on x86-64, by what they can change."""
+"""All that the Python code knows about the processor. runtime/x86_64.c is its counterpart in C.
+
+pyfuzz-cc loads this for every file of a build, so it must import nothing slow.
+"""
 
 from typing import NamedTuple
 
-AUDIT_ARCH = 0xC000003E
-FIRST_X32_NUMBER = 0x40000000
+NAME, MACHINE = "x86-64", "x86_64"
+PAGE_BYTES = 4096
+LONG_DOUBLE = "x86_fp80"
 
-NUMBERS = {
+SATURATING_INCREMENT = '"cmpb $${most}, $0; adcb $$0, $0", "=*m,*m,~{{flags}}"'
+"""LLVM inline assembly, with its constraints, that adds 1 to a byte in memory if below `most`."""
+
+RANDOM_INTRINSICS = {f"llvm.x86.{op}.{n}": n for op in ("rdrand", "rdseed") for n in (16, 32, 64)}
+"""Each returns a number of so many bits, and an `i32` that is 1 for success."""
+CLOCK_INTRINSICS = {
+    "llvm.x86.rdtsc": False,
+    "llvm.x86.rdtscp": True,
+    "llvm.readcyclecounter": False,
+}
+"""Each returns a cycle count. Those marked true also return the core's number, as an `i32`."""
+ENTROPY_IN_SOURCE = rb"_rdrand|_rdseed|_rdtsc|readcyclecounter"
+"""This pattern matches C or C++ code that may use one of the intrinsics above."""
+
+AUDIT_ARCH = 0xC000003E
+FIRST_FOREIGN_SYSCALL = 0x40000000  # The numbers of the x32 ABI start here.
+CHATTR_IOCTLS = (0x40086602, 0x401C5820)
+
+SYSCALLS = {
     "futex": 202, "kill": 62, "rt_sigqueueinfo": 129, "tgkill": 234, "socket": 41, "ioctl": 16,
     "prlimit64": 302, "seccomp": 317, "landlock_create_ruleset": 444, "landlock_add_rule": 445,
 }  # fmt: skip
@@ -25,7 +47,7 @@ TRACELESS = {
     "readlinkat": 267, "faccessat": 269, "pselect6": 270, "ppoll": 271, "dup3": 292, "pipe2": 293,
     "getrandom": 318, "memfd_create": 319, "statx": 332, "faccessat2": 439,
 }  # fmt: skip
-"""These change only descriptors, the files behind them, and the signal mask."""
+"""These system calls change only descriptors, the files behind them, and the signal mask."""
 
 FORBIDDEN = {
     "shmget": 29, "shmctl": 31, "semget": 64, "semctl": 66, "msgget": 68, "msgctl": 71,
@@ -38,14 +60,14 @@ FORBIDDEN = {
     "pidfd_send_signal": 424, "io_uring_setup": 425, "move_mount": 429, "mount_setattr": 442,
     "setxattrat": 463, "removexattrat": 466, "file_setattr": 469,
 }  # fmt: skip
-"""These reach beyond the process in ways that Landlock does not see."""
+"""These system calls affect more than the process, in ways that Landlock does not check."""
 
 OBSTACLES = {
     56: "starts threads or processes", 435: "starts threads or processes",
     57: "starts processes", 58: "starts processes", 59: "runs another program",
     61: "waits for processes", 62: "sends signals", 234: "sends signals",
 }  # fmt: skip
-"""Words for the usual reasons why an input cannot be reset."""
+"""Descriptions of the system calls that most often keep an input from being reset."""
 
 
 class FileCall(NamedTuple):
@@ -59,7 +81,7 @@ class FileCall(NamedTuple):
 
 
 OPENS = {FileCall(2, path=0): 1, FileCall(257, 0, 1): 2}
-"""With the place of the argument that tells whether the file is opened to be written."""
+"""Each has the index of the argument that tells whether the file is opened for writing."""
 
 DIRECTORY_CHANGES = {
     "rename": FileCall(82, path=0), "mkdir": FileCall(83, path=0), "rmdir": FileCall(84, path=0),
