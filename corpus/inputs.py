@@ -1,8 +1,9 @@
-"""Finding and reading the files that `-i` names."""
+"""The user's input files: reading those that `-i` names, and copying some to the `-o` directory."""
 
+import itertools
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,6 +13,7 @@ MAX_INPUT_BYTES = 256 << 20
 
 Warn = Callable[[str], None]
 Item = TypeVar("Item")
+_MAX_STEM_BYTES = 240
 
 
 class Input(NamedTuple):
@@ -94,3 +96,37 @@ def _walk(directory: Path, visited: set[tuple[int, int]], warn: Warn) -> Iterato
             yield directory / entry.name
         elif entry.name not in (".git", ".state"):  # The latter is AFL's book-keeping.
             yield from _walk(directory / entry.name, visited, warn)
+
+
+def check_destination(directory: Path, sources: Sequence[Path]) -> None:
+    if os.path.lexists(directory) and not directory.is_dir():
+        raise PyfuzzError(f"{directory} is not a directory. Choose another name with -o.")
+    for source in sources:
+        if directory.resolve().is_relative_to(source.resolve()):
+            raise PyfuzzError(
+                f"{directory} is inside {source}, and inputs are never changed. "
+                "Choose a directory outside it with -o."
+            )
+
+
+def export_inputs(inputs: Iterable[Input], directory: Path) -> list[Path]:
+    """Each keeps its name, with a number added if another file has it."""
+    directory.mkdir(parents=True, exist_ok=True)
+    return [_export(each, directory) for each in inputs]
+
+
+def _export(source: Input, directory: Path) -> Path:
+    stem = os.fsdecode(os.fsencode(source.path.name)[:_MAX_STEM_BYTES])
+    path, numbers = directory / source.path.name, itertools.count(2)
+    while True:
+        try:
+            with path.open("xb") as file:
+                file.write(source.data)
+            return path
+        except FileExistsError:
+            if path.is_file() and path.read_bytes() == source.data:
+                return path
+        except OSError:
+            path.unlink(missing_ok=True)
+            raise
+        path = directory / f"{stem}.{next(numbers)}"

@@ -17,13 +17,31 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from pyfuzz.compiler.settings import Settings
 from pyfuzz.errors import PyfuzzError
 
 SECTION = ".pyfuzz"
 MAGIC = b"\x7fpyfuzz\x00"
 FORMAT_VERSION = 1
 _PREAMBLE = struct.Struct("<8sIQ")
+
+
+class Settings(NamedTuple):
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    passes: tuple[tuple[str, str], ...] = ()
+    """The name and text of each of the user's own passes."""
+    real_entropy: bool = False
+
+    def over(self, base: "Settings") -> "Settings":
+        """These, with `base` for whatever they leave unsaid."""
+        return Settings(*(ours or theirs for ours, theirs in zip(self, base, strict=True)))  # type: ignore[arg-type]
+
+    @classmethod
+    def decode(cls, stored: dict[str, Any]) -> "Settings":
+        passes = tuple((name, text) for name, text in stored["passes"])
+        return cls(
+            tuple(stored["include"]), tuple(stored["exclude"]), passes, stored["real_entropy"]
+        )
 
 
 class Source(NamedTuple):

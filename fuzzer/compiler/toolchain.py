@@ -1,10 +1,11 @@
-"""Finding a matching clang, lld, LLVM tools and compiler-rt."""
+"""Finding a matching clang, lld, LLVM tools and compiler-rt. Run as a program, it installs them."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -115,3 +116,44 @@ def install_advice(version: int | None) -> str:
         f"To install a whole set:\n  sudo apt-get install {' '.join(apt_packages(version))}\n"
         f"or, without root:\n  micromamba create -p {CONDA_PREFIX} -c conda-forge {conda}"
     )
+
+
+def demangle(symbols: Sequence[str], toolchain: Toolchain) -> list[str]:
+    mangled = [symbol for symbol in symbols if symbol.startswith("_Z")]
+    if not mangled:
+        return list(symbols)
+    tool, lines = toolchain.tool("llvm-cxxfilt"), "\n".join(mangled)
+    output = subprocess.run([tool], input=lines, capture_output=True, text=True, check=True).stdout
+    plain = dict(zip(mangled, output.splitlines(), strict=True))
+    return [plain.get(symbol, symbol) for symbol in symbols]
+
+
+def install_commands() -> list[list[str]]:
+    """apt where root is to be had without asking, then conda-forge, then apt with a password."""
+    apt = [
+        ["apt-get", "update"],
+        ["apt-get", "install", "--yes", "--no-install-recommends", *apt_packages()],
+    ]
+    has_apt, has_sudo = shutil.which("apt-get"), shutil.which("sudo")
+    conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+    if has_apt and os.geteuid() == 0:
+        return apt
+    sudo_is_free = has_sudo and subprocess.call(["sudo", "-nv"], stderr=subprocess.DEVNULL) == 0
+    if conda and not (has_apt and sudo_is_free):
+        channel = ["--override-channels", "-c", "conda-forge"]
+        return [[conda, "create", "--yes", "-p", str(CONDA_PREFIX), *channel, *CONDA_PACKAGES]]
+    return [["sudo", *command] for command in apt] if has_apt and has_sudo else []
+
+
+def main() -> None:
+    try:
+        find_toolchain()
+    except PyfuzzError:
+        for command in install_commands():
+            print(f"Installing clang, lld, llvm and compiler-rt: {shlex.join(command)}", flush=True)
+            if subprocess.call(command) != 0:
+                sys.exit("That failed. `pyfuzz doctor` shows other ways to install them.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,9 +1,9 @@
-"""Coverage in the source's terms: lines, branches and functions."""
+"""Coverage in the source's terms: lines, branches and functions, also as an lcov tracefile."""
 
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pyfuzz.compiler.symbols import demangle
+from pyfuzz.compiler.toolchain import demangle
 from pyfuzz.passes.table import SOURCE_BRANCHES, EdgeTable, Mask
 from pyfuzz.report.blockers import Blocker, find_blockers
 from pyfuzz.report.counts import NO_INPUT, Counts, count_corpus
@@ -225,3 +225,24 @@ def _bare(name: str) -> str:
     while replaced:
         name, replaced = _INNERMOST_BRACKETS.subn("", name)
     return name.removesuffix(" const").rpartition(" ")[2]
+
+
+def to_lcov(coverage: Coverage) -> bytes:
+    return os.fsencode("".join(f"{n}\n" for file in coverage.files for n in _lcov_record(file)))
+
+
+def _lcov_record(file: FileCoverage) -> Iterator[str]:
+    ratios = file.ratios()
+    yield "SF:" + file.path.replace("\n", "?")
+    functions = sorted(file.functions.values(), key=lambda function: function.line)
+    names = [function.name.replace(",", ";") for function in functions]  # Commas part the fields.
+    yield from (f"FN:{each.line},{name}" for each, name in zip(functions, names, strict=True))
+    yield from (f"FNDA:{each.count},{name}" for each, name in zip(functions, names, strict=True))
+    yield f"FNF:{ratios['functions'].total}\nFNH:{ratios['functions'].covered}"
+    for line, outcomes in sorted(file.branches.items()):
+        for number, (_, count) in enumerate(sorted(outcomes.items())):
+            yield f"BRDA:{line},0,{number},{count if file.lines[line] else '-'}"
+    yield f"BRF:{ratios['branches'].total}\nBRH:{ratios['branches'].covered}"
+    yield from (f"DA:{line},{count}" for line, count in sorted(file.lines.items()))
+    yield f"LF:{ratios['lines'].total}\nLH:{ratios['lines'].covered}"
+    yield "end_of_record"
