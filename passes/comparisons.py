@@ -4,7 +4,6 @@ Each has a flag byte that the engine sets: see `enum site_flag` in runtime/chann
 """
 
 import re
-from collections import defaultdict
 from dataclasses import dataclass
 
 from pyfuzz.passes.edges import Numbering
@@ -42,14 +41,16 @@ _STRING_PATTERNS = [(re.compile(f"@(?:{name})"), a, b) for name, a, b in _STRING
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
+    """The defaults describe a call that compares strings."""
+
     block: Block
     instruction: Instruction
     kind: ComparisonKind
-    type: str
-    operands: tuple[str, str]
-    """A constant one comes second."""
-    is_equality: bool
-    decision: int
+    type: str = "i8"
+    operands: tuple[str, str] = ("%", "%")
+    """A constant operand comes second."""
+    is_equality: bool = True
+    decision: int = -1
     """The first ID of the branch that ends its block, or -1."""
 
     @property
@@ -84,10 +85,7 @@ def find_comparisons(module: Module, numbering: Numbering) -> list[Comparison]:
                     if callee not in string_functions:
                         string_functions[callee] = _string_sides(instruction) is not None
                     if string_functions[callee]:
-                        kind = ComparisonKind.BYTES
-                        found.append(
-                            Comparison(block, instruction, kind, "i8", ("%", "%"), True, -1)
-                        )
+                        found.append(Comparison(block, instruction, ComparisonKind.BYTES))
     return found
 
 
@@ -140,17 +138,13 @@ def allow_forcing(flags: Flags, comparisons: list[Comparison]) -> None:
         if site.may_be_checksum:
             flag, bit, real = (flags.module.fresh_name() for _ in range(3))
             compare, is_eq = site.instruction, " eq " in site.instruction.text
-            test = f"{bit} = icmp {'ne' if is_eq else 'eq'} i8 {flag}.forced, 0"
-            at = site.block.instructions.index(compare)
-            site.block.instructions[at:at] = map(
-                Instruction,
-                [
-                    compare.text.replace(f"{compare.result} =", f"{real} =", 1),
-                    f"{flag} = load i8, {flags.pointer(number)}",
-                    f"{flag}.forced = and i8 {flag}, {_FORCED}",
-                    test,
-                ],
-            )
+            lines = [
+                compare.text.replace(f"{compare.result} =", f"{real} =", 1),
+                f"{flag} = load i8, {flags.pointer(number)}",
+                f"{flag}.forced = and i8 {flag}, {_FORCED}",
+                f"{bit} = icmp {'ne' if is_eq else 'eq'} i8 {flag}.forced, 0",
+            ]
+            site.block.insert_before({compare: map(Instruction, lines)})
             compare.text = f"{compare.result} = {'or' if is_eq else 'and'} i1 {real}, {bit}"
 
 
@@ -159,23 +153,18 @@ def log_operands(flags: Flags, comparisons: list[Comparison]) -> None:
     module.declare("void @__pyfuzz_log_values(ptr, i64, i64)")
     module.declare("void @__pyfuzz_log_wide(ptr, i128, i128)")
     module.declare("void @__pyfuzz_log_bytes(ptr, ptr, i64, ptr, i64, i32)")
-    inserted: dict[Instruction, list[str]] = defaultdict(list)
+    inserted: dict[Instruction, list[Instruction]] = {}
     for number, site in enumerate(comparisons):
-        lines = inserted[site.instruction]
+        lines: list[str] = []
         if site.instruction.is_call:
             hook, arguments = "bytes", _string_arguments(module, site.instruction, lines)
         else:
             hook = "wide" if site.kind is ComparisonKind.BYTES else "values"
             arguments = [_widened(module, site, each, lines) for each in site.operands]
-        lines.append(
-            f"call void @__pyfuzz_log_{hook}({flags.pointer(number)}, {', '.join(arguments)})"
-        )
+        call = f"call void @__pyfuzz_log_{hook}({flags.pointer(number)}, {', '.join(arguments)})"
+        inserted[site.instruction] = [Instruction(line) for line in (*lines, call)]
     for block in {site.block for site in comparisons}:
-        block.instructions = [
-            each
-            for old in block.instructions
-            for each in (*map(Instruction, inserted.get(old, ())), old)
-        ]
+        block.insert_before(inserted)
 
 
 def _widened(module: Module, site: Comparison, value: str, lines: list[str]) -> str:
@@ -192,11 +181,9 @@ def _widened(module: Module, site: Comparison, value: str, lines: list[str]) -> 
             typed = convert("fpext" if site.type == "float" else "fptrunc", typed, "double")
         return convert("bitcast", typed, "i64")
     bits, wanted = int(site.type[1:]), 128 if site.kind is ComparisonKind.BYTES else 64
-    return (
-        typed
-        if bits == wanted
-        else convert("zext" if bits < wanted else "trunc", typed, f"i{wanted}")
-    )
+    if bits == wanted:
+        return typed
+    return convert("zext" if bits < wanted else "trunc", typed, f"i{wanted}")
 
 
 def _string_arguments(module: Module, call: Instruction, lines: list[str]) -> list[str]:

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pyfuzz.passes.counters import CounterMap
-from pyfuzz.passes.ir import Block, Function, Instruction, Module
+from pyfuzz.passes.ir import Function, Instruction, Module
 from pyfuzz.passes.syntax import NAME, globals_in, unescape
 
 MAX_TOKEN_BYTES = 32
 _MAX_TABLE_RANGE = 2048
 _SMALL_TABLE, _MAX_DISTINCT_SHARE = 32, 0.7
 
+_COMPILERS_OWN = ("@llvm.", "@__PRETTY", "@__func", "@_ZTS")
 _STRING = re.compile(r'\bc"([^"]*)"')
 _INTEGER = re.compile(r"\bi(?:8|16|32) (-?\d+)")
 _RUN_TOGETHER = re.compile(rb"[A-Za-z_]{33,}")
@@ -26,14 +27,10 @@ def find_tokens(module: Module) -> dict[bytes, set[Function]]:
     words: dict[str, list[bytes]] = {}
     members: dict[str, list[str]] = {}
     for line in module.lines:
-        if line.startswith("@") and not line.startswith(
-            ("@llvm.", "@__PRETTY", "@__func", "@_ZTS")
-        ):
+        if line.startswith("@") and not line.startswith(_COMPILERS_OWN):
             name, *mentioned = globals_in(line)
             members[name] = mentioned
-            words[name] = [
-                word for text in _STRING.findall(line) for word in _words(unescape(text))
-            ]
+            words[name] = [word for text in _STRING.findall(line) for word in _words(text)]
     users: dict[bytes, set[Function]] = defaultdict(set)
     for function in module.own_functions():
         used = {name for each in function.instructions() for name in globals_in(each.text)}
@@ -44,8 +41,9 @@ def find_tokens(module: Module) -> dict[bytes, set[Function]]:
     return users
 
 
-def _words(data: bytes) -> Iterator[bytes]:
+def _words(literal: str) -> Iterator[bytes]:
     """A block of keywords that were run together is kept whole, to be cut at random."""
+    data = unescape(literal)
     pieces = [piece for piece in data.split(b"\0") if piece]
     is_text = all(piece.isascii() and min(piece) >= ord("\t") for piece in pieces)
     for piece in pieces if is_text else [data] * (len(data) <= MAX_TOKEN_BYTES // 2):
@@ -85,7 +83,9 @@ def watch_tables(counters: CounterMap) -> int:
                         tables[name] = table = _describe(lines[name], count)
                         count += table.span + 1 if table else 0
                     if table := tables.get(name):
-                        _note_value(counters, function, block, instruction, load[1], table)
+                        at = block.instructions.index(instruction) + 1
+                        value = f"{load[1]} {instruction.result}"
+                        block.instructions[at:at] = _mark_value(counters, function, value, table)
     return count
 
 
@@ -101,18 +101,12 @@ def _describe(line: str, first_id: int) -> _Table | None:
     return _Table(first_id, min(distinct), max(distinct) - min(distinct) + 1)
 
 
-def _note_value(
-    counters: CounterMap,
-    function: Function,
-    block: Block,
-    load: Instruction,
-    type: str,
-    table: _Table,
-) -> None:
+def _mark_value(
+    counters: CounterMap, function: Function, value: str, table: _Table
+) -> list[Instruction]:
     wide, offset, inside, index, pointer = (counters.module.fresh_name() for _ in range(5))
-    at = block.instructions.index(load) + 1
-    block.instructions[at:at] = [
-        Instruction(f"{wide} = sext {type} {load.result} to i64"),
+    return [
+        Instruction(f"{wide} = sext {value} to i64"),
         Instruction(f"{offset} = sub i64 {wide}, {table.smallest}"),
         Instruction(f"{inside} = icmp ult i64 {offset}, {table.span}"),
         Instruction(f"{index} = select i1 {inside}, i64 {offset}, i64 {table.span}"),

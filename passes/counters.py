@@ -19,7 +19,7 @@ _CXX_ALIAS_ROOT = '!{!"Simple C++ TBAA"}'
 _IN_MEMORY = (
     f"call void asm {SATURATING_INCREMENT}"
     "(ptr elementtype(i8) {pointer}, ptr elementtype(i8) {pointer}) "
-    "nounwind willreturn memory(argmem: readwrite)"
+    "nounwind willreturn memory(argmem: readwrite), !tbaa {tag}"
 )
 
 
@@ -62,9 +62,7 @@ class CounterMap:
         """Count without wrapping. Stopping one short of the maximum allows an add with carry."""
         tag = self._tag(function)
         if self._bytes == 1 and not is_tight:
-            return [
-                Instruction(f"{_IN_MEMORY.format(pointer=pointer, most=MAX_COUNT)}, !tbaa {tag}")
-            ]
+            return [Instruction(_IN_MEMORY.format(pointer=pointer, most=MAX_COUNT, tag=tag))]
         old, room, step, new = (self.module.fresh_name() for _ in range(4))
         return [
             Instruction(f"{old} = load {self._type}, ptr {pointer}, !tbaa {tag}"),

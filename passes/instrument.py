@@ -61,9 +61,7 @@ def _count_decisions(
 
     for decision in decisions:
         if decision.kind is EdgeKind.SELECT:
-            _count_select(
-                counters, decision, [probes[decision.first_id + n].pointer for n in (0, 1)]
-            )
+            _count_select(counters, decision, probes)
             continue
         labels = list(decision.targets)
         if decision.kind is EdgeKind.SWITCH:
@@ -80,9 +78,8 @@ def _count_decisions(
             elif decision.kind in (EdgeKind.JUMP, EdgeKind.UNWIND):
                 unsplittable[label][decision.block.label] = probe.pointer
             else:
-                labels[outcome] = _split_edge(
-                    counters.module, decision, blocks[label], counters.increment(function, *probe)
-                )
+                code = counters.increment(function, *probe)
+                labels[outcome] = _split_edge(counters.module, decision, blocks[label], code)
         if labels != decision.targets:
             decision.instruction.retarget(labels)
 
@@ -90,7 +87,8 @@ def _count_decisions(
         _count_by_origin(counters, function, unsplittable)
 
 
-def _count_select(counters: CounterMap, decision: Decision, pointers: list[str]) -> None:
+def _count_select(counters: CounterMap, decision: Decision, probes: dict[int, _Probe]) -> None:
+    pointers = [probes[decision.first_id + n].pointer for n in (0, 1)]
     chosen, condition = counters.module.fresh_name(), select_condition(decision.instruction)
     at = decision.block.instructions.index(decision.instruction)
     decision.block.instructions[at:at] = [

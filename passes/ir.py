@@ -6,7 +6,7 @@ model does not understand passes through unchanged. Names keep their sigil: `@f`
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
@@ -148,16 +148,17 @@ class Block:
     @property
     def body_start(self) -> int:
         """The index after the phis and landing pad, which must stay first."""
-        return next(
-            index
-            for index, instruction in enumerate(self.instructions)
-            if instruction.opcode not in _PINNED_OPCODES
-        )
+        opcodes = (instruction.opcode for instruction in self.instructions)
+        return next(index for index, opcode in enumerate(opcodes) if opcode not in _PINNED_OPCODES)
 
     def prepend(self, instructions: list[Instruction]) -> None:
         """Insert as early as the block allows."""
         start = self.body_start
         self.instructions[start:start] = instructions
+
+    def insert_before(self, code: Mapping[Instruction, Iterable[Instruction]]) -> None:
+        """Insert each value of `code` before its key, if that instruction is in this block."""
+        self.instructions = [new for old in self.instructions for new in (*code.get(old, ()), old)]
 
 
 @dataclass(slots=True, eq=False)
@@ -193,10 +194,8 @@ class Function:
 
     def split_header(self) -> tuple[str, str]:
         """The header up to the end of the parameters, and what follows."""
-        end = (
-            self.header.index(self.name) + len(self.name) + len(self._parameter_text()) + len("()")
-        )
-        return self.header[:end], self.header[end:]
+        before, middle, after = self.header.partition(f"{self.name}({self._parameter_text()})")
+        return before + middle, after
 
     def _parameter_text(self) -> str:
         return bracketed(self.header, self.header.index(self.name) + len(self.name))

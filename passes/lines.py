@@ -31,9 +31,7 @@ def count_lines(counters: CounterMap, probes: list[LineProbe]) -> None:
     for probe_id, probe in enumerate(probes):
         inserted[probe.before] += counters.increment(probe.function, counters.declare(probe_id))
     for block in {probe.block for probe in probes}:
-        block.instructions = [
-            each for old in block.instructions for each in (*inserted.get(old, ()), old)
-        ]
+        block.insert_before(inserted)
 
 
 def _probes(function: Function, positions: Positions) -> Iterator[LineProbe]:

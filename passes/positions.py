@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 from typing import NamedTuple
 
 from pyfuzz.passes.ir import Module
@@ -21,8 +22,7 @@ class Position(NamedTuple):
 class Positions:
     def __init__(self, module: Module) -> None:
         self._metadata = module.metadata
-        self._scopes: dict[int, Position] = {}
-        self._paths: dict[int, str] = {}
+        self._scope, self._path = cache(self._read_scope), cache(self._read_path)
 
     def of(self, debug_id: int | None) -> Position:
         """The position of an instruction or function. Its line is 0 where there is none."""
@@ -34,18 +34,12 @@ class Positions:
         line, column, scope = location.groups("0")
         return Position(self._scope(int(scope)).file, int(line), int(column))
 
-    def _scope(self, node: int) -> Position:
-        if node not in self._scopes:
-            match = _FILE_FIELD.search(self._metadata[node])
-            self._scopes[node] = (
-                Position(self._path(int(match[1])), int(match[2] or 0)) if match else Position()
-            )
-        return self._scopes[node]
+    def _read_scope(self, node: int) -> Position:
+        match = _FILE_FIELD.search(self._metadata[node])
+        return Position(self._path(int(match[1])), int(match[2] or 0)) if match else Position()
 
-    def _path(self, node: int) -> str:
-        if node not in self._paths:
-            match = _FILE.search(self._metadata[node])
-            assert match
-            name, directory = (os.fsdecode(unescape(part)) for part in match.groups())
-            self._paths[node] = os.path.normpath(os.path.join(directory, name))  # noqa: PTH118
-        return self._paths[node]
+    def _read_path(self, node: int) -> str:
+        match = _FILE.search(self._metadata[node])
+        assert match
+        name, directory = (os.fsdecode(unescape(part)) for part in match.groups())
+        return os.path.normpath(os.path.join(directory, name))  # noqa: PTH118

@@ -51,17 +51,14 @@ scan_function *pyfuzz_widest_scan(void) {
   return __builtin_cpu_supports("avx2") ? scan_avx2 : scan_ssse3;
 }
 
-uintptr_t pyfuzz_stack_pointer(const void *context) {
-  return ((const ucontext_t *)context)->uc_mcontext.gregs[REG_RSP];
-}
+#define REGISTERS(context) (((ucontext_t *)(context))->uc_mcontext.gregs)
 
-uintptr_t pyfuzz_program_counter(const void *context) {
-  return ((const ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
-}
+uintptr_t pyfuzz_stack_pointer(const void *context) { return REGISTERS(context)[REG_RSP]; }
+uintptr_t pyfuzz_program_counter(const void *context) { return REGISTERS(context)[REG_RIP]; }
 
 /* After a call to a wild address, steps back into the caller, from where a stack can be read. */
 void pyfuzz_undo_call(void *context) {
-  greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+  greg_t *registers = REGISTERS(context);
   registers[REG_RIP] = *(greg_t *)registers[REG_RSP] - 1;
   registers[REG_RSP] += sizeof(greg_t);
 }
@@ -85,13 +82,10 @@ __asm__(".pushsection .text\n"
 
 void pyfuzz_syscall_arguments(const void *context, long arguments[6]) {
   static const int places[] = {REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9};
-  for (int index = 0; index < 6; index++)
-    arguments[index] = ((const ucontext_t *)context)->uc_mcontext.gregs[places[index]];
+  for (int index = 0; index < 6; index++) arguments[index] = REGISTERS(context)[places[index]];
 }
 
-void pyfuzz_set_syscall_result(void *context, long result) {
-  ((ucontext_t *)context)->uc_mcontext.gregs[REG_RAX] = result;
-}
+void pyfuzz_set_syscall_result(void *context, long result) { REGISTERS(context)[REG_RAX] = result; }
 
 /* A signal handler runs with default floating-point modes, and a jump out of it keeps those. */
 uint64_t pyfuzz_float_modes(void) {

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pyfuzz.compiler.arguments import LANGUAGES, Argument, parse_arguments
-from pyfuzz.compiler.commands import Commands
+from pyfuzz.compiler.commands import Command, Commands
 from pyfuzz.compiler.flags import FUZZING_DEFINES
 from pyfuzz.compiler.headers import list_headers
 from pyfuzz.compiler.program import MAGIC, NativeObject, Part, Program, Source
@@ -43,6 +43,12 @@ def link_inputs(arguments: list[Argument]) -> Iterator[tuple[Argument, bool]]:
             whole = not switch[1]
         elif argument.for_linker:
             yield argument, whole
+
+
+def assemble(name: str, command: Command, directory: Path, run: Commands) -> NativeObject:
+    with tempfile.NamedTemporaryFile(suffix=".o") as output:
+        run.run(f"compile {name}", [*command, "-c", "-o", output.name], directory)
+        return NativeObject(name, Path(output.name).read_bytes())
 
 
 class Reader:
@@ -81,9 +87,8 @@ class Reader:
             ) from error
 
     def _find_library(self, name: str) -> Path | None:
-        names = (
-            [name[1:]] if name.startswith(":") else [f"lib{name}{end}" for end in self._suffixes]
-        )
+        usual = [f"lib{name}{end}" for end in self._suffixes]
+        names = [name[1:]] if name.startswith(":") else usual
         candidates = (folder / each for folder in self._library_path for each in names)
         return next(filter(Path.exists, candidates), None)
 
@@ -136,21 +141,10 @@ class Reader:
 
     def _read_source(self, name: str, language: str) -> Part:
         flags = [flag for flag in self._flags if _suits(flag, language)]
-        command = [
-            str(self._toolchain.clang),
-            *FUZZING_DEFINES,
-            *flags,
-            "-w",
-            "-fno-sanitize=all",
-            "-x",
-            language,
-            name,
-        ]
-        task = f"compile {name}"
+        clang = [str(self._toolchain.clang), *FUZZING_DEFINES, *flags, "-w", "-fno-sanitize=all"]
+        task, command = f"compile {name}", [*clang, "-x", language, name]
         if language.startswith("assembler"):
-            with tempfile.NamedTemporaryFile(suffix=".o") as output:
-                self._run.run(task, [*command, "-c", "-o", output.name], self._directory)
-                return NativeObject(name, Path(output.name).read_bytes())
+            return assemble(name, command, self._directory, self._run)
 
         def ask_clang() -> list[str]:
             rule = self._run.run(task, [*command, "-O2", "-M", "-MT", "unit"], self._directory)

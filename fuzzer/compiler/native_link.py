@@ -5,13 +5,12 @@ from other compilers, shared libraries, and the flags that decide what a symbol 
 """
 
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pyfuzz.compiler.arguments import Argument, join_arguments
 from pyfuzz.compiler.commands import Commands
-from pyfuzz.compiler.gather import Reader, link_inputs
+from pyfuzz.compiler.gather import Reader, assemble, link_inputs
 from pyfuzz.compiler.program import NativeObject, Program, Source
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.runtime import HARNESS
@@ -38,16 +37,11 @@ class NativeLink:
         """The runtime, for a harness or a user of AFL++'s macros, so that it runs by itself."""
         if not self._options.keys().isdisjoint({"-shared", "-r", "-nostdlib"}):
             return []
-        files = [
-            *self._sources,
-            *(value for option, value in self._arguments if not option and value),
-        ]
-        contents = (Path(name).read_bytes() for name in files if Path(name).is_file())
+        others = [value for option, value in self._arguments if not option and value]
+        contents = (Path(n).read_bytes() for n in (*self._sources, *others) if Path(n).is_file())
         if not any(mark in content for content in contents for mark in _NEEDS_RUNTIME):
             return []
-        from pyfuzz.compiler.linker import (
-            standalone_flags,  # Needs the cache, which is slow to load.
-        )
+        from pyfuzz.compiler.linker import standalone_flags  # It is slow to load.
 
         return ["-x", "none", *standalone_flags(self._toolchain)]
 
@@ -56,18 +50,15 @@ class NativeLink:
         arguments = list(self._lasting_arguments(files))
         reader = Reader(self._arguments, Path.cwd(), self._toolchain, Commands(), foreign_only=True)
         inputs = [reader.read(*each) for each in link_inputs(arguments)]
-        return Program.join(
-            [Program([*sources, *self._assembled()], [], link_files=files), *inputs]
-        )
+        own = Program([*sources, *self._assembled()], [], link_files=files)
+        return Program.join([own, *inputs])
 
     def _assembled(self) -> Iterator[NativeObject]:
         flags = join_arguments(each for each in self._arguments if each.option in ("-I", "-D"))
         for name, language in self._sources.items():
             if language.startswith("assembler"):
-                with tempfile.NamedTemporaryFile(suffix=".o") as output:
-                    command = [*flags, "-w", "-c", "-x", language, name, "-o", output.name]
-                    Commands().run(f"assemble {name}", [self._toolchain.clang, *command])
-                    yield NativeObject(name, Path(output.name).read_bytes())
+                command = [str(self._toolchain.clang), *flags, "-w", "-x", language, name]
+                yield assemble(name, command, Path.cwd(), Commands())
 
     def _lasting_arguments(self, files: dict[str, bytes]) -> Iterator[Argument]:
         """Those that still apply when lld links another build of the program."""
@@ -77,12 +68,8 @@ class NativeLink:
             option, value = argument
             if (not option and Path(value or "").is_file()) or option.startswith(_DRIVER_FLAGS):
                 yield argument
-            words = (
-                [value or ""]
-                if option == "-Xlinker"
-                else option.split(",")[1:] * option.startswith("-Wl,")
-            )
-            for word in words:
+            listed = option.split(",")[1:] if option.startswith("-Wl,") else []
+            for word in [value or ""] if option == "-Xlinker" else listed:
                 name, equals, given = (
                     (pending, "=", word) if pending else word.lstrip("-").partition("=")
                 )

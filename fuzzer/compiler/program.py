@@ -39,9 +39,8 @@ class Settings(NamedTuple):
     @classmethod
     def decode(cls, stored: dict[str, Any]) -> "Settings":
         passes = tuple((name, text) for name, text in stored["passes"])
-        return cls(
-            tuple(stored["include"]), tuple(stored["exclude"]), passes, stored["real_entropy"]
-        )
+        include, exclude = tuple(stored["include"]), tuple(stored["exclude"])
+        return cls(include, exclude, passes, stored["real_entropy"])
 
 
 class Source(NamedTuple):

@@ -66,14 +66,7 @@ def take_snapshot(
                 files[path] = (directory / path).read_bytes()
     if all(path.startswith("/") for path in files):
         directory = Path("/")  # The cache then serves it from any working directory.
-    return Source(
-        name,
-        str(directory),
-        language,
-        flags,
-        files,
-        ascii(system),
-    )
+    return Source(name, str(directory), language, flags, files, ascii(system))
 
 
 def lay_out(source: Source, root: Path) -> tuple[Path, list[str]]:

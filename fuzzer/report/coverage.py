@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pyfuzz.compiler.toolchain import demangle
+from pyfuzz.compiler.toolchain import Toolchain, demangle
 from pyfuzz.passes.table import SOURCE_BRANCHES, EdgeTable, Mask
 from pyfuzz.report.blockers import Blocker, find_blockers
 from pyfuzz.report.counts import NO_INPUT, Counts, count_corpus
 from pyfuzz.target import Target
 
 _GENERATED = ("__cxx_global", "_GLOBAL__", "__clang_", "__tls_init", "__dtor_")
+_CLASH_NUMBER = re.compile(r"(\.\d+| \(\.\d+\))$")  # The linker numbers statics that share a name.
 _INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)")
 
 
@@ -104,10 +105,7 @@ def measure_coverage(
     table = target.exact.table
     counts = count_corpus(target, paths)
     target.progress.stage("Adding up")
-    tally = _Tally(
-        lambda path: system_headers or not target.toolchain.is_system_file(path),
-        lambda symbols: demangle(symbols, target.toolchain),
-    )
+    tally = _Tally(target.toolchain, system_headers)
     tally.add(table, counts.totals, table.reached_blocks(table.coverable))
     tally.annotate(table, counts)
     for listing in listings:  # What the linker dropped is there too, and never ran.
@@ -115,12 +113,9 @@ def measure_coverage(
         tally.add(listing, nothing, np.zeros(len(listing.blocks), np.bool_))
 
     covered = counts.totals[: len(table.edges)] > 0
-    blockers = [
-        _with_inputs(each, table, counts)
-        for each in find_blockers(table, covered, target.toolchain)
-    ]
+    blockers = find_blockers(table, covered, target.toolchain)
     files = [file for _, file in sorted(tally.files.items()) if file.lines]
-    return Coverage(files, blockers, counts)
+    return Coverage(files, [_with_inputs(each, table, counts) for each in blockers], counts)
 
 
 def _with_inputs(blocker: Blocker, table: EdgeTable, counts: Counts) -> Blocker:
@@ -131,11 +126,9 @@ def _with_inputs(blocker: Blocker, table: EdgeTable, counts: Counts) -> Blocker:
 
 
 class _Tally:
-    def __init__(
-        self, is_counted: Callable[[str], bool], demangler: Callable[[list[str]], list[str]]
-    ) -> None:
+    def __init__(self, toolchain: Toolchain, system_headers: bool) -> None:
         self.files: dict[str, FileCoverage] = {}
-        self._is_counted, self._demangle = is_counted, demangler
+        self._toolchain, self._system_headers = toolchain, system_headers
 
     def add(self, table: EdgeTable, totals: NDArray[np.int64], reachable: Mask) -> None:
         files = self._files_of(table)
@@ -144,9 +137,8 @@ class _Tally:
         _, entry_probes = np.unique(owners, return_index=True)
         # A deleting destructor only calls the ordinary one, and shares its lines.
         is_twin = np.array([symbol.endswith("D0Ev") for symbol in table.symbols], np.bool_)
-        functions = self._add_functions(
-            table, files, probe_counts[entry_probes] * ~is_twin, reachable
-        )
+        entries = probe_counts[entry_probes] * ~is_twin
+        functions = self._add_functions(table, files, entries, reachable)
 
         # A line's count is that of its busiest part.
         busiest: dict[tuple[int, int, int], int] = {}
@@ -159,10 +151,9 @@ class _Tally:
             if function := functions[owner]:
                 function.lines.add(line)
 
-        ids = np.flatnonzero(
-            np.isin(table.edges["kind"], SOURCE_BRANCHES) & (table.edges["line"] > 0)
-        )
+        is_branch = np.isin(table.edges["kind"], SOURCE_BRANCHES) & (table.edges["line"] > 0)
         seen: Counter[tuple[int, ...]] = Counter()
+        ids = np.flatnonzero(is_branch)
         spots = zip(*_columns(table.edges[ids], "function", "file", "line", "column"), strict=True)
         for spot, count in zip(spots, totals[ids].tolist(), strict=True):
             _, file, line, column = spot
@@ -186,7 +177,9 @@ class _Tally:
 
     def _files_of(self, table: EdgeTable) -> list[str]:
         """The table's paths, with an empty one for each that is left out."""
-        paths = [path if path and self._is_counted(path) else "" for path in table.files.tolist()]
+        paths: list[str] = table.files.tolist()
+        if not self._system_headers:
+            paths = ["" if self._toolchain.is_system_file(path) else path for path in paths]
         for path in filter(None, paths):
             self.files.setdefault(path, FileCoverage(path))
         return paths
@@ -195,7 +188,7 @@ class _Tally:
         self, table: EdgeTable, files: list[str], entries: NDArray[np.int64], reachable: Mask
     ) -> list[Function | None]:
         added: list[Function | None] = []
-        names = self._demangle(table.symbols)
+        names = demangle(table.symbols, self._toolchain)
         for name, count, (file, line, entry) in zip(
             names, entries.tolist(), table.functions.tolist(), strict=True
         ):
@@ -203,9 +196,7 @@ class _Tally:
                 added.append(None)
                 continue
             known = self.files[files[file]].functions
-            name = re.sub(
-                r"(\.\d+| \(\.\d+\))$", "", name
-            )  # The linker numbers statics that clash.
+            name = _CLASH_NUMBER.sub("", name)
             function = known.setdefault((line, _bare(name)), Function(name, files[file], line))
             function.count += count
             function.is_reachable |= bool(reachable[entry])

@@ -11,6 +11,7 @@ from pyfuzz.triage.finding import Finding
 from pyfuzz.triage.symbolizer import Frame
 
 Json = dict[str, Any]
+_LINK_ESCAPES = {ord(each): "\\" + each for each in "\\[]"}  # SARIF reads brackets as a link.
 
 
 def to_sarif(findings: Sequence[Finding], root: Path) -> Json:
@@ -30,10 +31,7 @@ def _result(finding: Finding, kinds: list[str], root: Path) -> Json:
     fault = finding.fault
     locations = [_location(frame, root) for frame in fault.frames]
     artifact = _artifact(finding.input.absolute(), root)
-    # Square brackets would make a link of the target's words.
-    text = printable(f"{fault.kind}: {fault.message}").translate(
-        {ord(each): "\\" + each for each in "\\[]"}
-    )
+    text = printable(f"{fault.kind}: {fault.message}").translate(_LINK_ESCAPES)
     return {
         "ruleId": fault.kind,
         "ruleIndex": kinds.index(fault.kind),

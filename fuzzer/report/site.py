@@ -51,10 +51,8 @@ class _Row(NamedTuple):
 
 
 def check_site_directory(directory: Path) -> None:
-    is_free = not os.path.lexists(directory) or (
-        directory.is_dir() and not any(directory.iterdir())
-    )
-    if not is_free and not (directory / _MARKER).exists():
+    is_empty = directory.is_dir() and not any(directory.iterdir())
+    if os.path.lexists(directory) and not is_empty and not (directory / _MARKER).exists():
         raise PyfuzzError(
             f"{directory} is not empty, and is not a pyfuzz report. Give --html a new directory."
         )
@@ -83,13 +81,9 @@ class Site:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._templates.filters |= {
-            "abbreviated": abbreviated,
-            "duration": duration,
-            "plural": plural,
-            "preview": preview,
-            "short": lambda path: str(path).removeprefix(self._root + "/"),
-        }
+        filters = self._templates.filters
+        filters |= {each.__name__: each for each in (abbreviated, duration, plural, preview)}
+        filters["short"] = lambda path: str(path).removeprefix(self._root + "/")
         self._templates.globals |= {"site": self, "input_numbers": self._input_numbers}
 
     def write(self, directory: Path) -> None:
@@ -122,9 +116,8 @@ class Site:
         """Empty for a file that the report leaves out."""
         if path not in self._file_numbers:
             return ""
-        return (
-            f"source-{self._file_numbers[path]}-{max(line - 1, 0) // LINES_PER_PAGE}.html#L{line}"
-        )
+        page = max(line - 1, 0) // LINES_PER_PAGE
+        return f"source-{self._file_numbers[path]}-{page}.html#L{line}"
 
     def _render(self, path: Path, template: str, **values: Any) -> None:
         text = self._templates.get_template(template).render(**values)

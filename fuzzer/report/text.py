@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+from functools import cache
 from pathlib import Path
 
 from pyfuzz.compiler.program import Program
@@ -55,18 +56,13 @@ class SourceTexts:
 
     def __init__(self, program: Program) -> None:
         self._contents = program.files
-        self._lines: dict[str, list[str]] = {}
-
-    def lines(self, path: str) -> list[str]:
-        """Empty for a file that is neither in the artefact nor on this machine."""
-        if path not in self._lines:
-            self._lines[path] = self._read(path)
-        return self._lines[path]
+        self.lines = cache(self._read)
 
     def line(self, path: str, number: int) -> str:
         return "".join(self.lines(path)[number - 1 : number]).strip()
 
     def _read(self, path: str) -> list[str]:
+        """A file that is neither in the artefact nor on this machine has no lines."""
         content = self._contents.get(path)
         if content is None:
             try:
