@@ -1,7 +1,6 @@
-"""The smallest choice of sets that covers every feature: fewest sets, then least weight.
+"""Weighted set cover: the fewest sets that cover every feature, and of those the lightest.
 
-Reductions that keep an optimum shrink the problem, usually to almost nothing, and HiGHS solves
-the rest.
+Reductions that preserve an optimum usually leave almost nothing, and HiGHS solves the rest.
 """
 
 import math
@@ -51,7 +50,7 @@ def smallest_cover(sets: Sequence[Features], weights: Sequence[int], seconds: fl
 
 
 def _distinct(sets: dict[int, Features]) -> dict[int, Features]:
-    """Of equal sets only the first, which is the lightest, and no empty one."""
+    """Drop empty sets. Of equal sets, keep only the first, which is the lightest."""
     first: dict[int, int] = {}  # By hash, as a copy of each set would double the memory.
     kept = {}
     for index, features in sets.items():
@@ -73,7 +72,7 @@ def _owner_counts(sets: dict[int, Features]) -> Indexes:
 
 
 def _take_essential(sets: dict[int, Features], forced: list[int]) -> dict[int, Features]:
-    """A set that alone has some feature is in every cover."""
+    """Take each set that is the only one with some feature, because every cover needs it."""
     counts = _owner_counts(sets)
     is_unique, uncovered = counts == 1, counts > 0
     for index, features in sets.items():
@@ -84,9 +83,9 @@ def _take_essential(sets: dict[int, Features], forced: list[int]) -> dict[int, F
 
 
 def _drop_implied_features(sets: dict[int, Features]) -> dict[int, Features]:
-    """A feature that all owners of a rarer one have is covered along with that one."""
+    """Drop a feature if all sets with some rarer feature have it, since a cover gets it anyway."""
     members, counts = list(sets.values()), _owner_counts(sets)
-    # Only the rarest have their owners listed. They imply most others, and the next round goes on.
+    # To bound memory, only the rarest features have their sets listed. They imply most others.
     by_rarity = np.argsort(counts, kind="stable")
     rarest = by_rarity[np.cumsum(counts[by_rarity]) <= _MAX_LISTED_OWNERS]
     needed, is_rare = counts > 0, np.zeros(len(counts), np.bool_)
@@ -110,7 +109,7 @@ def _drop_implied_features(sets: dict[int, Features]) -> dict[int, Features]:
 
 
 def _greedy(sets: list[Indexes], feature_count: int) -> list[int]:
-    """Some cover, for the solver to start from and to fall back on."""
+    """Find a quick cover, for the solver to start from and to fall back on."""
     uncovered, chosen = np.ones(feature_count, np.bool_), []
     for index in sorted(range(len(sets)), key=lambda each: -len(sets[each])):
         if uncovered[sets[index]].any():

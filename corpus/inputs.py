@@ -22,7 +22,7 @@ class Input(NamedTuple):
 
 
 def find_inputs(roots: Iterable[Path], warn: Warn) -> list[Path]:
-    """The files at or below `roots`, in a fixed order. A campaign gives its queues alone."""
+    """The files at or below `roots`, in a fixed order. Of a campaign, only the queues count."""
     found: list[Path] = []
     visited: set[tuple[int, int]] = set()
     for root in roots:
@@ -33,7 +33,7 @@ def find_inputs(roots: Iterable[Path], warn: Warn) -> list[Path]:
 
 
 def read_inputs(paths: Iterable[Path], warn: Warn) -> Iterator[Input]:
-    """Each file that can be read whole. The others are skipped by name, with the cause."""
+    """Yield each file that can be read whole, and warn of each other with its name and cause."""
     for path in paths:
         try:
             yield Input(path, read_input(path))
@@ -64,7 +64,7 @@ def _open_without_waiting(path: str, flags: int) -> int:
 def in_chunks(
     inputs: Iterable[Item], count: int = 1024, size_of: Callable[[Any], int] = lambda n: len(n.data)
 ) -> Iterator[list[Item]]:
-    """Lists of bounded length and size, so that a corpus need not fit in memory."""
+    """Yield lists of bounded length and size, so that a corpus need not fit in memory."""
     chunk: list[Item] = []
     size = 0
     for each in inputs:
@@ -92,7 +92,7 @@ def _walk(directory: Path, visited: set[tuple[int, int]], warn: Warn) -> Iterato
             yield from _walk(stats.with_name("queue"), visited, warn)
         return
     for entry in entries:
-        if not os.path.isdir(entry):  # noqa: PTH112 - It is false, not an error, for a link loop.
+        if not os.path.isdir(entry):  # noqa: PTH112 - Unlike is_dir, it allows a link loop.
             yield directory / entry.name
         elif entry.name not in (".git", ".state"):  # The latter is AFL's book-keeping.
             yield from _walk(directory / entry.name, visited, warn)
@@ -110,7 +110,7 @@ def check_destination(directory: Path, sources: Sequence[Path]) -> None:
 
 
 def export_inputs(inputs: Iterable[Input], directory: Path) -> list[Path]:
-    """Each keeps its name, with a number added if another file has it."""
+    """Copy the inputs under their own names, adding a number rather than overwriting a file."""
     directory.mkdir(parents=True, exist_ok=True)
     return [_export(each, directory) for each in inputs]
 

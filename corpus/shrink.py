@@ -30,7 +30,7 @@ def shrink(data: bytes, judge: Judge[bytes]) -> bytes:
     while data != previous:
         previous, data = data, cut(data, judge)
         if len(data) <= _MAX_UNALIGNED_LENGTH:
-            # Brackets and records go only whole, wherever they start.
+            # A bracketed group or a record can only be removed whole, and may start anywhere.
             for size in range(len(data) - 1, 1, -1):
                 data = _sweep(data, judge, size, 1, b"")
         for size in _block_sizes(len(data), 1):

@@ -17,7 +17,7 @@ _MAX_VALUE_LENGTH = 100
 
 
 def write_atomically(path: Path, data: bytes, draft: Path | None = None) -> None:
-    """Readers, and whatever survives a `kill -9`, see the whole file or none of it."""
+    """Readers see the whole file or none of it, even if the writer is killed with `kill -9`."""
     draft = draft or path.with_name(f".{path.name}.draft")
     try:
         draft.unlink(missing_ok=True)
@@ -39,7 +39,7 @@ def _create_whole(directory: str, name: str, data: bytes) -> bool:
         unwritten = memoryview(data)
         while unwritten:
             unwritten = unwritten[os.write(descriptor, unwritten) :]
-        # Only when given a descriptor does Python follow the link.
+        # os.link follows the link in /proc only if it is given a directory descriptor.
         os.link(f"/proc/self/fd/{descriptor}", f"{directory}/{name}", src_dir_fd=descriptor)
     finally:
         os.close(descriptor)
@@ -49,7 +49,7 @@ def _create_whole(directory: str, name: str, data: bytes) -> bool:
 def read_json(
     path: Path, newest_version: int, decode: Callable[[dict[str, Any]], Decoded]
 ) -> Decoded:
-    """One of pyfuzz's own records, which all carry a format version."""
+    """Read one of pyfuzz's own records, which all carry a format version."""
     try:
         record = json.loads(path.read_bytes())
         if record["version"] > newest_version:
@@ -62,7 +62,7 @@ def read_json(
 
 
 def inert(text: str) -> str:
-    """Text from users, made harmless in files that a shell evaluates."""
+    """Make a user's text safe to write into files that a shell evaluates."""
     return re.sub(r"[^A-Za-z0-9_.+@=/ -]", "_", text)
 
 

@@ -1,4 +1,4 @@
-"""Numbering the program's comparisons, logging their operands, and letting checksums pass.
+"""Numbering the program's comparisons, logging their operands, and bypassing checksums.
 
 Each has a flag byte that the engine sets: see `enum site_flag` in runtime/channel.h.
 """
@@ -21,8 +21,8 @@ _EQUALITIES = ("eq", "ne", "oeq", "one", "ueq", "une")
 _FLOAT_BYTES = {"float": 4, "double": 8, LONG_DOUBLE: 8}
 _FORCED = 1
 
-# How each function's arguments give two strings: a pointer (`*` if it is a std::string), and a
-# length (negated if a NUL ends the string too, and None if only that does).
+# For each string that a function compares: the indexes of the arguments that hold its pointer (`*`
+# for a std::string) and its length (negated if a NUL also ends it, and None if only a NUL does).
 _Side = tuple[int | str, int | None]
 _STRING = "NSt7__cxx1112basic_string"
 _STRING_FUNCTIONS: list[tuple[str, _Side, _Side]] = [
@@ -133,7 +133,7 @@ class Flags:
 
 
 def allow_forcing(flags: Flags, comparisons: list[Comparison]) -> None:
-    """While its flag says so, a comparison that may be a checksum's finds its operands equal."""
+    """Let the engine force each possible checksum test to act as if its operands were equal."""
     for number, site in enumerate(comparisons):
         if site.may_be_checksum:
             flag, bit, real = (flags.module.fresh_name() for _ in range(3))
@@ -168,7 +168,7 @@ def log_operands(flags: Flags, comparisons: list[Comparison]) -> None:
 
 
 def _widened(module: Module, site: Comparison, value: str, lines: list[str]) -> str:
-    """As 64 bits, which for a float are those of a double, or as 128."""
+    """Convert an operand to `i64`, or to `i128` if it is wider. A float gives a double's bits."""
 
     def convert(opcode: str, source: str, target: str) -> str:
         name = module.fresh_name()

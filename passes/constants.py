@@ -1,4 +1,4 @@
-"""What the program's constant data tells: words for the dictionary, and tables worth watching."""
+"""Using the program's constant data: strings for the dictionary, and table values as features."""
 
 import re
 from collections import defaultdict
@@ -42,7 +42,7 @@ def find_tokens(module: Module) -> dict[bytes, set[Function]]:
 
 
 def _words(literal: str) -> Iterator[bytes]:
-    """A block of keywords that were run together is kept whole, to be cut at random."""
+    """Keywords that are run together in one string stay whole, and the search cuts them later."""
     data = unescape(literal)
     pieces = [piece for piece in data.split(b"\0") if piece]
     is_text = all(piece.isascii() and min(piece) >= ord("\t") for piece in pieces)
@@ -60,11 +60,11 @@ class _Table:
 
 
 def watch_tables(counters: CounterMap) -> int:
-    """Note which values are read from constant tables. Returns how many features that makes.
+    """Record which values are read from constant tables, and return the number of such features.
 
     Entries with equal values are the same to the program, so they are one feature: a lexer's table
     gives its states, and not each byte in each state. A table of mostly distinct or widely spread
-    values is a CRC's or a cipher's, and tells nothing.
+    values is left out, because it belongs to a CRC or a cipher and would not guide the search.
     """
     module = counters.module
     lines = {globals_in(line)[0]: line for line in module.lines if line.startswith("@")}

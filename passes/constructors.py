@@ -1,4 +1,4 @@
-"""Spell constructors and destructors out as `.init_array` and `.fini_array` entries.
+"""Write constructors and destructors as `.init_array` and `.fini_array` entries.
 
 llvmlite would emit them as `.ctors`, which lld ignores: they would silently not run.
 """

@@ -73,7 +73,7 @@ class CounterMap:
         ]
 
     def mark(self, function: Function, pointer: str) -> Instruction:
-        """Note that something happened, but not how often."""
+        """Set a counter to 1, which records that something happened but not how often."""
         return Instruction(f"store {self._type} 1, ptr {pointer}, !tbaa {self._tag(function)}")
 
     def _tag(self, function: Function) -> str:
@@ -81,13 +81,13 @@ class CounterMap:
         return self._tags[_C_ALIAS_ROOT if is_c else _CXX_ALIAS_ROOT]
 
     def _alias_tag(self, root: str) -> str:
-        """A type beside `char` in the language's alias tree: no pointer of the target's hits it."""
+        """Make a TBAA type that is a sibling of `char`, so no pointer of the target aliases it."""
         parent = self.module.add_metadata(root)
         node = self.module.add_metadata(f'!{{!"pyfuzz counter", {parent}, i64 0}}')
         return self.module.add_metadata(f"!{{{node}, {node}, i64 0}}")
 
 
 def surviving_places(variables: Iterable[str], symbol: str) -> list[int]:
-    """The places of the counters among a module's global variables."""
+    """The map indexes of the counters that are left among a module's global variables."""
     prefix = f".L{symbol}."
     return [int(name.removeprefix(prefix)) for name in variables if name.startswith(prefix)]

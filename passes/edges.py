@@ -12,7 +12,7 @@ from pyfuzz.passes.syntax import globals_in
 from pyfuzz.passes.table import EdgeKind
 
 MIN_PAIR_BUDGET = 65_536
-"""Indirect-call pairs may number this many, or as many as all other edges if that is more."""
+"""The limit on (indirect call, callee) pairs. It rises to the number of all other edges."""
 
 _TERMINATOR_KINDS = {
     "br": EdgeKind.BRANCH,
@@ -61,7 +61,7 @@ class Numbering:
     entries: list[Entry] = field(default_factory=list)
     count: int = 0
     unpaired_sites: int = 0
-    """Indirect calls past the pair budget. Their callees are told apart, but not per call."""
+    """The number of indirect calls over the pair budget. Only their callees' entries count."""
 
     def reserve(self, ids: int) -> int:
         self.count += ids
@@ -137,7 +137,7 @@ def _number_entries(
         elif function.linkage == "external":
             numbering.entries.append(Entry(function, numbering.reserve(1), []))
 
-    # Pairs grow with the square of the program, so the largest groups go without.
+    # Pairs grow with the square of the program, so the largest groups get no pairs.
     budget = max(MIN_PAIR_BUDGET, numbering.count)
     for signature in sorted(callees, key=lambda each: len(callees[each]) * len(sites[each])):
         callers = sites[signature]

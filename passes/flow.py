@@ -13,7 +13,7 @@ _Choices = dict[Block, Decision]
 
 
 class Flow:
-    """Ask it before any pass has changed the blocks."""
+    """The analysis is valid only until a pass changes the blocks."""
 
     def __init__(self, module: Module, numbering: Numbering) -> None:
         self._callees = {block: _callees(block) for n in module.functions for block in n.blocks}
@@ -24,8 +24,8 @@ class Flow:
                 self._choices[decision.function][decision.block] = decision
 
     def implied_edges(self) -> dict[int, int]:
-        """Each edge that is the only way to a further decision and always gets there, with the
-        first ID of that decision. It is taken as often as that is made, so it needs no counter.
+        """Map each edge that is the only way to a later decision, and always gets there, to that
+        decision's first ID. The edge needs no counter: its count is the sum of the decision's.
         """
         implied, chains = {}, Counter[int]()
         for function, choices in self._choices.items():
@@ -37,7 +37,7 @@ class Flow:
         return implied
 
     def tight_edges(self) -> set[int]:
-        """Those that stay within an innermost loop which calls nothing outside the program.
+        """The edges that stay within an innermost loop which calls nothing outside the program.
 
         It is a guess from the order of the blocks, and only speed depends on it.
         """
@@ -92,7 +92,7 @@ class Flow:
 
 
 def _callees(block: Block) -> set[str]:
-    """Inline assembly has the empty name. Intrinsics that are mere operations are left out."""
+    """Inline assembly has the empty name. Intrinsics are left out, unless they can jump."""
     names = {each.callee or "" for each in block.instructions if each.is_call}
     return {each for each in names if not each.startswith("@llvm.") or ".sjlj." in each}
 

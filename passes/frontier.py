@@ -1,4 +1,4 @@
-"""The branches with one side taken, and how much lies behind the other."""
+"""The frontier: branches with only one side taken, and how much code the other side leads to."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -14,12 +14,12 @@ _UNREACHABLE, _SHARED = -1, -2
 class Gates(NamedTuple):
     edges: NDArray[np.intp]
     edges_behind: NDArray[np.intp]
-    """The uncovered edges that only each leads to, its own included."""
+    """For each gate, the number of uncovered edges that only it leads to, its own included."""
     instructions_behind: NDArray[np.float64]
 
 
 def frontier_edges(table: EdgeTable, covered: Mask) -> NDArray[np.intp]:
-    """Those not taken, of the branches that were reached."""
+    """The edges that were never taken although their branch was reached."""
     edges = table.edges
     is_decided = np.zeros(len(edges), np.bool_)
     is_decided[edges["decision"][covered]] = True
@@ -28,7 +28,7 @@ def frontier_edges(table: EdgeTable, covered: Mask) -> NDArray[np.intp]:
 
 
 def find_gates(table: EdgeTable, covered: Mask) -> Gates:
-    """Several edges into one block, as those of `a || b`, are one gate."""
+    """A gate is a frontier edge, or several that lead to one block, as those of `a || b` do."""
     edges, reached = table.edges, table.reached_blocks(covered)
     frontier = frontier_edges(table, covered)
     targets = edges["target"][frontier]
@@ -56,7 +56,7 @@ def _sole_gates(table: EdgeTable, reached: Mask, gates: NDArray[np.int32]) -> ND
 
     owners = [_UNREACHABLE] * len(reached)
     pending = [(block, gate) for gate, block in enumerate(gates.tolist()) if not reached[block]]
-    while pending:  # A block changes twice at most: to one gate's, and then to shared.
+    while pending:  # A block's owner changes at most twice: to one gate, and then to shared.
         block, gate = pending.pop()
         if owners[block] not in (gate, _SHARED):
             owners[block] = gate if owners[block] == _UNREACHABLE else _SHARED

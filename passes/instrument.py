@@ -24,7 +24,7 @@ def count_edges(
     implied: Collection[int] = (),
     tight: Collection[int] = (),
 ) -> None:
-    """The `implied` edges get no counter, and the later ones move up."""
+    """The `implied` edges get no counter, and the counters after them close the gaps."""
     skipped = sorted(implied)
 
     def declare(edge: int, length: int = 1) -> str:
@@ -98,7 +98,7 @@ def _count_select(counters: CounterMap, decision: Decision, probes: dict[int, _P
 
 
 def _cases_that_share(switch: Decision) -> list[dict[int, int]]:
-    """For each target of several cases that lie close together: their outcomes and values."""
+    """Group the cases that share a target and have close values, each as {outcome: value}."""
     groups: dict[str, dict[int, int]] = defaultdict(dict)
     if int(Operand.parse(switch.instruction.operands[0]).type[1:]) > 64:
         return []
@@ -118,7 +118,7 @@ def _count_cases(
     probes: dict[int, _Probe],
     blocks: dict[str, Block],
 ) -> str:
-    """Look the counter up by the value. A block for each would make the jump hard to predict."""
+    """Look the counter up in a table. A block for each case would make the jump hard to predict."""
     module, table = counters.module, f"@pyfuzz.cases.{switch.first_id + min(cases)}"
     pointers = {value: probes[switch.first_id + n].pointer for n, value in cases.items()}
     values = range(min(pointers), max(pointers) + 1)
@@ -140,7 +140,7 @@ def _count_cases(
 def _split_edge(
     module: Module, decision: Decision, target: Block, code: list[Instruction], edges: int = 1
 ) -> str:
-    """A block with this code, for so many of the decision's edges to pass through."""
+    """Add a block with `code` on `edges` of the decision's edges to `target`. Returns its label."""
     block = Block(module.fresh_name(), [*code, Instruction(f"br label {target.label}")])
     decision.function.blocks.append(block)
     for instruction in target.instructions[: target.body_start]:
@@ -169,14 +169,14 @@ def _count_by_origin(
 
 
 def _announce_calls(module: Module, sites: list[CallSite], group: int) -> str:
-    """Have each call leave its number where the callees of its signature look for it."""
+    """Make each call store its number in a global, which the callees of its signature read."""
     slot = f"@pyfuzz.caller.{group}"
     module.lines.append(f"{slot} = internal global i64 0")
     for number, site in enumerate(sites, start=1):
         instructions, call = site.block.instructions, site.instruction
         at = instructions.index(call)
         if call.opcode == "call" and not call.is_musttail:
-            # A callee outside the module does not take the number.
+            # A callee outside the module does not clear the number, so the caller must.
             instructions.insert(at + 1, Instruction(f"store i64 0, ptr {slot}"))
         instructions.insert(at, Instruction(f"store i64 {number}, ptr {slot}"))
     return slot

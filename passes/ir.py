@@ -209,7 +209,7 @@ class Module:
     attribute_groups: dict[int, str] = field(default_factory=dict)
     metadata: dict[int, str] = field(default_factory=dict)
     uncounted: set[Function] = field(default_factory=set)
-    """Those that --include and --exclude leave out."""
+    """The functions that --include and --exclude leave out."""
     _serial: Iterator[int] = field(default_factory=count)
 
     def fresh_name(self) -> str:

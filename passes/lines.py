@@ -44,7 +44,7 @@ def _probes(function: Function, positions: Positions) -> Iterator[LineProbe]:
             if position.line and position[:2] != counted and instruction.opcode != "unreachable":
                 counted = position[:2]
                 yield LineProbe(function, block, instruction, position)
-            if instruction.is_musttail:  # Nothing may stand between it and the return.
+            if instruction.is_musttail:  # LLVM allows nothing between it and the return.
                 break
             if instruction.is_call and not (instruction.callee or "").startswith("@llvm."):
                 counted = None

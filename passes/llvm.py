@@ -30,7 +30,7 @@ def read_bitcode(bitcode: bytes, *, keep_dead_code: bool = False) -> Module:
 
 
 def serialize(module: Module, suffix: str) -> bytes:
-    """As bitcode for `.bc`, or else as text."""
+    """Return bitcode if the suffix is `.bc`, or else text."""
     native = llvm.parse_assembly(print_module(module), llvm.create_context())
     return bytes(native.as_bitcode()) if suffix == ".bc" else str(native).encode()
 
@@ -44,7 +44,7 @@ def find_problem(module: Module) -> str | None:
 
 
 def keep_crash_sites_apart() -> None:
-    """Merged tails would give different crashes one address. This holds for the whole process."""
+    """Turn tail merging off in this process, as it would give different crashes one address."""
     llvm.set_option("pyfuzz", "-enable-tail-merge=false")
 
 

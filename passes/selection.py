@@ -1,4 +1,4 @@
-"""Narrowing which functions are counted."""
+"""Applying --include and --exclude, which choose the functions that get counters."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase

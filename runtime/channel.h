@@ -113,7 +113,7 @@ struct channel {
   /* What LLVMFuzzerMutate asks for in the MUTATOR_TURN. The bytes are at `mutation_offset`. */
   uint32_t mutation_size, mutation_limit;
 
-  /* How many inputs could not be reset and ran in a fresh process, and the last call to cause it. */
+  /* How many inputs could not be reset and ran in a fresh process, and the latest cause. */
   uint64_t abandoned;
   int32_t obstacle;
 

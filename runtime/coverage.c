@@ -34,7 +34,7 @@ static uint32_t count_at(const uint8_t *counters, uint32_t index) {
   return counter_bytes == 1 ? counters[index] : ((const uint32_t *)counters)[index];
 }
 
-/* Moves start-up's counts out of the map, so that they are not credited to a child's first input. */
+/* Moves start-up's counts out of the map, so that a child's first input does not get them. */
 void pyfuzz_set_startup_counters_aside(void) {
   uint64_t *counters = (uint64_t *)__pyfuzz_counters;
   uint64_t *startup = shared_at(pyfuzz_channel->startup_offset);

@@ -1,5 +1,5 @@
 /* The counter scan. x86_64.c includes this once for each vector width. It first defines TARGET and
- * VECTOR, NAMED and INTRINSIC (which add the width to a name), and NONZERO (a bit for each byte). */
+ * VECTOR, NAMED and INTRINSIC (which add the width to a name) and NONZERO (a bit for each byte). */
 
 #define LOOKUP INTRINSIC(shuffle_epi8)
 #define PACK INTRINSIC(packs_epi16)

@@ -24,7 +24,7 @@ void pyfuzz_enter_scratch(void) {
   is_in_memory = !statfs(".", &system) && system.f_type == TMPFS_MAGIC;
 }
 
-/* Calls `visit` for each entry but a regular file named `skipped`, and tells whether there was one. */
+/* Visits each entry except a regular file named `skipped`, and tells whether there was any. */
 static bool list_directory(int parent, const char *name, const char *skipped,
                            void (*visit)(int directory, const char *child)) {
   int directory = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
@@ -55,7 +55,9 @@ static void remove_entry(int directory, const char *name) {
   pyfuzz_syscall(SYS_unlinkat, (long[6]){directory, (long)name, AT_REMOVEDIR});
 }
 
-bool pyfuzz_scratch_has_files(void) { return list_directory(AT_FDCWD, scratch, input_name(), NULL); }
+bool pyfuzz_scratch_has_files(void) {
+  return list_directory(AT_FDCWD, scratch, input_name(), NULL);
+}
 
 void pyfuzz_empty_scratch(void) {
   pyfuzz_syscall(SYS_fchmodat, (long[6]){AT_FDCWD, (long)scratch, S_IRWXU});

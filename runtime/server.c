@@ -34,10 +34,10 @@ enum { ORPHANED_SIGNAL = SIGHUP };
 static void attach(int descriptor) {
   struct stat file;
   if (fstat(descriptor, &file)) pyfuzz_die("PYFUZZ_CHANNEL is not an open descriptor");
-  struct channel *channel = pyfuzz_channel = pyfuzz_map_guarded(file.st_size, MAP_SHARED, descriptor);
+  pyfuzz_channel = pyfuzz_map_guarded(file.st_size, MAP_SHARED, descriptor);
   pyfuzz_share_counters(descriptor);
-  if (channel->flag_count)
-    pyfuzz_share(__pyfuzz_flags, channel->flag_count, descriptor, channel->flags_offset);
+  uint32_t flags = pyfuzz_channel->flag_count;
+  if (flags) pyfuzz_share(__pyfuzz_flags, flags, descriptor, pyfuzz_channel->flags_offset);
   close(descriptor);
 }
 

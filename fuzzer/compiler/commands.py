@@ -21,7 +21,7 @@ Command = Sequence[str | Path]
 
 
 class BuildError(PyfuzzError):
-    """A tool failed. The message holds its own words."""
+    """A tool failed. The message includes the tool's error output."""
 
 
 class Commands:
@@ -30,7 +30,7 @@ class Commands:
     def __init__(self, progress: Progress = SILENT) -> None:
         self.progress = progress
         self._running: dict[int, subprocess.Popen[bytes]] = {}
-        """By thread."""
+        """The process that each thread is waiting for."""
         self._cancelled = threading.Event()
 
     def run(
@@ -52,7 +52,7 @@ class Commands:
                 _kill(process)
         seconds = time.monotonic() - started
         self.progress.detail(f"{task} ({seconds:.2f} s): {shlex.join(map(str, command))}")
-        if process.returncode == -signal.SIGKILL:  # Trying another way would be no use.
+        if process.returncode == -signal.SIGKILL:  # Not a BuildError, so no caller retries.
             raise PyfuzzError(f"Could not {task}: it was killed. Check that there is memory free.")
         if process.returncode != 0:
             words = errors.decode(errors="replace").rstrip() or f"exit status {process.returncode}"
@@ -81,7 +81,7 @@ class Commands:
 
     @contextmanager
     def cancelling(self) -> Iterator[None]:
-        """Every command fails at once meanwhile, so that a thread which builds can be joined."""
+        """Within this block every command fails at once, so that a building thread can end."""
         self._cancelled.set()
         self._kill_running(list(self._running))
         try:

@@ -1,4 +1,4 @@
-"""From the words that name a target to its artefact."""
+"""Reading the files and flags that name a target into its artefact."""
 
 import os
 import re
@@ -132,7 +132,7 @@ class Reader:
         return program.parts if program else [NativeObject(name, content)]
 
     def _members(self, archive: Path) -> Iterator[tuple[str, bytes]]:
-        """Extracting to files would lose members that share a name."""
+        """Read an archive through a pipe, as extracting it would lose members that share a name."""
         task, tool = f"read {archive}", self._toolchain.tool("llvm-ar")
         contents, at = self._run.run(task, [tool, "p", archive]), 0
         for size, name in _MEMBER_LINE.findall(self._run.run(task, [tool, "tv", archive])):

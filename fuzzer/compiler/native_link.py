@@ -1,4 +1,4 @@
-"""What pyfuzz-cc adds to a link, so that its output can be built again from itself alone.
+"""What pyfuzz-cc adds to a link, so that the binary holds all that is needed to rebuild it.
 
 The linker has collected the artefacts of the objects that it used. This adds the rest: objects
 from other compilers, shared libraries, and the flags that decide what a symbol means.
@@ -29,12 +29,12 @@ class NativeLink:
     def __init__(
         self, arguments: list[Argument], sources: dict[str, str], toolchain: Toolchain
     ) -> None:
-        """`arguments` are without the source files, which `sources` gives with their languages."""
+        """`sources` maps each source file to its language, and `arguments` holds all the rest."""
         self._arguments, self._sources, self._toolchain = arguments, sources, toolchain
         self._options = dict(arguments)
 
     def extra_flags(self) -> list[str]:
-        """The runtime, for a harness or a user of AFL++'s macros, so that it runs by itself."""
+        """Link the runtime into a harness or a user of AFL++'s macros, so that it can run alone."""
         if not self._options.keys().isdisjoint({"-shared", "-r", "-nostdlib"}):
             return []
         others = [value for option, value in self._arguments if not option and value]
@@ -61,7 +61,7 @@ class NativeLink:
                 yield assemble(name, command, Path.cwd(), Commands())
 
     def _lasting_arguments(self, files: dict[str, bytes]) -> Iterator[Argument]:
-        """Those that still apply when lld links another build of the program."""
+        """The arguments that still apply when lld links another build of the program."""
         pending: str | None = None
         origin = Path(self._options.get("-o") or "a.out").absolute().parent
         for argument in self._arguments:

@@ -33,7 +33,7 @@ class Settings(NamedTuple):
     real_entropy: bool = False
 
     def over(self, base: "Settings") -> "Settings":
-        """These, with `base` for whatever they leave unsaid."""
+        """Return these settings, taking each one that is not set from `base`."""
         return Settings(*(ours or theirs for ours, theirs in zip(self, base, strict=True)))  # type: ignore[arg-type]
 
     @classmethod
@@ -51,11 +51,11 @@ class Source(NamedTuple):
     language: str
     flags: list[str]
     files: dict[str, bytes]
-    """By the path that the compiler used, which may be relative to `directory`."""
+    """Each file's content, by the path that the compiler used, which may be relative to `directory`."""
     system_headers: str = ""
-    """The names, sizes and times of the headers that are left to the machine, for the cache."""
+    """The names, sizes and times of the system headers, for the cache. They are not copied."""
     lazy: bool = False
-    """An archive's member, linked only if something needs it."""
+    """True for an archive's member, which is linked only if something needs it."""
 
 
 class NativeObject(NamedTuple):
@@ -71,11 +71,11 @@ class Library(NamedTuple):
     """A shared library that pyfuzz-cc built."""
 
     name: str
-    """What the loader looks for."""
+    """The soname, which the dynamic loader looks for."""
     path: str
     program: "Program"
     is_linked: bool
-    """False for one that the target opens with dlopen."""
+    """False for a library that the target opens with dlopen."""
 
 
 class Program(NamedTuple):
@@ -92,7 +92,7 @@ class Program(NamedTuple):
 
     @property
     def files(self) -> dict[str, bytes]:
-        """The sources and their headers, the libraries' too, by where they were read from."""
+        """The sources and headers of the program and its libraries, by their original paths."""
         return {
             os.path.normpath(os.path.join(source.directory, name)): content  # noqa: PTH118
             for program in (self, *(library.program for library in self.all_libraries()))
@@ -105,7 +105,7 @@ class Program(NamedTuple):
         return list(map(Path, self.files))
 
     def all_libraries(self) -> list[Library]:
-        """With those that they need in turn, each once."""
+        """The direct and indirect dependencies, each listed once."""
         found: dict[str, Library] = {}
         for library in self.libraries:
             for each in (library, *library.program.all_libraries()):

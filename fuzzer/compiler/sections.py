@@ -44,7 +44,7 @@ def is_instrumented(path: Path) -> bool:
 
 
 def embed(program: Program, elf: Path) -> None:
-    """Add a section. One that the linker has collected stays, and both are read.
+    """Add the artefact as a new section. If the linker has collected one, both are read later.
 
     The section, the names and the section table are appended, so nothing moves. objcopy would
     take as long to start as clang does, for every file of a build.
@@ -80,7 +80,7 @@ def embed(program: Program, elf: Path) -> None:
 
 
 def _formats(elf: bytes) -> tuple[struct.Struct, struct.Struct]:
-    """Of the file's header and of a section's entry. A build may probe with -m32 or -target."""
+    """The layouts of the file header and a section header, which -m32 or -target can change."""
     word = "Q" if elf[_CLASS_OFFSET] == _CLASS_64 else "I"
     order = "<" if elf[_ORDER_OFFSET] == _LITTLE_ENDIAN else ">"
     return struct.Struct(f"{order}24s3{word}12sHH"), struct.Struct(f"{order}II4{word}II2{word}")

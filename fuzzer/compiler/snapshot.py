@@ -26,7 +26,7 @@ _MAKE_ESCAPE = re.compile(r"\\([ #])|\$(\$)")
 
 
 def lasting_flags(arguments: Iterable[Argument]) -> list[str]:
-    """The flags that say what a source means, without those for one run's outputs."""
+    """Keep the flags that affect a source's meaning, and drop those that only control outputs."""
     kept = (
         each for each in arguments if each.for_compiler and not _PASSING_FLAG.match(each.option)
     )
@@ -65,7 +65,7 @@ def take_snapshot(
             if (directory / path).is_file():
                 files[path] = (directory / path).read_bytes()
     if all(path.startswith("/") for path in files):
-        directory = Path("/")  # The cache then serves it from any working directory.
+        directory = Path("/")  # The cache key is then the same in any working directory.
     return Source(name, str(directory), language, flags, files, ascii(system))
 
 

@@ -13,7 +13,7 @@ from pyfuzz.errors import PyfuzzError
 from pyfuzz.passes import processor
 
 VERSIONS = range(22, 13, -1)
-"""Newest first. llvmlite's LLVM reads the bitcode of these, and may abort on any newer."""
+"""The supported clang versions, newest first. llvmlite may abort on bitcode from a newer one."""
 
 CONDA_PREFIX = Path(sys.prefix) / "toolchain"
 CONDA_PACKAGES = ["clang<23", "clangxx", "lld", "llvm-tools", "compiler-rt"]
@@ -35,7 +35,7 @@ class Toolchain(NamedTuple):
 
     @property
     def identity(self) -> str:
-        """Changes whenever the compiler does."""
+        """A string for cache keys, which changes whenever the compiler does."""
         status = self.clang.stat()
         return f"{self.clang.resolve()} {status.st_size} {status.st_mtime_ns}"
 
@@ -59,7 +59,7 @@ def apt_packages(version: int | None = None) -> list[str]:
 
 
 def find_toolchain(choice: str | None = None) -> Toolchain:
-    """The chosen version or command, or else `clang`, or else the newest complete set."""
+    """Use the chosen version or command, or else `clang`, or else the newest complete toolchain."""
     if sys.platform != "linux" or os.uname().machine != processor.MACHINE:
         import platform
 
@@ -94,7 +94,7 @@ def _installed(commands: list[str]) -> Iterator[Toolchain]:
     for path in filter(None, map(shutil.which, commands)):
         real = Path(path).resolve()
         beside = list(real.parents[1].glob("lib/clang/*/include/stddef.h"))
-        if real.name.startswith("clang") and len(beside) == 1:  # Spares starting it.
+        if real.name.startswith("clang") and len(beside) == 1:  # No need to run clang and ask.
             yield Toolchain(Path(path).absolute(), beside[0].parents[1])
             continue
         answer = subprocess.run([path, "-print-resource-dir"], capture_output=True, check=False)
@@ -119,6 +119,7 @@ def install_advice(version: int | None) -> str:
 
 
 def demangle(symbols: Sequence[str], toolchain: Toolchain) -> list[str]:
+    """Turn C++ symbols into names as they are written in source code."""
     mangled = [symbol for symbol in symbols if symbol.startswith("_Z")]
     if not mangled:
         return list(symbols)
@@ -129,7 +130,7 @@ def demangle(symbols: Sequence[str], toolchain: Toolchain) -> list[str]:
 
 
 def install_commands() -> list[list[str]]:
-    """apt where root is to be had without asking, then conda-forge, then apt with a password."""
+    """Prefer apt if it needs no password, then conda-forge, and then apt with a password."""
     apt = [
         ["apt-get", "update"],
         ["apt-get", "install", "--yes", "--no-install-recommends", *apt_packages()],

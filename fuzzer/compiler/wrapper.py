@@ -1,7 +1,7 @@
 """pyfuzz-cc and pyfuzz-c++.
 
 clang does what the build asks, natively, and the artefact is added to its output. So `ar`, libtool
-and configure's probes behave as ever, and only a program that is fuzzed pays for the LTO stage.
+and configure's probes behave as usual, and only a program that is fuzzed pays for the LTO stage.
 This starts once for each file of a project, so it imports little.
 """
 
@@ -33,7 +33,7 @@ def main() -> NoReturn:
     words = [word for word in sys.argv[1:] if word != _AS_CXX]
     is_cxx = _AS_CXX in sys.argv
     try:
-        # Nothing is buffered, and Python's own tidying up would be paid for with each file.
+        # Nothing is buffered, so skip Python's shutdown, which would slow down every file.
         os._exit(Invocation(find_toolchain(), _expand(words), is_cxx).run())
     except (PyfuzzError, OSError) as error:
         sys.exit(f"{Path(sys.argv[0]).name}: error: {error}")
@@ -53,7 +53,7 @@ def _expand(words: list[str]) -> list[str]:
 
 
 def _without_precompiled_headers(arguments: Iterator[Argument]) -> Iterator[Argument]:
-    """clang does not list what is in one. CMake names the header itself as well."""
+    """clang does not list the headers inside one. CMake also passes the plain header."""
     for argument in arguments:
         if argument == ("-Xclang", "-include-pch"):
             next(arguments, None)
@@ -62,7 +62,7 @@ def _without_precompiled_headers(arguments: Iterator[Argument]) -> Iterator[Argu
 
 
 def _for_clang(argument: Argument) -> list[Argument]:
-    """Without libFuzzer, whose place pyfuzz takes, and without LTO, which hides the section."""
+    """Remove libFuzzer, which pyfuzz replaces, and LTO, which would hide the artefact's section."""
     option, value = argument
     if option.startswith(("-fsanitize=", "-fno-sanitize=")):
         name, _, listed = option.partition("=")
@@ -112,7 +112,7 @@ class Invocation:
         return status
 
     def _run_clang(self, command: list[str]) -> tuple[int, list[Source]]:
-        """Has clang list the headers on the side, since the build may be using -MD itself."""
+        """Headers are listed through CC_PRINT_HEADERS, since the build may be using -MD itself."""
         log = os.memfd_create("headers")
         listing = {
             "CC_PRINT_HEADERS": "1",

@@ -1,4 +1,4 @@
-"""Keeping a target to its scratch directory, with what the kernel gives an ordinary user."""
+"""Confining a target to its scratch directory with Landlock and seccomp, which need no root."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _SECCOMP_HAS_ACTION, _SECCOMP_TRAP = 2, 0x00030000
 _WRITE_FILE, _TRUNCATE, _SCOPE_SIGNALS = 1 << 1, 1 << 14, 1 << 1
 _MAKE_DEVICES = 1 << 6 | 1 << 11
 _RIGHTS_SINCE = {1: _WRITE_FILE | 0x1FF0, 2: 1 << 13, 3: _TRUNCATE}
-"""Landlock's rights to change things, by the version that brought them."""
+"""Landlock's rights to change files, by the version of Landlock that added them."""
 _SIGNALS_SINCE = 6
 _HARMLESS_DEVICES = (Path("/dev/null"), Path("/dev/zero"), Path("/dev/full"))
 _DENIAL = re.compile(r"^==pyfuzz== denied (\d+) (.*)$", re.MULTILINE)
@@ -36,7 +36,7 @@ def has_seccomp() -> bool:
 
 
 def shortcomings(options: RunOptions) -> str | None:
-    """What this kernel cannot keep the target from."""
+    """Return a warning if this kernel lacks a part of the confinement."""
     unguarded = [
         *["writing and deleting your files (no Landlock)"] * (not landlock_version()),
         *["using the network and changing permissions (no seccomp)"] * (not has_seccomp()),
@@ -49,7 +49,7 @@ def shortcomings(options: RunOptions) -> str | None:
 
 
 def describe_denial(report: str) -> str | None:
-    """The first denial that a watched run recorded, and the way around it."""
+    """Describe the first denied call that a watched run recorded, and the flag that allows it."""
     denial = _DENIAL.search(report)
     if denial is None:
         return None
@@ -64,7 +64,7 @@ def describe_denial(report: str) -> str | None:
 
 
 def confinement_settings(options: RunOptions, scratch: Path) -> dict[str, Any]:
-    """A `struct confinement`. The caller closes its `ruleset`, unless that is -1."""
+    """Fill in a `struct confinement`. The caller closes its `ruleset`, unless that is -1."""
     writable = [scratch.resolve(), *(Path(each).resolve() for each in options.writable)]
     is_filtered = options.confined and has_seccomp()
     guards_signals = is_filtered and landlock_version() < _SIGNALS_SINCE

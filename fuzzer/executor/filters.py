@@ -47,7 +47,7 @@ def confining(*, allow_network: bool, guard_signals: bool) -> Program:
 
 @cache
 def resetting() -> Program:
-    """Stops each call that might leave a trace."""
+    """The filter of reset mode. It traps each call whose effect could outlast the input."""
     allow, trap = _answer(_ALLOW), _trap_unless_own()
     return [
         *_native_calls_only(_TRAP),
@@ -61,7 +61,7 @@ def resetting() -> Program:
 
 @cache
 def watching() -> Program:
-    """Stops each call that confinement might deny, so that the runtime sees its result."""
+    """Trap each call that confinement might deny, so that the runtime sees its result."""
     watched = [call.number for call in processor.DIRECTORY_CHANGES.values()]
     return [
         Step(_LOAD, 0, 0, _NUMBER),
@@ -76,7 +76,7 @@ def _answer(action: int) -> Program:
 
 
 def _native_calls_only(otherwise: int) -> Program:
-    """Leaves the call's number loaded."""
+    """Answer calls of a foreign ABI with `otherwise`. For others, leave their number loaded."""
     return [
         Step(_LOAD, 0, 0, _ARCHITECTURE),
         Step(_IF_EQUAL, 0, 2, processor.AUDIT_ARCH),
@@ -87,7 +87,7 @@ def _native_calls_only(otherwise: int) -> Program:
 
 
 def _if_any(test: int, values: Iterable[int], body: Program) -> Program:
-    """`body` must end in an answer."""
+    """Run `body`, which must end in a return, if the test holds for any of the values."""
     *others, last = values
     jumps = [Step(test, len(others) - index, 0, value) for index, value in enumerate(others)]
     return [*jumps, Step(test, 0, len(body), last), *body]
@@ -105,13 +105,13 @@ def _by_argument(
 
 
 def _trap_unless_own() -> Program:
-    """The runtime's handler makes the call itself, from the one place that is let through."""
+    """Trap a call, unless it comes from the address where the runtime makes its own calls."""
     own = _if_any(_IF_EQUAL, [lib.OWN_CALL_SITE], _answer(_ALLOW))
     return [Step(_LOAD, 0, 0, _CALL_SITE), *own, *_answer(_TRAP)]
 
 
 def _trap_if_handled(otherwise: int) -> Program:
-    """A program that the target has started has no handler, and a trap would kill it."""
+    """Trap only in the target. A program that it starts has no handler, so a trap would kill it."""
     ours = _if_any(_IF_EQUAL, [0, lib.OWN_LIBC], _trap_unless_own())
     return [Step(_LOAD, 0, 0, _CALL_SITE + 4), *ours, *_answer(otherwise)]
 

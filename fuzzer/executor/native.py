@@ -38,7 +38,7 @@ def futex_wake(address: int) -> None:
 
 
 def futex_wait(address: int, value: int, seconds: float) -> None:
-    """`seconds` is under 1."""
+    """`seconds` must be less than 1."""
     timeout = ffi.new("long[]", (0, int(1e9 * seconds)))
     lib.syscall(_FUTEX, address, _FUTEX_WAIT, value, int(ffi.cast("long", timeout)))
 
@@ -53,7 +53,7 @@ def signal_when_orphaned(signal: int) -> None:
 
 @contextmanager
 def fixed_addresses() -> Iterator[None]:
-    """Programs that this thread starts meanwhile get the same addresses on every run.
+    """Turn address randomisation off for the programs that this thread starts within the block.
 
     That makes runs repeatable, and older sanitizer runtimes need it on newer kernels.
     """

@@ -1,1 +1,1 @@
-"""What pyfuzz tells of a target, its coverage and its findings."""
+"""Reports on a target, its coverage and its findings."""

@@ -22,13 +22,13 @@ class Blocker:
     edges_behind: int
     """The uncovered edges that only this branch leads to, its own included."""
     inputs: int | None = None
-    """How many got as far as the branch."""
+    """The number of inputs that reached the branch."""
     nearest_input: Path | None = None
-    """The smallest of those."""
+    """The smallest input that reached the branch."""
 
 
 def find_blockers(table: EdgeTable, covered: Mask, toolchain: Toolchain) -> list[Blocker]:
-    """Best first."""
+    """The blockers that hide the most uncovered edges come first."""
     edges, (gates, behind, code) = table.edges, find_gates(table, covered)
     is_own = np.array([bool(f) and not toolchain.is_system_file(f) for f in table.files.tolist()])
     ranking = np.lexsort((-code, -behind))
@@ -44,7 +44,7 @@ def find_blockers(table: EdgeTable, covered: Mask, toolchain: Toolchain) -> list
 def without_doubtful(
     blockers: list[Blocker], table: EdgeTable, findings: list[Finding]
 ) -> list[Blocker]:
-    """In the fast build, an input that fails just behind an implied edge does not show it."""
+    """Drop implied edges in functions that fail, since a failing input may take one uncounted."""
     failing = {frame.function for finding in findings for frame in finding.fault.frames}
     implied = set(table.implied["edge"].tolist())
     return [each for each in blockers if each.edge not in implied or each.function not in failing]

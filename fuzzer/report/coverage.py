@@ -59,7 +59,7 @@ class FileCoverage:
     branches: dict[int, Counter[tuple[int, int]]] = field(
         default_factory=lambda: defaultdict(Counter)
     )
-    """By line, and then by column and the outcome's place among those at that column."""
+    """Hit counts by line, and then by column and the outcome's index at that column."""
     functions: dict[tuple[int, str], Function] = field(default_factory=dict)
     examples: dict[int, Path] = field(default_factory=dict)
     unstable: set[int] = field(default_factory=set)
@@ -91,7 +91,7 @@ class Coverage:
         return [(file.path, line) for file in self.files for line in sorted(file.unstable)]
 
     def unreachable_functions(self) -> list[Function]:
-        """Those that no input could ever run, largest first."""
+        """The functions that no input could ever run, largest first."""
         functions = (each for file in self.files for each in file.functions.values())
         unreachable = (each for each in functions if not each.is_reachable)
         return sorted(unreachable, key=lambda each: -len(each.lines))
@@ -108,7 +108,7 @@ def measure_coverage(
     tally = _Tally(target.toolchain, system_headers)
     tally.add(table, counts.totals, table.reached_blocks(table.coverable))
     tally.annotate(table, counts)
-    for listing in listings:  # What the linker dropped is there too, and never ran.
+    for listing in listings:  # These add the code that the linker dropped, with counts of zero.
         nothing = np.zeros(len(listing.edges) + len(listing.lines), np.int64)
         tally.add(listing, nothing, np.zeros(len(listing.blocks), np.bool_))
 
@@ -226,7 +226,7 @@ def _lcov_record(file: FileCoverage) -> Iterator[str]:
     ratios = file.ratios()
     yield "SF:" + file.path.replace("\n", "?")
     functions = sorted(file.functions.values(), key=lambda function: function.line)
-    names = [function.name.replace(",", ";") for function in functions]  # Commas part the fields.
+    names = [function.name.replace(",", ";") for function in functions]  # Commas separate fields.
     yield from (f"FN:{each.line},{name}" for each, name in zip(functions, names, strict=True))
     yield from (f"FNDA:{each.count},{name}" for each, name in zip(functions, names, strict=True))
     yield f"FNF:{ratios['functions'].total}\nFNH:{ratios['functions'].covered}"

@@ -20,7 +20,7 @@ from pyfuzz.report.text import SourceTexts, abbreviated, duration, plural, previ
 from pyfuzz.triage.finding import Finding
 
 LINES_PER_PAGE = 4000
-"""A browser lays this many out at once without a pause."""
+"""A browser lays out a page of this many lines without a noticeable pause."""
 _TEMPLATES = Path(__file__).with_name("templates")
 _ASSETS = ("style.css", "sort.js")
 _MARKER = ".pyfuzz-report"
@@ -38,7 +38,7 @@ _CLASSES = {Comment: "c", Comment.Preproc: "p", Keyword: "k", Number: "n", Strin
 class Plot(NamedTuple):
     title: str
     points: list[tuple[float, float]]
-    """Seconds, and a value."""
+    """Each point is a time in seconds and a value."""
 
 
 class _Row(NamedTuple):
@@ -113,7 +113,7 @@ class Site:
                 )
 
     def link(self, path: str, line: int = 1) -> str:
-        """Empty for a file that the report leaves out."""
+        """The URL of a source line, or an empty string if the report leaves its file out."""
         if path not in self._file_numbers:
             return ""
         page = max(line - 1, 0) // LINES_PER_PAGE

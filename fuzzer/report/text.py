@@ -23,7 +23,7 @@ def _escape(character: re.Match[str]) -> str:
 
 
 def short_path(path: str | Path) -> str:
-    """Relative to the working directory, if it lies below it."""
+    """Make a path relative to the working directory, if it lies below it."""
     return str(path).removeprefix(os.getcwd() + "/")  # noqa: PTH109
 
 
