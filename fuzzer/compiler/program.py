@@ -51,7 +51,7 @@ class Source(NamedTuple):
     language: str
     flags: list[str]
     files: dict[str, bytes]
-    """Each file's content, by the path that the compiler used, which may be relative to `directory`."""
+    """Contents by the path that the compiler used, which may be relative to `directory`."""
     system_headers: str = ""
     """The names, sizes and times of the system headers, for the cache. They are not copied."""
     lazy: bool = False
