@@ -28,7 +28,7 @@ projects: setup  ## Build large real projects with pyfuzz-cc, and fuzz each.
 	$(BIN)/python -m benchmarks projects $(ARGS)
 
 setup: .venv/installed
-	@$(BIN)/python -m pyfuzz.compiler.setup
+	@$(BIN)/python -m pyfuzz.compiler.toolchain
 	@$(BIN)/pyfuzz doctor > /dev/null
 
 $(BIN)/pip:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pyfuzz import sanitizers
 from pyfuzz.compiler.arguments import parse_arguments
-from pyfuzz.compiler.settings import Settings
+from pyfuzz.compiler.program import Settings
 from pyfuzz.corpus.inputs import read_input
 from pyfuzz.executor.options import RunOptions
 

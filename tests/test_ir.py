@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pyfuzz.passes.ir import Instruction, Operand, Signature
+from pyfuzz.passes.llvm import parse_module, print_module
 from pyfuzz.passes.syntax import split, symbol
-from pyfuzz.passes.text import parse_module, print_module
 
 AWKWARD = ["label %x", "@f(", ", ", "}", "{", '"', "\n", "\\", "; ", "!dbg !1", " #0", "é", "%p("]
 strings = st.lists(st.sampled_from([*AWKWARD, "a"]), min_size=1, max_size=5).map("".join)

@@ -6,8 +6,7 @@ from rich.text import Text
 
 from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.report.blockers import Blocker
-from pyfuzz.report.sources import SourceTexts
-from pyfuzz.report.text import plural, short_path
+from pyfuzz.report.text import SourceTexts, plural, short_path
 
 _MAX_LINE_LENGTH = 100
 

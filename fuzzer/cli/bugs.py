@@ -12,8 +12,7 @@ from pyfuzz.cli.outputs import write_output
 from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.compiler.program import Program
 from pyfuzz.report.sarif import to_sarif
-from pyfuzz.report.sources import SourceTexts
-from pyfuzz.report.text import plural, preview, short_path
+from pyfuzz.report.text import SourceTexts, plural, preview, short_path
 from pyfuzz.triage.fault import Fault
 from pyfuzz.triage.finding import Finding
 

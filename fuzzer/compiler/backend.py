@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pyfuzz.compiler.objects import Job
-from pyfuzz.compiler.symbols import demangle
+from pyfuzz.compiler.toolchain import demangle
 from pyfuzz.passes import llvm
 from pyfuzz.passes.constructors import lower_constructors
 from pyfuzz.passes.counters import surviving_places

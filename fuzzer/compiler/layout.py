@@ -3,9 +3,8 @@
 import os
 from collections.abc import Sequence
 
+from pyfuzz.passes.processor import PAGE_BYTES
 from pyfuzz.passes.table import SCAN_BYTES, EdgeTable, MapSymbols
-
-_PAGE_BYTES = 4096
 
 
 def map_assembly(modules: Sequence[tuple[MapSymbols, EdgeTable]], counter_bytes: int) -> str:
@@ -19,10 +18,10 @@ def map_assembly(modules: Sequence[tuple[MapSymbols, EdgeTable]], counter_bytes:
         for symbols, table in modules
     ]
     flags = [(symbols.flags, len(table.comparisons)) for symbols, table in modules]
-    page = f".zero 1\n.balign {_PAGE_BYTES}\n"
+    page = f".zero 1\n.balign {PAGE_BYTES}\n"
     return "".join(
         [
-            f".bss\n.balign {_PAGE_BYTES}\n{_label('__pyfuzz_counters')}{_spans(edges)}",
+            f".bss\n.balign {PAGE_BYTES}\n{_label('__pyfuzz_counters')}{_spans(edges)}",
             f".balign {SCAN_BYTES}\n" * (counter_bytes == 1),
             f"{_spans(extras)}{page}{_label('__pyfuzz_flags')}{_spans(flags)}{page}",
         ]

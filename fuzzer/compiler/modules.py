@@ -18,12 +18,12 @@ from pyfuzz.compiler.objects import (
     part_digest,
     run_backend,
 )
-from pyfuzz.compiler.program import NativeObject, Part, Program, Source
-from pyfuzz.compiler.settings import Settings
+from pyfuzz.compiler.program import NativeObject, Part, Program, Settings, Source
 from pyfuzz.compiler.toolchain import Toolchain
+from pyfuzz.passes.processor import ENTROPY_IN_SOURCE
 from pyfuzz.passes.table import EdgeTable, MapSymbols
 
-_MAY_USE_ENTROPY = re.compile(rb"_rdrand|_rdseed|_rdtsc|readcyclecounter")
+_MAY_USE_ENTROPY = re.compile(ENTROPY_IN_SOURCE)
 
 
 class ModuleCompiler:

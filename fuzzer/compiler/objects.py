@@ -12,8 +12,7 @@ from typing import NamedTuple
 from pyfuzz import passes
 from pyfuzz.cache import cached, digest, files_digest
 from pyfuzz.compiler.commands import BuildError, Command, Commands
-from pyfuzz.compiler.program import NativeObject, Part, Source
-from pyfuzz.compiler.settings import Settings
+from pyfuzz.compiler.program import NativeObject, Part, Settings, Source
 from pyfuzz.compiler.snapshot import lay_out
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.passes.table import MapSymbols

@@ -17,8 +17,8 @@ from pyfuzz.executor.native import ffi, futex_wait, futex_wake, lib
 from pyfuzz.executor.options import RunOptions
 from pyfuzz.executor.outcome import Outcome, Reporting
 from pyfuzz.executor.server import MODE_NUMBERS, Executable, Server, resolve_mode
-from pyfuzz.executor.syscalls import OBSTACLES
 from pyfuzz.executor.watchdog import TICK_SECONDS, Watchdog
+from pyfuzz.passes.processor import OBSTACLES
 
 _BLOAT_CHECK_SECONDS = 0.1
 _FUTILE_SHARE = 0.2

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pyfuzz.compiler.symbols import demangle
-from pyfuzz.compiler.toolchain import Toolchain
+from pyfuzz.compiler.toolchain import Toolchain, demangle
 from pyfuzz.executor.outcome import Status
 from pyfuzz.passes.table import EdgeKind, EdgeTable
 from pyfuzz.target import Target

@@ -5,7 +5,7 @@ from pyfuzz.cli.main import Result
 from pyfuzz.cli.targets import named_campaign, named_inputs, open_target
 from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.corpus.cover import Cover
-from pyfuzz.corpus.export import check_destination, export_inputs
+from pyfuzz.corpus.inputs import check_destination, export_inputs
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.report.text import plural, short_path
 

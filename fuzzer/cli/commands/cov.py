@@ -13,11 +13,9 @@ from pyfuzz.cli.outputs import check_output, write_output
 from pyfuzz.cli.targets import named_campaign, named_inputs, open_target
 from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.report.coverage import Coverage, Ratio
-from pyfuzz.report.lcov import to_lcov
+from pyfuzz.report.coverage import Coverage, Ratio, to_lcov
 from pyfuzz.report.site import Plot, Site, check_site_directory
-from pyfuzz.report.sources import SourceTexts
-from pyfuzz.report.text import plural, short_path
+from pyfuzz.report.text import SourceTexts, plural, short_path
 from pyfuzz.triage.fault import TIMEOUT
 
 _SHOWN = 5

@@ -14,8 +14,7 @@ from pyfuzz.cli.screen import Screen, campaign_json, summary
 from pyfuzz.cli.targets import named_campaign, open_target, repeat_permissions
 from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.report.blockers import find_blockers, without_doubtful
-from pyfuzz.report.sources import SourceTexts
-from pyfuzz.report.text import short_path
+from pyfuzz.report.text import SourceTexts, short_path
 from pyfuzz.spec import TargetSpec
 
 _TOP_BLOCKERS = 3
