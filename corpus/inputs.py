@@ -1,8 +1,9 @@
-"""Finding and reading the files that `-i` names."""
+"""The user's input files: reading those that `-i` names, and copying some to the `-o` directory."""
 
+import itertools
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,6 +13,7 @@ MAX_INPUT_BYTES = 256 << 20
 
 Warn = Callable[[str], None]
 Item = TypeVar("Item")
+_MAX_STEM_BYTES = 240
 
 
 class Input(NamedTuple):
@@ -20,7 +22,7 @@ class Input(NamedTuple):
 
 
 def find_inputs(roots: Iterable[Path], warn: Warn) -> list[Path]:
-    """The files at or below `roots`, in a fixed order. A campaign gives its queues alone."""
+    """The files at or below `roots`, in a fixed order. Of a campaign, only the queues count."""
     found: list[Path] = []
     visited: set[tuple[int, int]] = set()
     for root in roots:
@@ -31,7 +33,7 @@ def find_inputs(roots: Iterable[Path], warn: Warn) -> list[Path]:
 
 
 def read_inputs(paths: Iterable[Path], warn: Warn) -> Iterator[Input]:
-    """Each file that can be read whole. The others are skipped by name, with the cause."""
+    """Yield each file that can be read whole, and warn of each other with its name and cause."""
     for path in paths:
         try:
             yield Input(path, read_input(path))
@@ -62,7 +64,7 @@ def _open_without_waiting(path: str, flags: int) -> int:
 def in_chunks(
     inputs: Iterable[Item], count: int = 1024, size_of: Callable[[Any], int] = lambda n: len(n.data)
 ) -> Iterator[list[Item]]:
-    """Lists of bounded length and size, so that a corpus need not fit in memory."""
+    """Yield lists of bounded length and size, so that a corpus need not fit in memory."""
     chunk: list[Item] = []
     size = 0
     for each in inputs:
@@ -90,7 +92,41 @@ def _walk(directory: Path, visited: set[tuple[int, int]], warn: Warn) -> Iterato
             yield from _walk(stats.with_name("queue"), visited, warn)
         return
     for entry in entries:
-        if not os.path.isdir(entry):  # noqa: PTH112 - It is false, not an error, for a link loop.
+        if not os.path.isdir(entry):  # noqa: PTH112 - Unlike is_dir, it allows a link loop.
             yield directory / entry.name
         elif entry.name not in (".git", ".state"):  # The latter is AFL's book-keeping.
             yield from _walk(directory / entry.name, visited, warn)
+
+
+def check_destination(directory: Path, sources: Sequence[Path]) -> None:
+    if os.path.lexists(directory) and not directory.is_dir():
+        raise PyfuzzError(f"{directory} is not a directory. Choose another name with -o.")
+    for source in sources:
+        if directory.resolve().is_relative_to(source.resolve()):
+            raise PyfuzzError(
+                f"{directory} is inside {source}, and inputs are never changed. "
+                "Choose a directory outside it with -o."
+            )
+
+
+def export_inputs(inputs: Iterable[Input], directory: Path) -> list[Path]:
+    """Copy the inputs under their own names, adding a number rather than overwriting a file."""
+    directory.mkdir(parents=True, exist_ok=True)
+    return [_export(each, directory) for each in inputs]
+
+
+def _export(source: Input, directory: Path) -> Path:
+    stem = os.fsdecode(os.fsencode(source.path.name)[:_MAX_STEM_BYTES])
+    path, numbers = directory / source.path.name, itertools.count(2)
+    while True:
+        try:
+            with path.open("xb") as file:
+                file.write(source.data)
+            return path
+        except FileExistsError:
+            if path.is_file() and path.read_bytes() == source.data:
+                return path
+        except OSError:
+            path.unlink(missing_ok=True)
+            raise
+        path = directory / f"{stem}.{next(numbers)}"

@@ -7,18 +7,19 @@ marks an edge that cannot be taken.
 
 from collections.abc import Iterable
 
-from pyfuzz.passes.decoding import MAX_COUNT
+from pyfuzz.passes.features import MAX_COUNT
 from pyfuzz.passes.ir import Function, Instruction, Module
+from pyfuzz.passes.processor import SATURATING_INCREMENT
 
 _C_ALIAS_ROOT = '!{!"Simple C/C++ TBAA"}'
 _CXX_ALIAS_ROOT = '!{!"Simple C++ TBAA"}'
 
-# Half as many instructions as LLVM makes of it. But only LLVM's form can stay in a register, and
-# in a tight loop the trip through memory would set the pace.
+# Inline assembly takes half as many instructions as LLVM's own code. But only LLVM's code can keep
+# a counter in a register, and in a tight loop the memory access would limit the speed.
 _IN_MEMORY = (
-    'call void asm "cmpb $${most}, $0; adcb $$0, $0", "=*m,*m,~{{flags}}"'
+    f"call void asm {SATURATING_INCREMENT}"
     "(ptr elementtype(i8) {pointer}, ptr elementtype(i8) {pointer}) "
-    "nounwind willreturn memory(argmem: readwrite)"
+    "nounwind willreturn memory(argmem: readwrite), !tbaa {tag}"
 )
 
 
@@ -58,12 +59,10 @@ class CounterMap:
     def increment(
         self, function: Function, pointer: str, is_tight: bool = False
     ) -> list[Instruction]:
-        """Count without wrapping. Stopping one short of the maximum gives x86's `cmp; adc`."""
+        """Count without wrapping. Stopping one short of the maximum allows an add with carry."""
         tag = self._tag(function)
         if self._bytes == 1 and not is_tight:
-            return [
-                Instruction(f"{_IN_MEMORY.format(pointer=pointer, most=MAX_COUNT)}, !tbaa {tag}")
-            ]
+            return [Instruction(_IN_MEMORY.format(pointer=pointer, most=MAX_COUNT, tag=tag))]
         old, room, step, new = (self.module.fresh_name() for _ in range(4))
         return [
             Instruction(f"{old} = load {self._type}, ptr {pointer}, !tbaa {tag}"),
@@ -74,7 +73,7 @@ class CounterMap:
         ]
 
     def mark(self, function: Function, pointer: str) -> Instruction:
-        """Note that something happened, but not how often."""
+        """Set a counter to 1, which records that something happened but not how often."""
         return Instruction(f"store {self._type} 1, ptr {pointer}, !tbaa {self._tag(function)}")
 
     def _tag(self, function: Function) -> str:
@@ -82,13 +81,13 @@ class CounterMap:
         return self._tags[_C_ALIAS_ROOT if is_c else _CXX_ALIAS_ROOT]
 
     def _alias_tag(self, root: str) -> str:
-        """A type beside `char` in the language's alias tree: no pointer of the target's hits it."""
+        """Make a TBAA type that is a sibling of `char`, so no pointer of the target aliases it."""
         parent = self.module.add_metadata(root)
         node = self.module.add_metadata(f'!{{!"pyfuzz counter", {parent}, i64 0}}')
         return self.module.add_metadata(f"!{{{node}, {node}, i64 0}}")
 
 
 def surviving_places(variables: Iterable[str], symbol: str) -> list[int]:
-    """The places of the counters among a module's global variables."""
+    """The map indexes of the counters that are left among a module's global variables."""
     prefix = f".L{symbol}."
     return [int(name.removeprefix(prefix)) for name in variables if name.startswith(prefix)]

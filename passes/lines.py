@@ -31,9 +31,7 @@ def count_lines(counters: CounterMap, probes: list[LineProbe]) -> None:
     for probe_id, probe in enumerate(probes):
         inserted[probe.before] += counters.increment(probe.function, counters.declare(probe_id))
     for block in {probe.block for probe in probes}:
-        block.instructions = [
-            each for old in block.instructions for each in (*inserted.get(old, ()), old)
-        ]
+        block.insert_before(inserted)
 
 
 def _probes(function: Function, positions: Positions) -> Iterator[LineProbe]:
@@ -46,7 +44,7 @@ def _probes(function: Function, positions: Positions) -> Iterator[LineProbe]:
             if position.line and position[:2] != counted and instruction.opcode != "unreachable":
                 counted = position[:2]
                 yield LineProbe(function, block, instruction, position)
-            if instruction.is_musttail:  # Nothing may stand between it and the return.
+            if instruction.is_musttail:  # LLVM allows nothing between it and the return.
                 break
             if instruction.is_call and not (instruction.callee or "").startswith("@llvm."):
                 counted = None

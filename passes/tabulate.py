@@ -8,8 +8,8 @@ import numpy as np
 
 from pyfuzz.passes.comparisons import Comparison
 from pyfuzz.passes.constants import find_tokens
-from pyfuzz.passes.decoding import FeatureMap
 from pyfuzz.passes.edges import Decision, Numbering
+from pyfuzz.passes.features import FeatureMap
 from pyfuzz.passes.ir import Block, Function, Instruction, Module
 from pyfuzz.passes.positions import Position, Positions
 from pyfuzz.passes.syntax import symbol

@@ -2,8 +2,6 @@
 #include "runtime.h"
 
 #include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 enum { ALLOCATED_BYTES_PER_UNIT = 64 };
 
@@ -23,13 +21,14 @@ static void pass_turn(enum turn turn) {
   syscall(SYS_futex, &pyfuzz_channel->turn, FUTEX_WAKE, 1);
 }
 
-/* Waits for the target's turn, and tells whether there is an input to run in it. */
-bool pyfuzz_await_input(void) {
-  await_turn();
-  return pyfuzz_channel->cursor < pyfuzz_channel->count && has_room_for_report(pyfuzz_channel);
+/* Hands the turn back to the engine until there is an input to run, and room for its report. */
+void pyfuzz_await_input(void) {
+  const struct channel *channel = pyfuzz_channel;
+  for (;; pass_turn(ENGINE_TURN)) {
+    await_turn();
+    if (channel->cursor < channel->count && has_room_for_report(channel)) return;
+  }
 }
-
-void pyfuzz_hand_back(void) { pass_turn(ENGINE_TURN); }
 
 void pyfuzz_ask_for_mutation(void) {
   pass_turn(MUTATOR_TURN);
@@ -58,7 +57,7 @@ void pyfuzz_finish_input(enum status status) {
     };
     channel->text_start = channel->text_end;
     channel->verdict = channel->signal = 0;
-    /* Further hangs would each cost the whole time limit, so the engine decides on those. */
+    /* Further hangs would each cost the whole time limit, so the engine decides what follows. */
     if (status > STATUS_CRASH || status == STATUS_NO_START || (noteworthy && channel->stop_on_failure))
       channel->count = index + 1;
   }

@@ -1,10 +1,7 @@
-/* A child's way from input to input. The linker sends `main` here. */
+/* How the fork server's child starts its first input, moves on to the next, and exits. */
 #include "runtime.h"
 
-#include <stdio.h>
-#include <unistd.h>
-
-int __real_main(int argc, char **argv, char **environment);
+enum mode pyfuzz_mode;
 
 /* In reset mode, this returns once for each input. */
 void pyfuzz_finish_starting(void) {
@@ -21,20 +18,14 @@ void pyfuzz_next_input(enum status status) {
   pyfuzz_account_for_leaks();
   pyfuzz_finish_input(status);
   if (pyfuzz_mode != MODE_PERSISTENT) _exit(0);
-  while (UNLIKELY(!pyfuzz_await_input())) pyfuzz_hand_back();
+  pyfuzz_await_input();
 }
 
-int __wrap_main(int argc, char **argv, char **environment) {
-  if (LLVMFuzzerTestOneInput) return pyfuzz_run_harness(argc, argv);
-  if (pyfuzz_is_child && pyfuzz_channel->entry == ENTRY_MAIN) pyfuzz_finish_starting();
-  return __real_main(argc, argv, environment);
-}
-
-/* The last of the program's destructors. */
+/* This runs as the last of the program's destructors. */
 static void finish_main(void) {
   pyfuzz_account_for_leaks();
   if (!pyfuzz_is_child || pyfuzz_channel->needs_whole_exit) return;
-  /* What is left is the system libraries' destructors, which are dear for a small input. */
+  /* Skip the system libraries' destructors, which are slow compared with a small input. */
   fflush(NULL);
   _exit(0);
 }

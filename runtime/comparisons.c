@@ -1,30 +1,15 @@
 /* The comparing build's hooks, which log the operands of the comparisons that the engine names. */
 #include "runtime.h"
 
-#include <errno.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 enum { RECENT = 1024, MAX_PER_SITE = 24 };
 
-extern uint8_t __pyfuzz_flags[] WEAK; /* From the link. */
 extern const char __executable_start, edata;
 
-/* Both are valid only where they carry the input's number, so nothing needs clearing. */
+/* An entry of either table is valid only for the input that wrote it, so neither is cleared. */
 static uint64_t recent[RECENT];
 static struct {
   uint64_t input, count;
 } sites[RECENT];
-
-void pyfuzz_share_flags(int descriptor) {
-  size_t count = pyfuzz_channel->flag_count;
-  if (!count) return;
-  if (mmap(__pyfuzz_flags, count, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
-           descriptor, pyfuzz_channel->flags_offset) == MAP_FAILED)
-    pyfuzz_die("cannot share the comparisons' flags");
-  pyfuzz_note_own_mapping(__pyfuzz_flags);
-}
 
 static bool is_wanted(const uint8_t *flag) {
   return *flag & SITE_LOGGED && pyfuzz_is_child && pyfuzz_channel->phase == PHASE_RUNNING;
@@ -64,7 +49,7 @@ void __pyfuzz_log_wide(const uint8_t *flag, __uint128_t first, __uint128_t secon
   if (is_wanted(flag)) log_integers(flag, first, second, sizeof first);
 }
 
-/* The real call stops at the first difference, so the page after may be unreadable. */
+/* The real comparison stops at the first difference, so the next page may be unreadable. */
 static uint8_t copy_readable(uint8_t *to, const char *from, size_t limit, bool ends_at_nul) {
   uint8_t size = 0;
   for (; size < limit && size < OPERAND_BYTES; size++) {

@@ -1,10 +1,7 @@
 /* Testing and clearing the counters after each input. */
 #include "runtime.h"
 
-#include <string.h>
-#include <sys/mman.h>
-
-extern uint8_t __pyfuzz_counters[] WEAK; /* From the link, unless the build has none. */
+extern uint8_t __pyfuzz_counters[] WEAK; /* The link defines it if the build has counters. */
 
 static uint32_t counter_count, counter_bytes, chunk_count;
 static scan_function *scan;
@@ -26,10 +23,7 @@ void pyfuzz_share_counters(int descriptor) {
 
   /* ifunc resolvers have already counted. */
   memcpy(shared_at(pyfuzz_channel->startup_offset), __pyfuzz_counters, size);
-  if (mmap(__pyfuzz_counters, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor,
-           pyfuzz_channel->counters_offset) == MAP_FAILED)
-    pyfuzz_die("cannot share the counters");
-  pyfuzz_note_own_mapping(__pyfuzz_counters);
+  pyfuzz_share(__pyfuzz_counters, size, descriptor, pyfuzz_channel->counters_offset);
 }
 
 void pyfuzz_discard_coverage(void) {
@@ -40,7 +34,7 @@ static uint32_t count_at(const uint8_t *counters, uint32_t index) {
   return counter_bytes == 1 ? counters[index] : ((const uint32_t *)counters)[index];
 }
 
-/* An input's map is then the same whether or not it is a child's first. */
+/* Moves start-up's counts out of the map, so that a child's first input does not get them. */
 void pyfuzz_set_startup_counters_aside(void) {
   uint64_t *counters = (uint64_t *)__pyfuzz_counters;
   uint64_t *startup = shared_at(pyfuzz_channel->startup_offset);

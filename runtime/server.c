@@ -6,54 +6,38 @@
  *
  *  1. The engine writes a batch of inputs, sets `turn` to TARGET_TURN, and waits on that futex.
  *  2. The server forks a child, which runs the constructors and then takes inputs at `cursor`:
- *     one in fork mode, or as many as it survives, batch after batch. reset.c tells how a
+ *     one in fork mode, or as many as it survives, batch after batch. reset.c explains how a
  *     child in reset mode starts each input afresh.
  *  3. Whoever sees an input end finishes it: the child if it lives, or else the server. That
  *     tests and clears the counters, adds a report if the input matters, and advances `cursor`.
  *  4. When the batch is done, or there is no room for another report, `turn` goes back.
  *
  * The engine watches `executed` and the child's memory. To end an input it sets `verdict` and
- * kills the child. All state is in the shared memory, so a target cannot cut the line by closing
+ * kills the child. All state is in the shared memory, so a target cannot lose contact by closing
  * descriptors, and either process can take over at any point.
  *
  * On SIGTERM, which the engine's death also sends, the server ends its descendants, removes the
  * scratch directory, and exits. */
 #include "runtime.h"
 
-#include <errno.h>
 #include <pthread.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <unistd.h>
-
-struct channel *pyfuzz_channel;
-bool pyfuzz_is_child;
-enum mode pyfuzz_mode;
 
 pid_t _Fork(void) WEAK;
+int __real_main(int argc, char **argv, char **environment);
 
 enum { ORPHANED_SIGNAL = SIGHUP };
-
-_Noreturn void pyfuzz_die(const char *what) {
-  char message[MAX_PATH];
-  snprintf(message, sizeof message, "%s: %m\n", what);
-  if (pyfuzz_channel) pyfuzz_append_text(message);
-  else fputs(message, stderr);
-  _exit(2);
-}
 
 static void attach(int descriptor) {
   struct stat file;
   if (fstat(descriptor, &file)) pyfuzz_die("PYFUZZ_CHANNEL is not an open descriptor");
   pyfuzz_channel = pyfuzz_map_guarded(file.st_size, MAP_SHARED, descriptor);
   pyfuzz_share_counters(descriptor);
-  pyfuzz_share_flags(descriptor);
+  uint32_t flags = pyfuzz_channel->flag_count;
+  if (flags) pyfuzz_share(__pyfuzz_flags, flags, descriptor, pyfuzz_channel->flags_offset);
   close(descriptor);
 }
 
@@ -64,10 +48,31 @@ static void set_soft_limit(int resource, rlim_t value) {
   setrlimit(resource, &limit);
 }
 
+/* As a subreaper, the server inherits each orphan, even one that has left its session. */
+static void end_descendants(void) {
+  while (waitpid(-1, NULL, WNOHANG) >= 0) {
+    char children[256];
+    int list = open("/proc/thread-self/children", O_RDONLY);
+    if (list < 0) return;
+    ssize_t length = read(list, children, sizeof children);
+    close(list);
+    pid_t child = 0;
+    for (ssize_t at = 0; at < length; at++) {
+      if (children[at] != ' ') {
+        child = 10 * child + (children[at] - '0');
+      } else {
+        pyfuzz_syscall(SYS_kill, (long[6]){child, SIGKILL});
+        waitpid(child, NULL, 0);
+        child = 0;
+      }
+    }
+  }
+}
+
 static void shut_down(int signal) {
-  /* The kernel also reports the end of the engine's thread that started the server. */
+  /* The signal also comes when only the engine's thread that started the server has ended. */
   if (signal == ORPHANED_SIGNAL && getppid() == pyfuzz_channel->engine) return;
-  pyfuzz_end_descendants();
+  end_descendants();
   pyfuzz_remove_scratch();
   _exit(0);
 }
@@ -99,7 +104,7 @@ static bool await_child(pid_t child, enum mode mode) {
   for (pid_t ended; (ended = wait(&status)) != child;)
     if (ended < 0 && errno != EINTR) pyfuzz_die("cannot wait for the child");
   channel->child = 0;
-  pyfuzz_end_descendants();
+  end_descendants();
 
   if (channel->phase == PHASE_IDLE) return false;
   /* A call that the filter stops while the target blocks its signal ends the process. */
@@ -120,16 +125,16 @@ static bool await_child(pid_t child, enum mode mode) {
   return false;
 }
 
-/* Returns only in a child. */
+/* Forks one child after another. It returns only in the child. */
 static void serve(void) {
   struct channel *channel = pyfuzz_channel;
   for (bool needs_fork = false;;) {
-    while (!pyfuzz_await_input()) pyfuzz_hand_back();
+    pyfuzz_await_input();
     pyfuzz_prepare_scratch();
     enum mode mode = needs_fork ? MODE_FORK : channel->mode;
     channel->earlier_inputs = 0;
     channel->phase = PHASE_STARTING;
-    /* The server has no threads, so it can spare both processes the page faults of libc's locks. */
+    /* The server has no threads, so _Fork is safe. It skips libc's locks and their page faults. */
     pid_t child = _Fork && !__sanitizer_set_death_callback ? _Fork() : fork();
     if (child < 0) pyfuzz_die("cannot fork");
     if (child == 0) return become_child(mode);
@@ -144,13 +149,12 @@ static void start(void) {
   unsetenv("PYFUZZ_CHANNEL");
 
   pyfuzz_enter_scratch();
-  pyfuzz_name_input_file();
   handle_shutdown_with(shut_down);
   prctl(PR_SET_PDEATHSIG, ORPHANED_SIGNAL);
   shut_down(ORPHANED_SIGNAL);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  dup2(STDOUT_FILENO, STDERR_FILENO); /* Until now, it took the loader's complaints. */
-  /* What is printed just before a crash would stay in the buffer. */
+  dup2(STDOUT_FILENO, STDERR_FILENO); /* Until now, stderr captured the loader's errors. */
+  /* With a buffer, the output printed just before a crash would be lost. */
   if (pyfuzz_channel->output_is_kept) setvbuf(stdout, NULL, _IONBF, 0);
   /* A limit of 1, unlike 0, also stops core dumps that the system pipes to a handler. */
   set_soft_limit(RLIMIT_CORE, 1);
@@ -160,12 +164,19 @@ static void start(void) {
   pthread_atfork(NULL, NULL, disown_child);
   pyfuzz_catch_faults();
   pyfuzz_hook_sanitizers();
-  pyfuzz_keep_spare_blocks();
+  pyfuzz_enable_free_lists();
   void *volatile block = malloc(1); /* Sets the heap up once for all children. */
   free(block);
   pyfuzz_confine_server();
   serve();
 }
 
-/* The lowest priority, and the runtime is first on the link line. */
+/* This runs before all other constructors: its priority is 0, and the runtime is linked first. */
 __attribute__((section(".init_array.00000"), used)) static void (*start_entry)(void) = start;
+
+/* The linker sends `main` here. */
+int __wrap_main(int argc, char **argv, char **environment) {
+  if (LLVMFuzzerTestOneInput) return pyfuzz_run_harness(argc, argv);
+  if (pyfuzz_is_child && pyfuzz_channel->entry == ENTRY_MAIN) pyfuzz_finish_starting();
+  return __real_main(argc, argv, environment);
+}

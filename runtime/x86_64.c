@@ -4,7 +4,7 @@
 #include <immintrin.h>
 #include <ucontext.h>
 
-/* A byte shuffle looks up within each 16 bytes. */
+/* A byte shuffle works within each 16-byte lane, so each lane needs a copy of the table. */
 #define FOUR_TIMES(list) list, list, list, list
 _Alignas(CHUNK_BYTES) static const uint8_t low_buckets[] = {FOUR_TIMES(LOW_NIBBLE_BUCKETS)};
 _Alignas(CHUNK_BYTES) static const uint8_t high_buckets[] = {FOUR_TIMES(HIGH_NIBBLE_BUCKETS)};
@@ -24,30 +24,21 @@ static uint8_t bit_counts[256];
 #define NAMED(name) name##_avx512
 #define TARGET "avx512bw,popcnt"
 #define VECTOR __m512i
-#define LOOKUP _mm512_shuffle_epi8
-#define MAX _mm512_max_epu8
-#define SUM _mm512_sad_epu8
-#define PACK _mm512_packs_epi16
+#define INTRINSIC(name) _mm512_##name
 #define NONZERO(v) _mm512_test_epi8_mask(v, v)
 #include "scan.h"
 
 #define NAMED(name) name##_avx2
 #define TARGET "avx2,popcnt"
 #define VECTOR __m256i
-#define LOOKUP _mm256_shuffle_epi8
-#define MAX _mm256_max_epu8
-#define SUM _mm256_sad_epu8
-#define PACK _mm256_packs_epi16
+#define INTRINSIC(name) _mm256_##name
 #define NONZERO(v) (uint32_t) ~_mm256_movemask_epi8(_mm256_cmpeq_epi8(v, (VECTOR){0}))
 #include "scan.h"
 
 #define NAMED(name) name##_ssse3
 #define TARGET "ssse3"
 #define VECTOR __m128i
-#define LOOKUP _mm_shuffle_epi8
-#define MAX _mm_max_epu8
-#define SUM _mm_sad_epu8
-#define PACK _mm_packs_epi16
+#define INTRINSIC(name) _mm_##name
 #define NONZERO(v) (uint16_t) ~_mm_movemask_epi8(_mm_cmpeq_epi8(v, (VECTOR){0}))
 #include "scan.h"
 
@@ -60,17 +51,14 @@ scan_function *pyfuzz_widest_scan(void) {
   return __builtin_cpu_supports("avx2") ? scan_avx2 : scan_ssse3;
 }
 
-uintptr_t pyfuzz_stack_pointer(const void *context) {
-  return ((const ucontext_t *)context)->uc_mcontext.gregs[REG_RSP];
-}
+#define REGISTERS(context) (((ucontext_t *)(context))->uc_mcontext.gregs)
 
-uintptr_t pyfuzz_program_counter(const void *context) {
-  return ((const ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
-}
+uintptr_t pyfuzz_stack_pointer(const void *context) { return REGISTERS(context)[REG_RSP]; }
+uintptr_t pyfuzz_program_counter(const void *context) { return REGISTERS(context)[REG_RIP]; }
 
 /* After a call to a wild address, steps back into the caller, from where a stack can be read. */
 void pyfuzz_undo_call(void *context) {
-  greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+  greg_t *registers = REGISTERS(context);
   registers[REG_RIP] = *(greg_t *)registers[REG_RSP] - 1;
   registers[REG_RSP] += sizeof(greg_t);
 }
@@ -94,15 +82,12 @@ __asm__(".pushsection .text\n"
 
 void pyfuzz_syscall_arguments(const void *context, long arguments[6]) {
   static const int places[] = {REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9};
-  for (int index = 0; index < 6; index++)
-    arguments[index] = ((const ucontext_t *)context)->uc_mcontext.gregs[places[index]];
+  for (int index = 0; index < 6; index++) arguments[index] = REGISTERS(context)[places[index]];
 }
 
-void pyfuzz_set_syscall_result(void *context, long result) {
-  ((ucontext_t *)context)->uc_mcontext.gregs[REG_RAX] = result;
-}
+void pyfuzz_set_syscall_result(void *context, long result) { REGISTERS(context)[REG_RAX] = result; }
 
-/* The kernel gives a signal handler default ones, and a jump out of the handler keeps those. */
+/* A signal handler runs with default floating-point modes, and a jump out of it keeps those. */
 uint64_t pyfuzz_float_modes(void) {
   uint16_t x87;
   __asm__ volatile("fnstcw %0" : "=m"(x87));

@@ -3,19 +3,19 @@
 import numpy as np
 import pytest
 
+from pyfuzz.search.corpus import pack
 from pyfuzz.search.havoc import Batch, Material, Mutator, fill_batch
-from pyfuzz.search.pool import Pool
 from pyfuzz.search.rng import seeded
 
 COUNT = 4000
 
 
 def mutants(deck, parent, limit, seed=0):
-    corpus, tokens = Pool([parent, b"uvwxyz"]), Pool([b"KEY"])
-    material = Material(corpus.strings, tokens.strings, tokens.strings, np.array(deck, np.uint8))
+    corpus, tokens = pack([parent, b"uvwxyz"]), pack([b"KEY"])
+    material = Material(corpus, tokens, tokens, np.array(deck, np.uint8))
     batch = Batch(np.zeros(COUNT * limit + 9, np.uint8), *np.zeros((2, COUNT), np.uint32))
     parents, used = np.zeros(COUNT, np.int64), np.zeros(COUNT, np.uint32)
-    assert fill_batch(seeded(seed), material, parents, limit, batch, used) == COUNT
+    assert fill_batch(seeded(seed), material, corpus, parents, limit, batch, used) == COUNT
     assert not batch.data[batch.offsets[-1] + limit :].any()
     spans = zip(batch.offsets, batch.sizes, strict=True)
     return [batch.data[start : start + size].tobytes() for start, size in spans]

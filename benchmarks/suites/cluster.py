@@ -23,11 +23,11 @@ from pyfuzz.cache import cache_directory
 from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.local import LocalLauncher, LocalLink
 from pyfuzz.campaign.options import CampaignOptions
-from pyfuzz.campaign.pool import Launcher, Link
+from pyfuzz.campaign.pool import EXCHANGE_SECONDS, Launcher, Link
 from pyfuzz.campaign.run import run_campaign
 from pyfuzz.campaign.stats import Monitor, Stats
-from pyfuzz.campaign.worker import EXCHANGE_SECONDS, Report, Request, WorkerConfig
 from pyfuzz.compiler.builds import SANITIZED
+from pyfuzz.search.messages import Report, Request, WorkerConfig
 
 _RECORDINGS = 4
 _PROCESSES = 4

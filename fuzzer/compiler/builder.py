@@ -17,7 +17,7 @@ from pyfuzz.compiler.program import Library, Program
 from pyfuzz.compiler.sections import embed
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.passes.decoding import FeatureMap
+from pyfuzz.passes.features import FeatureMap
 from pyfuzz.passes.table import EdgeTable
 
 _Inputs = Callable[[ModuleCompiler, list[str]], list[str]]

@@ -3,10 +3,9 @@
 import os
 from collections.abc import Sequence
 
-from pyfuzz.passes.decoding import domain_alignment
+from pyfuzz.passes.features import domain_alignment
+from pyfuzz.passes.processor import PAGE_BYTES
 from pyfuzz.passes.table import Domain, EdgeTable, MapSymbols
-
-_PAGE_BYTES = 4096
 
 
 def map_assembly(modules: Sequence[tuple[MapSymbols, EdgeTable]], counter_bytes: int) -> str:
@@ -14,13 +13,13 @@ def map_assembly(modules: Sequence[tuple[MapSymbols, EdgeTable]], counter_bytes:
 
     Counters and flags each fill whole pages, over which the runtime maps shared memory.
     """
-    text = f".bss\n.balign {_PAGE_BYTES}\n{_label('__pyfuzz_counters')}"
+    text = f".bss\n.balign {PAGE_BYTES}\n{_label('__pyfuzz_counters')}"
     for domain in Domain:
         text += f".balign {domain_alignment(counter_bytes)}\n"
         for symbols, table in modules:
             text += _label(symbols.counters(domain), counter_bytes * table.domain_sizes[domain])
     flags = "".join(_label(symbols.flags, len(table.comparisons)) for symbols, table in modules)
-    page = f".zero 1\n.balign {_PAGE_BYTES}\n"
+    page = f".zero 1\n.balign {PAGE_BYTES}\n"
     return f"{text}{page}{_label('__pyfuzz_flags')}{flags}{page}"
 
 

@@ -13,8 +13,7 @@ import llvmlite
 from pyfuzz.cache import cached, digest, sources_digest
 from pyfuzz.compiler.builds import BuildKind
 from pyfuzz.compiler.commands import BuildError, Command, Commands
-from pyfuzz.compiler.program import NativeObject, Part, Source
-from pyfuzz.compiler.settings import Settings
+from pyfuzz.compiler.program import NativeObject, Part, Settings, Source
 from pyfuzz.compiler.snapshot import lay_out
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.passes.table import MapSymbols

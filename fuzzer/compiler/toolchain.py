@@ -1,17 +1,19 @@
-"""Finding a matching clang, lld, LLVM tools and compiler-rt."""
+"""Finding a matching clang, lld, LLVM tools and compiler-rt. Run as a program, it installs them."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.passes import processor
 
 VERSIONS = range(22, 13, -1)
-"""Newest first. llvmlite's LLVM reads the bitcode of these, and may abort on any newer."""
+"""The supported clang versions, newest first. llvmlite may abort on bitcode from a newer one."""
 
 CONDA_PREFIX = Path(sys.prefix) / "toolchain"
 CONDA_PACKAGES = ["clang<23", "clangxx", "lld", "llvm-tools", "compiler-rt"]
@@ -33,7 +35,7 @@ class Toolchain(NamedTuple):
 
     @property
     def identity(self) -> str:
-        """Changes whenever the compiler does."""
+        """A string for cache keys, which changes whenever the compiler does."""
         status = self.clang.stat()
         return f"{self.clang.resolve()} {status.st_size} {status.st_mtime_ns}"
 
@@ -47,7 +49,7 @@ class Toolchain(NamedTuple):
         return missing
 
     def is_system_file(self, path: str) -> bool:
-        own = (f"{self.prefix}/{part}" for part in ("include/", "lib/", "x86_64-"))
+        own = (f"{self.prefix}/{part}" for part in ("include/", "lib/", f"{processor.MACHINE}-"))
         return path.startswith(("/usr/include/", "/usr/lib/", *own))
 
 
@@ -57,13 +59,13 @@ def apt_packages(version: int | None = None) -> list[str]:
 
 
 def find_toolchain(choice: str | None = None) -> Toolchain:
-    """The chosen version or command, or else `clang`, or else the newest complete set."""
-    if sys.platform != "linux" or os.uname().machine != "x86_64":
+    """Use the chosen version or command, or else `clang`, or else the newest complete toolchain."""
+    if sys.platform != "linux" or os.uname().machine != processor.MACHINE:
         import platform
 
         raise PyfuzzError(
-            f"pyfuzz runs on Linux on x86-64, and this is {platform.system()} on "
-            f"{platform.machine()}. Use an x86-64 Linux container or virtual machine."
+            f"pyfuzz runs on Linux on {processor.NAME}, and this is {platform.system()} on "
+            f"{platform.machine()}. Use an {processor.NAME} Linux container or virtual machine."
         )
     choice = choice or os.environ.get("PYFUZZ_CLANG")
     if choice:
@@ -92,7 +94,7 @@ def _installed(commands: list[str]) -> Iterator[Toolchain]:
     for path in filter(None, map(shutil.which, commands)):
         real = Path(path).resolve()
         beside = list(real.parents[1].glob("lib/clang/*/include/stddef.h"))
-        if real.name.startswith("clang") and len(beside) == 1:  # Spares starting it.
+        if real.name.startswith("clang") and len(beside) == 1:  # No need to run clang and ask.
             yield Toolchain(Path(path).absolute(), beside[0].parents[1])
             continue
         answer = subprocess.run([path, "-print-resource-dir"], capture_output=True, check=False)
@@ -114,3 +116,45 @@ def install_advice(version: int | None) -> str:
         f"To install a whole set:\n  sudo apt-get install {' '.join(apt_packages(version))}\n"
         f"or, without root:\n  micromamba create -p {CONDA_PREFIX} -c conda-forge {conda}"
     )
+
+
+def demangle(symbols: Sequence[str], toolchain: Toolchain) -> list[str]:
+    """Turn C++ symbols into names as they are written in source code."""
+    mangled = [symbol for symbol in symbols if symbol.startswith("_Z")]
+    if not mangled:
+        return list(symbols)
+    tool, lines = toolchain.tool("llvm-cxxfilt"), "\n".join(mangled)
+    output = subprocess.run([tool], input=lines, capture_output=True, text=True, check=True).stdout
+    plain = dict(zip(mangled, output.splitlines(), strict=True))
+    return [plain.get(symbol, symbol) for symbol in symbols]
+
+
+def install_commands() -> list[list[str]]:
+    """Prefer apt if it needs no password, then conda-forge, and then apt with a password."""
+    apt = [
+        ["apt-get", "update"],
+        ["apt-get", "install", "--yes", "--no-install-recommends", *apt_packages()],
+    ]
+    has_apt, has_sudo = shutil.which("apt-get"), shutil.which("sudo")
+    conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+    if has_apt and os.geteuid() == 0:
+        return apt
+    sudo_is_free = has_sudo and subprocess.call(["sudo", "-nv"], stderr=subprocess.DEVNULL) == 0
+    if conda and not (has_apt and sudo_is_free):
+        channel = ["--override-channels", "-c", "conda-forge"]
+        return [[conda, "create", "--yes", "-p", str(CONDA_PREFIX), *channel, *CONDA_PACKAGES]]
+    return [["sudo", *command] for command in apt] if has_apt and has_sudo else []
+
+
+def main() -> None:
+    try:
+        find_toolchain()
+    except PyfuzzError:
+        for command in install_commands():
+            print(f"Installing clang, lld, llvm and compiler-rt: {shlex.join(command)}", flush=True)
+            if subprocess.call(command) != 0:
+                sys.exit("That failed. `pyfuzz doctor` shows other ways to install them.")
+
+
+if __name__ == "__main__":
+    main()

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pyfuzz.corpus.inputs import MAX_INPUT_BYTES
 from pyfuzz.executor.native import ffi, lib
 from pyfuzz.executor.outcome import Outcome, Status
-from pyfuzz.passes.decoding import FeatureMap
+from pyfuzz.passes.features import FeatureMap
 
 
 def _record_type(name: str) -> np.dtype[np.void]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.outcome import BUCKET_FLOORS, Outcome, Status
-from pyfuzz.passes.decoding import Numbers
+from pyfuzz.passes.features import Numbers
 
 STACK = re.compile(r"(?:^#\d+ .*\n)+", re.MULTILINE)
 _OWN_OFFSET = re.compile(r"^#\d+ (?!/lib|/usr/lib).*\+(\w+)$", re.MULTILINE)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyfuzz.executor.native import lib
-from pyfuzz.passes.decoding import FeatureMap, Numbers
+from pyfuzz.passes.features import FeatureMap, Numbers
 
 BUCKET_FLOORS = (1, 2, 3, 4, 8, 16, 32, 128)
 """The smallest hit count of each of AFL's buckets."""

@@ -19,7 +19,7 @@ from pyfuzz.executor.channel import Channel
 from pyfuzz.executor.confinement import confinement_settings, filter_settings
 from pyfuzz.executor.native import fixed_addresses, lib, punch_hole
 from pyfuzz.executor.options import INPUT_PLACEHOLDER, RunOptions
-from pyfuzz.passes.decoding import FeatureMap
+from pyfuzz.passes.features import FeatureMap
 from pyfuzz.runtime import AFL_INIT, AFL_LOOP, HARNESS
 
 MAX_OUTPUT_BYTES = 1 << 20

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyfuzz.compiler.builds import EXACT
-from pyfuzz.compiler.symbols import demangle
-from pyfuzz.compiler.toolchain import Toolchain
+from pyfuzz.compiler.toolchain import Toolchain, demangle
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.outcome import Status
 from pyfuzz.passes.table import EdgeKind, EdgeTable

@@ -4,32 +4,41 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
 from markupsafe import Markup
+from pygments.lexer import RegexLexer, words
+from pygments.token import Comment, Keyword, Number, String, Text
 
 from pyfuzz.corpus.inputs import read_inputs
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.report.coverage import Coverage, FileCoverage
-from pyfuzz.report.highlight import highlight
-from pyfuzz.report.sources import SourceTexts
-from pyfuzz.report.text import abbreviated, duration, plural, preview, printable
+from pyfuzz.report.text import SourceTexts, abbreviated, duration, plural, preview, printable
 from pyfuzz.triage.finding import Finding
 
 LINES_PER_PAGE = 4000
-"""A browser lays this many out at once without a pause."""
+"""A browser lays out a page of this many lines without a noticeable pause."""
 _TEMPLATES = Path(__file__).with_name("templates")
 _ASSETS = ("style.css", "sort.js")
 _MARKER = ".pyfuzz-report"
 _OWN_FILE = re.compile(r"source-\d+-\d+\.html|input-\d+\.bin")
+_KEYWORDS = """
+    auto bool break case catch char class const constexpr continue default delete do double else
+    enum explicit extern false float for friend goto if inline int long namespace new noexcept
+    nullptr operator override private protected public register return short signed sizeof static
+    struct switch template this throw true try typedef typename union unsigned using virtual void
+    volatile while
+"""
+_CLASSES = {Comment: "c", Comment.Preproc: "p", Keyword: "k", Number: "n", String: "s"}
 
 
 class Plot(NamedTuple):
     title: str
     points: list[tuple[float, float]]
-    """Seconds, and a value."""
+    """Each point is a time in seconds and a value."""
 
 
 class _Row(NamedTuple):
@@ -42,10 +51,8 @@ class _Row(NamedTuple):
 
 
 def check_site_directory(directory: Path) -> None:
-    is_free = not os.path.lexists(directory) or (
-        directory.is_dir() and not any(directory.iterdir())
-    )
-    if not is_free and not (directory / _MARKER).exists():
+    is_empty = directory.is_dir() and not any(directory.iterdir())
+    if os.path.lexists(directory) and not is_empty and not (directory / _MARKER).exists():
         raise PyfuzzError(
             f"{directory} is not empty, and is not a pyfuzz report. Give --html a new directory."
         )
@@ -74,13 +81,9 @@ class Site:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._templates.filters |= {
-            "abbreviated": abbreviated,
-            "duration": duration,
-            "plural": plural,
-            "preview": preview,
-            "short": lambda path: str(path).removeprefix(self._root + "/"),
-        }
+        filters = self._templates.filters
+        filters |= {each.__name__: each for each in (abbreviated, duration, plural, preview)}
+        filters["short"] = lambda path: str(path).removeprefix(self._root + "/")
         self._templates.globals |= {"site": self, "input_numbers": self._input_numbers}
 
     def write(self, directory: Path) -> None:
@@ -110,12 +113,11 @@ class Site:
                 )
 
     def link(self, path: str, line: int = 1) -> str:
-        """Empty for a file that the report leaves out."""
+        """The URL of a source line, or an empty string if the report leaves its file out."""
         if path not in self._file_numbers:
             return ""
-        return (
-            f"source-{self._file_numbers[path]}-{max(line - 1, 0) // LINES_PER_PAGE}.html#L{line}"
-        )
+        page = max(line - 1, 0) // LINES_PER_PAGE
+        return f"source-{self._file_numbers[path]}-{page}.html#L{line}"
 
     def _render(self, path: Path, template: str, **values: Any) -> None:
         text = self._templates.get_template(template).render(**values)
@@ -139,3 +141,29 @@ class Site:
                 f"{taken}/{len(outcomes)}" if outcomes else "",
                 self._input_numbers[file.examples[number]] if number in file.examples else None,
             )
+
+
+class _Lexer(RegexLexer):
+    """Pygments' C lexers also look for declarations, which makes them ten times slower."""
+
+    tokens = {  # noqa: RUF012 - Pygments' convention.
+        "root": [
+            (words(_KEYWORDS.split(), suffix=r"\b"), Keyword),
+            (r"[A-Za-z_]\w*[^\w\"'/#]*|[^\w\"'/#]+", Text),
+            (r"//(?:\\\n|.)*|/\*[\s\S]*?(?:\*/|\Z)", Comment),
+            (r"#[ \t]*\w+", Comment.Preproc),
+            (r""""(?:\\[\s\S]|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", String),
+            (r"\d[\w.']*", Number),
+            (r".", Text),
+        ]
+    }
+
+
+def highlight(lines: list[str]) -> list[Markup]:
+    pieces = []
+    for _, token, text in _Lexer().get_tokens_unprocessed(printable("\n".join(lines))):
+        text = escape(text, quote=False)
+        if name := _CLASSES.get(token):
+            text = f"<i class={name}>" + text.replace("\n", f"</i>\n<i class={name}>") + "</i>"
+        pieces.append(text)
+    return [Markup(line) for line in "".join(pieces).split("\n")]

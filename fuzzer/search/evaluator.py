@@ -7,7 +7,7 @@ import numpy as np
 
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.jit import Integers
-from pyfuzz.passes.decoding import Numbers
+from pyfuzz.passes.features import Numbers
 from pyfuzz.search import tuning
 from pyfuzz.search.messages import SEED, Entry
 from pyfuzz.search.state import State

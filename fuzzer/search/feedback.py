@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pyfuzz.executor.outcome import Outcome
-from pyfuzz.passes.decoding import FeatureMap, Numbers
+from pyfuzz.passes.features import FeatureMap, Numbers
 from pyfuzz.passes.table import Mask
 from pyfuzz.search import tuning
 
