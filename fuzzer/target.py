@@ -51,6 +51,8 @@ class Target:
 
     def build(self, first: BuildKind, *others: BuildKind) -> Build:
         """Make these builds side by side, and return the first."""
+        if not others:  # A failure must then not cancel what other threads are building.
+            return self.builder.build(first)
         with self.meanwhile(*(partial(self.builder.build, kind) for kind in others)):
             return self.builder.build(first)
 

@@ -5,14 +5,15 @@ import random
 import shutil
 import signal
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
 from pyfuzz.compiler.builds import CMPLOG, FAST, SANITIZED
-from pyfuzz.search.messages import Entry, Request, Worker, WorkerConfig
+from pyfuzz.search.messages import Entry, Request, WorkerConfig
+from pyfuzz.search.worker import Worker
 from tests.project import harness, wait_until
 
 ENDLESS = harness(
@@ -123,7 +124,8 @@ def test_a_further_worker_runs_the_sanitizers_too(project):
     target = project.target("t.c", sanitizers=("address",))
     builds = {kind.name: target.executable(kind) for kind in (FAST, CMPLOG)}
     request = Request([Entry(b"a")], 0.2, builds={SANITIZED.name: target.executable(SANITIZED)})
-    with closing(Worker(WorkerConfig(builds, seed=1, sanitizes=True))) as worker:
+    with ExitStack() as resources:
+        worker = Worker(WorkerConfig(builds, seed=1, sanitizes=True), resources)
         failure = next(each for _ in range(200) for each in worker.work(request).failures)
     assert (failure.build, failure.data[0] >= 200) == ("sanitized", True)
 

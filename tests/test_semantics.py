@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from pyfuzz.compiler.builds import EXACT, SANITIZED
 from tests.project import HEADERS
 
 C_FEATURES = r"""
@@ -87,7 +88,7 @@ def test_every_build_prints_what_the_plain_program_prints(project, name, code):
     expected = subprocess.check_output(["./plain"])
     target = project.target(name)
 
-    for build in (target.fast, target.exact, target.checking):
+    for build in (target.fast, target.build(EXACT), target.build(SANITIZED)):
         assert subprocess.check_output([build.binary]) == expected
     with target.fast_executor(keep_output=True) as executor:
         assert not executor.run(b"").failed

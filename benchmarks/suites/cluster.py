@@ -137,7 +137,7 @@ def _replay(
             # A stand-in runs nothing, so `runs` tells it which report is due.
             due = next(self._shifts) * _RECORDINGS + self._recording
             report = super().work(request._replace(runs=due))
-            finds.append(len(report.finds))
+            finds.append(len(report.entries))
             return report
 
         def close(self) -> None:

@@ -68,10 +68,8 @@ class Campaign:
 
     def run(self, seeds: Sequence[Path]) -> Stats:
         """The first worker lives in this process, and takes turns with the campaign."""
-        with (
-            closing(self),
-            closing(Worker(replace(self._config, checks_corpus=True), self._poll)) as worker,
-        ):
+        with closing(self):
+            worker = Worker(replace(self._config, checks_corpus=True), self._resources, self._poll)
             try:
                 self._merge(worker.take_report())
                 for chunk in self._queue.read_seeds(seeds, self._monitor):

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -40,7 +40,7 @@ class RemoteWorker:
 
     def work(self, request: Request, files: Files | None) -> Report | PyfuzzError:
         try:
-            self._worker = self._worker or Worker(self._config)
+            self._worker = self._worker or Worker(self._config, ExitStack())
             if files:
                 request = request._replace(builds=_relocated(request.builds, _unpack(files)))
             return self._worker.work(request)

@@ -5,7 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import closing, suppress
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -83,7 +83,8 @@ def _serve(connection: Connection) -> None:
     from pyfuzz.search.worker import Worker  # The campaign imports this module before numba.
 
     try:
-        with closing(Worker(connection.recv())) as worker:
+        with ExitStack() as resources:
+            worker = Worker(connection.recv(), resources)
             while True:
                 connection.send(worker.work(connection.recv()))
     except PyfuzzError as error:

@@ -35,21 +35,23 @@ STAGES: list[type[Stage]] = [
 
 
 class Worker:
-    def __init__(self, config: WorkerConfig, interrupted: Callable[[], bool] | None = None) -> None:
-        """`interrupted` ends a batch early. By default, one ends at twice the request's time."""
-        with ExitStack() as resources:
-            self._state = state = State(config, resources)
-            self._stages = {kind.name: kind(state) for kind in STAGES if kind.applies(state)}
-            self._resources = resources.pop_all()
+    def __init__(
+        self,
+        config: WorkerConfig,
+        resources: ExitStack,
+        interrupted: Callable[[], bool] | None = None,
+    ) -> None:
+        """Its processes end with `resources`. `interrupted` ends a batch early; by default, that
+        happens at twice the time that the request gives.
+        """
+        self._state = state = State(config, resources)
+        self._stages = {kind.name: kind(state) for kind in STAGES if kind.applies(state)}
         state.budget = Budget({name: stage.share for name, stage in self._stages.items()})
         state.evaluator = Evaluator(state, list(self._stages.values()))
         self._interrupted = interrupted or (lambda: time.monotonic() > self._overdue)
         state.runner.limits = state.runner.limits._replace(interrupted=self._interrupted)
         self._policy = Policy(config.schedule, state.table)
         self._next_review, self._reported_executions = 0.0, 0
-
-    def close(self) -> None:
-        self._resources.close()
 
     def work(self, request: Request) -> Report:
         """Returns early if there is a failure to report."""
