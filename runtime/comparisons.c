@@ -1,4 +1,4 @@
-/* The comparing build's hooks, which log the operands of the comparisons that the engine names. */
+/* The cmplog build's hooks, which log the operands of the comparisons that the engine names. */
 #include "runtime.h"
 
 enum { RECENT = 1024, MAX_PER_SITE = 24 };
