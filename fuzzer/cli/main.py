@@ -17,6 +17,12 @@ from pyfuzz.report.text import printable
 
 CLEAN, FINDINGS, ERROR = 0, 1, 2
 _INTERRUPTED = 128 + signal.SIGINT
+_MODULES = {
+    **dict.fromkeys(("run", "status", "findings", "replay"), "campaigns"),
+    **dict.fromkeys(("cov", "edges", "showmap"), "coverage"),
+    **dict.fromkeys(("cmin", "tmin"), "minimize"),
+    **dict.fromkeys(("build", "doctor"), "build"),
+}
 
 
 class Result(NamedTuple):
@@ -30,7 +36,7 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     tune_python()
     status = execute(sys.argv[1:] or ["--help"])
-    gc.freeze()  # Spares the interpreter a last walk over all of numba's objects.
+    gc.freeze()  # This skips a slow last garbage collection of numba's objects.
     sys.exit(status)
 
 
@@ -48,8 +54,8 @@ def execute(words: list[str]) -> int:
     try:
         # Ray and users' plug-ins print, and standard output is for the one JSON object.
         with terminal, redirect_stdout(sys.stderr if options.json else sys.stdout):
-            command = importlib.import_module(f"pyfuzz.cli.commands.{options.command}")
-            result: Result = command.execute(options, terminal)
+            module = importlib.import_module(f"pyfuzz.cli.commands.{_MODULES[options.command]}")
+            result: Result = getattr(module, options.command)(options, terminal)
     except KeyboardInterrupt:
         result = Result({"error": "Interrupted."}, _INTERRUPTED)
     except PyfuzzError as error:

@@ -1,9 +1,9 @@
 """The commands and their options."""
 
 import argparse
-import math
 import shlex
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -14,10 +14,15 @@ from pyfuzz.executor.options import MODES, RunOptions
 from pyfuzz.search.tuning import DEFAULT_SCHEDULE, SCHEDULES
 
 Number = TypeVar("Number", int, float)
+_Options = argparse._ActionsContainer
 
 _TARGET_HELP = (
     "C or C++ sources, objects and archives, with compiler flags (-I, -D, -l, -L, -std=, -m...); "
     "or a binary built by pyfuzz; or a campaign's directory"
+)
+_RUNNING_HELP = (
+    "Its arguments follow --. There, @@ stands for the input's file; without @@, main() gets "
+    "the input on standard input."
 )
 _COMPILER_FLAGS = ("-I", "-D", "-U", "-l", "-L", "-std=", "-m", "-f", "-W", "-O", "-g", "-pthread")
 _IR_FORMS = ("text", "bitcode")
@@ -51,7 +56,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
 
 
 def _set_compiler_flags_aside(words: Sequence[str]) -> tuple[list[str], dict[str, list[str]]]:
-    """Put a placeholder for each, which argparse takes for a file, so that their order holds."""
+    """Replace each flag with a placeholder that argparse takes for a file, to keep their order."""
     own: list[str] = []
     compiler: dict[str, list[str]] = {}
     remaining = iter(words)
@@ -75,7 +80,7 @@ def _at_least(minimum: int, kind: type[Number], maximum: float = 2**63) -> Calla
             value = kind(text)
         except ValueError:
             value = kind(minimum - 1)
-        if not (math.isfinite(value) and minimum <= value <= maximum):
+        if not minimum <= value <= maximum:
             noun = "a whole number" if kind is int else "a number"
             bound = f"from {minimum} to {maximum:,}" if maximum < 2**63 else f"of {minimum} or more"
             raise argparse.ArgumentTypeError(f"needs {noun} {bound}, not {text!r}")
@@ -101,147 +106,107 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _toolchain(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--clang", metavar="VERSION|PATH", help="the clang to use")
+def _add(parser: _Options, usage: str, text: str | None = None, **settings: Any) -> None:
+    """`usage` is a flag and its value's name. A final `...` means that it may be repeated."""
+    flag, _, metavar = usage.removesuffix("...").partition(" ")
+    if usage.endswith("..."):
+        text, settings["action"] = f"{text}; may be repeated", "append"
+    if metavar:
+        settings["metavar"] = metavar
+    elif "choices" not in settings:
+        settings["action"] = "store_true"
+    parser.add_argument(flag, help=text, **settings)
+
+
+def _option(usage: str, text: str | None = None, **settings: Any) -> Callable[[_Options], None]:
+    return partial(_add, usage=usage, text=text, **settings)
+
+
+_clang = _option("--clang VERSION|PATH", "the clang to use")
+_input = _option("-i FILE", dest="input", type=Path, required=True)
+_output = _option("-o FILE", dest="output", type=Path, required=True)
+_campaign = _option("directory DIR", "a campaign's directory", type=Path)
+_sarif = _option("--sarif FILE", "write the findings as SARIF", type=Path)
+_gdb = _option("--gdb", "open the one input in gdb")
+_inputs = _option(
+    "-i PATH...", "an input, or a directory of them", dest="inputs", type=Path, default=[]
+)
 
 
 def _target(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("target", nargs="*", metavar="TARGET", help=_TARGET_HELP)
+    _add(parser, "target TARGET", _TARGET_HELP, nargs="*")
     group = parser.add_argument_group("building the target")
-    group.add_argument(
-        "--cflags", type=shlex.split, action="extend", default=[], metavar="FLAGS",
-        help="any other compiler or linker flags",
-    )  # fmt: skip
-    group.add_argument("--clang", metavar="VERSION|PATH", help="the clang to use")
-    for name, verb in (("include", "count only"), ("exclude", "do not count")):
-        group.add_argument(
-            f"--{name}", action="append", metavar="PATTERN",
-            help=f"{verb} these files or functions; may be repeated",
-        )  # fmt: skip
-    group.add_argument(
-        "--pass", dest="passes", action="append", metavar="FILE.py",
-        help="run a pass of your own on the linked module; may be repeated",
-    )  # fmt: skip
-    group.add_argument(
-        "--real-entropy", action="store_true", default=None,
-        help="give the target real random bytes and the real time; findings may not replay",
-    )  # fmt: skip
+    add = partial(_add, group)
+    text = "any other compiler or linker flags"
+    add("--cflags FLAGS", text, type=shlex.split, action="extend", default=[])
+    _clang(group)
+    add("--include PATTERN...", "count only these files or functions")
+    add("--exclude PATTERN...", "do not count these files or functions")
+    add("--pass FILE.py...", "run a pass of your own on the linked module", dest="passes")
+    text = "give the target real random bytes and the real time; findings may not replay"
+    add("--real-entropy", text, default=None)
 
 
 def _running(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group(
-        "running the target",
-        "Its arguments follow --. There, @@ stands for the input's file; without @@, main() gets "
-        "the input on standard input.",
-    )
-    group.add_argument(
-        "--timeout", type=_at_least(1, int, 2**31), metavar="MS",
-        help=f"longer is a hang (default {RunOptions.timeout_ms})",
-    )  # fmt: skip
-    group.add_argument(
-        "--memory", type=_at_least(1, int, 2**31), metavar="MB",
-        help=f"more is a finding (default {RunOptions.memory_mb})",
-    )  # fmt: skip
-    group.add_argument("--mode", choices=MODES, help="how each input gets a clean state")
-    group.add_argument(
-        "--sanitize", metavar="LIST|none",
-        help="of address, undefined, leak and thread (default: the first three)",
-    )  # fmt: skip
-    group.add_argument(
-        "--allow-write", type=Path, action="append", metavar="PATH",
-        help="let it change this file or directory; may be repeated",
-    )  # fmt: skip
-    flag: dict[str, Any] = {"action": "store_true", "default": None}
-    group.add_argument("--allow-network", help="let it open sockets", **flag)
-    group.add_argument("--no-confine", help="let it do all that you can do", **flag)
-
-
-def _inputs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-i", dest="inputs", type=Path, action="append", default=[], metavar="PATH",
-        help="an input, or a directory of them; may be repeated",
-    )  # fmt: skip
-
-
-def _one_input(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-i", dest="input", type=Path, required=True, metavar="FILE")
-
-
-def _output_file(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", dest="output", type=Path, required=True, metavar="FILE")
-
-
-def _campaign(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("directory", type=Path, metavar="DIR", help="a campaign's directory")
-
-
-def _sarif(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--sarif", type=Path, metavar="FILE", help="write the findings as SARIF")
+    add = partial(_add, parser.add_argument_group("running the target", _RUNNING_HELP))
+    limit = _at_least(1, int, 2**31)
+    add("--timeout MS", f"longer is a hang (default {RunOptions.timeout_ms})", type=limit)
+    add("--memory MB", f"more is a finding (default {RunOptions.memory_mb})", type=limit)
+    add("--mode", "how each input gets a clean state", choices=MODES)
+    add("--sanitize LIST|none", "of address, undefined, leak and thread (default: the first three)")
+    add("--allow-write PATH...", "let it change this file or directory", type=Path)
+    add("--allow-network", "let it open sockets")
+    add("--no-confine", "let it do all that you can do")
 
 
 def _run(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("-o", dest="output", type=Path, metavar="DIR", help="default: pyfuzz-out/<target name>")
-    add("-x", dest="dictionaries", type=Path, action="append", default=[], metavar="DICT",
-        help="a dictionary of tokens; may be repeated")  # fmt: skip
-    add(
-        "-j",
-        dest="jobs",
-        type=_at_least(1, int, 4096),
-        metavar="N",
-        help="workers (default: all cores)",
-    )
-    add("--ray", metavar="ADDRESS", help="run the further workers on this Ray cluster")
-    add("--time", type=_at_least(0, float), metavar="SECONDS", help="stop after this much fuzzing")
-    add("--runs", type=_at_least(0, int), metavar="N", help="stop after this many executions")
-    add("--seed", type=_at_least(0, int), metavar="N", help="for a run that repeats")
-    add("--max-len", type=_at_least(1, int, 1 << 28), metavar="BYTES", help="the longest mutant")
-    add("--schedule", choices=SCHEDULES, default=DEFAULT_SCHEDULE,
-        help=f"which corpus entries get more time (default {DEFAULT_SCHEDULE})")  # fmt: skip
-    add("--mutator", type=Path, metavar="FILE.py", help="a mutator or post-processor of your own")
-    add("--stop-on-plateau", type=_at_least(0, float), metavar="SECONDS",
-        help="stop after this long without a new edge")  # fmt: skip
-    add("--stop-on-finding", action="store_true", help="stop at the first bug")
+    add, count, seconds = partial(_add, parser), _at_least(0, int), _at_least(0, float)
+    add("-o DIR", "default: pyfuzz-out/<target name>", dest="output", type=Path)
+    add("-x DICT...", "a dictionary of tokens", dest="dictionaries", type=Path, default=[])
+    add("-j N", "workers (default: all cores)", dest="jobs", type=_at_least(1, int, 4096))
+    add("--ray ADDRESS", "run the further workers on this Ray cluster")
+    add("--time SECONDS", "stop after this much fuzzing", dest="seconds", type=seconds)
+    add("--runs N", "stop after this many executions", type=count)
+    add("--seed N", "for a run that repeats", type=count)
+    add("--max-len BYTES", "the longest mutant", dest="max_length", type=_at_least(1, int, 1 << 28))
+    text = f"which corpus entries get more time (default {DEFAULT_SCHEDULE})"
+    add("--schedule", text, choices=SCHEDULES, default=DEFAULT_SCHEDULE)
+    add("--mutator FILE.py", "a mutator or post-processor of your own", type=Path)
+    text = "stop after this long without a new edge"
+    add("--stop-on-plateau SECONDS", text, dest="plateau", type=seconds)
+    add("--stop-on-finding", "stop at the first bug")
 
 
 def _build(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--emit-llvm", choices=_IR_FORMS, nargs="?",
-        help="also write the module before and after the passes (default: as text)",
-    )  # fmt: skip
-
-
-def _replay(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--gdb", action="store_true", help="open the one input in gdb")
+    text = "also write the module before and after the passes (default: as text)"
+    _add(parser, "--emit-llvm", text, choices=_IR_FORMS, nargs="?")
 
 
 def _cmin(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("-o", dest="output", type=Path, required=True, metavar="DIR")
-    add("--edges-only", action="store_true", help="ignore hit counts")
-    add("--solver-time", type=_at_least(0, float), default=1.0, metavar="SECONDS",
-        help="how long to look for the very smallest set (default 1)")  # fmt: skip
+    _add(parser, "-o DIR", dest="output", type=Path, required=True)
+    _add(parser, "--edges-only", "ignore hit counts")
+    text = "how long to look for the very smallest set (default 1)"
+    _add(parser, "--solver-time SECONDS", text, type=_at_least(0, float), default=1.0)
 
 
 def _cov(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--html", type=Path, metavar="DIR", help="write a static site")
-    add("--lcov", type=Path, metavar="FILE", help="write an lcov tracefile")
-    add("--fail-under", type=_at_least(0, float, 100), metavar="PERCENT",
-        help="exit with 1 if fewer lines are covered")  # fmt: skip
-    add("--system-headers", action="store_true", help="count their code too")
+    add, percent = partial(_add, parser), _at_least(0, float, 100)
+    add("--html DIR", "write a static site", type=Path)
+    add("--lcov FILE", "write an lcov tracefile", type=Path)
+    add("--fail-under PERCENT", "exit with 1 if fewer lines are covered", type=percent)
+    add("--system-headers", "count their code too")
 
 
 _COMMANDS: dict[str, tuple[Any, ...]] = {
     "run": ("fuzz a target", _target, _inputs, _run, _sarif, _running),
-    "build": ("build a binary that is a target by itself", _target, _output_file, _build),
-    "replay": ("run inputs once each", _target, _inputs, _replay, _sarif, _running),
+    "build": ("build a binary that is a target by itself", _target, _output, _build),
+    "replay": ("run inputs once each", _target, _inputs, _gdb, _sarif, _running),
     "status": ("show a running or ended campaign", _campaign),
     "findings": ("show a campaign's bugs", _campaign, _sarif),
     "cov": ("report coverage, and where the fuzzer is stuck", _target, _inputs, _cov, _running),
     "cmin": ("minimize a corpus", _target, _inputs, _cmin, _running),
-    "tmin": ("minimize an input", _target, _one_input, _output_file, _running),
+    "tmin": ("minimize an input", _target, _input, _output, _running),
     "edges": ("list a target's edges", _target),
-    "showmap": ("show the edges that one input takes", _target, _one_input, _running),
-    "doctor": ("check the toolchain", _toolchain),
+    "showmap": ("show the edges that one input takes", _target, _input, _running),
+    "doctor": ("check the toolchain", _clang),
 }

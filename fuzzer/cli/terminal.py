@@ -17,7 +17,7 @@ PLAIN_LINE_SECONDS = 3.0
 
 
 def styled(text: object, style: str = "") -> Text:
-    """Text that may come from users. It is never read as markup or as escape sequences."""
+    """Wrap text that may come from users, so that it is not read as markup or escape codes."""
     return Text(printable(str(text)), style)
 
 
@@ -25,7 +25,7 @@ class Terminal(Progress):
     def __init__(self, quiet_output: bool, verbose: bool) -> None:
         self.messages = Console(stderr=True, highlight=False, soft_wrap=True)
         self._results = Console(highlight=False, soft_wrap=True, quiet=quiet_output)
-        self._quiet_output, self._verbose = quiet_output, verbose
+        self._verbose = verbose
         self.is_live = self.messages.is_terminal and not self.messages.is_dumb_terminal
         self.screen: RenderableType | None = None
         self._stage, self._spinner = "", Spinner("dots", style="cyan")
@@ -44,7 +44,7 @@ class Terminal(Progress):
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop_live()
+        self._live.stop()
 
     def stage(self, description: str, done: int = 0, total: int = 0) -> None:
         self._stage = f"{description} {done:,}/{total:,}" if total > 1 else description
@@ -63,26 +63,23 @@ class Terminal(Progress):
         self.messages.print(Text.assemble(("pyfuzz: error: ", "bold red"), styled(message)))
 
     def show(self, *results: RenderableType) -> None:
-        """A result for people, which `--json` replaces. It ends the live display."""
-        self._stop_live()
+        """End the live display and print results, unless `--json` replaces them."""
+        self._live.stop()
         for result in results:
-            self._results.print(result)
+            self._results.print(styled(result) if isinstance(result, str) else result)
 
     def show_lines(self, lines: list[str]) -> None:
-        """Like `show`, for more plain lines than are worth laying out."""
-        if lines and not self._quiet_output:
+        """Like `show`, but without layout, which is slow for many lines."""
+        if lines and not self._results.quiet:
             self.write_out(printable("\n".join(lines)))
 
     def write_out(self, text: str) -> None:
-        self._stop_live()
+        self._live.stop()
         with suppress(BrokenPipeError):
             print(text, flush=True)
             return
-        # The reader, `head` perhaps, has had enough.
+        # The reader, such as `head`, has closed the pipe.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-    def _stop_live(self) -> None:
-        self._live.stop()
 
     def _render(self) -> RenderableType:
         parts = [self.screen] if self.screen else []

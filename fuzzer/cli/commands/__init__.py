@@ -1,1 +1,1 @@
-"""One module for each command, with an `execute` function."""
+"""Each command is a function of the same name. Its module is imported only when it runs."""

@@ -1,16 +1,27 @@
+"""The commands that minimize a corpus or an input: cmin and tmin."""
+
 from argparse import Namespace
 
+from rich.text import Text
+
 from pyfuzz import api
+from pyfuzz.cli.arguments import (
+    check_output,
+    named_campaign,
+    named_inputs,
+    open_target,
+    write_output,
+)
 from pyfuzz.cli.main import Result
-from pyfuzz.cli.targets import named_campaign, named_inputs, open_target
-from pyfuzz.cli.terminal import Terminal, styled
+from pyfuzz.cli.terminal import Terminal
+from pyfuzz.cli.views import headline
 from pyfuzz.corpus.cover import Cover
-from pyfuzz.corpus.inputs import check_destination, export_inputs
+from pyfuzz.corpus.inputs import check_destination, export_inputs, read_input
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.report.text import plural, short_path
+from pyfuzz.report.text import plural, preview, short_path
 
 
-def execute(options: Namespace, terminal: Terminal) -> Result:
+def cmin(options: Namespace, terminal: Terminal) -> Result:
     campaign, paths = named_campaign(options), named_inputs(options, terminal)
     check_destination(options.output, [*options.inputs, *([campaign.instance] if campaign else [])])
     target = open_target(options, terminal)
@@ -25,9 +36,8 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
 
     written = export_inputs(result.kept, options.output)
     if others := len(list(options.output.iterdir())) - len(written):
-        terminal.note(
-            f"{options.output} also holds {plural(others, 'other file')}, left as it was."
-        )
+        files = plural(others, "other file")
+        terminal.note(f"{options.output} also holds {files}, left as it was.")
     if result.lost:
         terminal.note(
             f"{plural(result.lost, 'feature')} did not show again on replay, since the target is "
@@ -36,11 +46,9 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
     kept_bytes = sum(len(each.data) for each in result.kept)
     verified = "" if result.lost else " A replay shows that nothing was lost."
     terminal.show(
-        styled(
-            f"Kept {len(written):,} of {plural(survey.files, 'file')} ({kept_bytes:,} of "
-            f"{plural(survey.bytes, 'byte')}) in {options.output}, with "
-            f"{plural(result.edges_out, 'edge')}.\n{_proof(result.cover)}{verified}"
-        )
+        f"Kept {len(written):,} of {plural(survey.files, 'file')} ({kept_bytes:,} of "
+        f"{plural(survey.bytes, 'byte')}) in {options.output}, with "
+        f"{plural(result.edges_out, 'edge')}.\n{_proof(result.cover)}{verified}"
     )
     return Result(
         {
@@ -65,3 +73,19 @@ def _proof(cover: Cover) -> str:
         return "No set has fewer files. More --solver-time may save bytes."
     spare = plural(len(cover.chosen) - cover.lower_bound, "file")
     return f"At most {spare} more than the smallest set. More --solver-time may close the gap."
+
+
+def tmin(options: Namespace, terminal: Terminal) -> Result:
+    original = read_input(options.input)
+    target = open_target(options, terminal)
+    check_output(options.output, target.program, [options.input, *target.spec.files])
+    campaign = named_campaign(options)
+    stored = campaign.findings.load() if campaign else []
+    same = [finding for finding in stored if finding.input.samefile(options.input)]
+    data, fault = api.minimize(target, original, same[0].case().earlier if same else ())
+    write_output(options.output, data)
+    sizes = f"{plural(len(original), 'byte')} cut to {len(data):,}, keeping "
+    terminal.show(Text.assemble(sizes, headline(fault) if fault else "its edges"))
+    terminal.show(f"{options.output}: {preview(data)}")
+    kind = fault.kind if fault else None
+    return Result({"bytes_in": len(original), "bytes_out": len(data), "kind": kind})

@@ -1,19 +1,31 @@
+"""The commands that report coverage: cov, edges and showmap."""
+
 from argparse import Namespace
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 from rich import box
 from rich.table import Table
 
 from pyfuzz import api
 from pyfuzz.campaign.stats import read_plot
-from pyfuzz.cli.blockers import show_blockers
+from pyfuzz.cli.arguments import (
+    check_output,
+    named_campaign,
+    named_inputs,
+    open_target,
+    write_output,
+)
 from pyfuzz.cli.main import CLEAN, FINDINGS, Result
-from pyfuzz.cli.outputs import check_output, write_output
-from pyfuzz.cli.targets import named_campaign, named_inputs, open_target
 from pyfuzz.cli.terminal import Terminal, styled
+from pyfuzz.cli.views import show_blockers
+from pyfuzz.compiler.builds import EXACT
+from pyfuzz.corpus.inputs import read_input
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.executor.outcome import Status
 from pyfuzz.report.coverage import Coverage, Ratio, to_lcov
+from pyfuzz.report.edges import Edge, expected_afl_collisions, list_edges
 from pyfuzz.report.site import Plot, Site, check_site_directory
 from pyfuzz.report.text import SourceTexts, plural, short_path
 from pyfuzz.triage.fault import TIMEOUT
@@ -22,7 +34,7 @@ _SHOWN = 5
 _PLOTS = {"Edges covered": "edges_found", "Executions a second": "execs_per_sec"}
 
 
-def execute(options: Namespace, terminal: Terminal) -> Result:
+def cov(options: Namespace, terminal: Terminal) -> Result:
     campaign, paths = named_campaign(options), named_inputs(options, terminal)
     findings = [each for each in campaign.findings.load() if not each.fixed] if campaign else []
     if not options.inputs:
@@ -42,21 +54,16 @@ def execute(options: Namespace, terminal: Terminal) -> Result:
         write_output(options.lcov, to_lcov(coverage))
     if options.html:
         terminal.stage("Writing the pages")
-        plots = (
-            [Plot(n, read_plot(campaign.instance, _PLOTS[n])) for n in _PLOTS] if campaign else []
-        )
+        plots = [Plot(n, read_plot(campaign.instance, _PLOTS[n])) for n in _PLOTS if campaign]
         Site(target.spec.name, coverage, sources, findings, plots).write(options.html)
 
     _show(coverage, sources, terminal)
     if options.html:
-        terminal.show("", styled(f"The report is in {options.html / 'index.html'}"))
-    percent = coverage.ratios()["lines"].percent
-    falls_short = options.fail_under is not None and percent < options.fail_under
-    if falls_short:
-        terminal.note(
-            f"{percent:.2f}% of lines are covered, which is under {options.fail_under:g}%."
-        )
-    return Result(_as_json(coverage), FINDINGS if falls_short else CLEAN)
+        terminal.show("", f"The report is in {options.html / 'index.html'}")
+    percent, required = coverage.ratios()["lines"].percent, options.fail_under or 0
+    if percent < required:
+        terminal.note(f"{percent:.2f}% of lines are covered, which is under {required:g}%.")
+    return Result(_as_json(coverage), FINDINGS if percent < required else CLEAN)
 
 
 def _show(coverage: Coverage, sources: SourceTexts, terminal: Terminal) -> None:
@@ -82,7 +89,7 @@ def _show(coverage: Coverage, sources: SourceTexts, terminal: Terminal) -> None:
                         ("Lines where two runs of one input differ", unstable)):  # fmt: skip
         if rows:
             terminal.show("", styled(f"{title}: {len(rows):,}", "bold"))
-            terminal.show(*(styled(f"  {row}") for row in rows[:_SHOWN]))
+            terminal.show(*(f"  {row}" for row in rows[:_SHOWN]))
 
 
 def _as_json(coverage: Coverage) -> dict[str, Any]:
@@ -101,3 +108,42 @@ def _as_json(coverage: Coverage) -> dict[str, Any]:
         ],
         "unstable": [{"file": file, "line": line} for file, line in coverage.unstable_lines()],
     }
+
+
+def edges(options: Namespace, terminal: Terminal) -> Result:
+    target = open_target(options, terminal)
+    target.find_plugins([b""])
+    table = target.fast.table
+    edges = list_edges(table, np.flatnonzero(table.coverable), target.toolchain)
+    collisions, unpaired = expected_afl_collisions(len(edges)), int(table.unpaired_sites)
+    if not options.json:
+        terminal.show_lines([_describe(edge) for edge in edges])
+    terminal.show(
+        f"{plural(len(edges), 'edge')}, each with its own ID. "
+        f"In AFL's 64 KB map about {collisions:,} of them would collide."
+    )
+    if unpaired:
+        terminal.note(
+            f"{plural(unpaired, 'indirect call')} have too many possible callees to be paired "
+            "with each. Their callees are counted, but not per call."
+        )
+    listed = [edge._asdict() for edge in edges]
+    return Result({"edges": listed, "afl_collisions": collisions, "unpaired_calls": unpaired})
+
+
+def _describe(edge: Edge) -> str:
+    place = f"{short_path(edge.file)}:{edge.line}"
+    return f"{edge.id:>7}  {edge.kind:<6}  {place} -> {edge.target_line}  {edge.function}"
+
+
+def showmap(options: Namespace, terminal: Terminal) -> Result:
+    data = read_input(options.input)
+    target = open_target(options, terminal)
+    execution = api.run_input(target, data)
+    status, counts = execution.status, execution.map
+    edges = list_edges(target.build(EXACT).table, np.flatnonzero(counts), target.toolchain)
+    terminal.show_lines([f"{counts[edge.id]:>9} x {_describe(edge)}" for edge in edges])
+    if failed := status > Status.REJECTED:
+        terminal.note(f"The input ended in: {status.words}. `pyfuzz replay` tells more.")
+    hits = {str(edge.id): int(counts[edge.id]) for edge in edges}
+    return Result({"edges": hits, "status": status.words}, FINDINGS if failed else CLEAN)

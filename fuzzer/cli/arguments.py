@@ -1,12 +1,15 @@
-"""From parsed options to a target."""
+"""The target, the inputs and the output files that a command line names."""
 
 from argparse import Namespace
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pyfuzz.campaign.directory import CampaignDirectory
+from pyfuzz.compiler.program import Program
 from pyfuzz.corpus.inputs import find_inputs
+from pyfuzz.corpus.store import write_atomically
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
 from pyfuzz.sanitizers import parse_choice
@@ -22,24 +25,21 @@ def named_campaign(options: Namespace) -> CampaignDirectory | None:
 
 
 def open_target(options: Namespace, progress: Progress) -> Target:
-    """What the command line says overrides what a campaign has stored."""
+    """Open the target. The command line overrides the settings that a campaign has stored."""
     campaign = named_campaign(options)
     spec = TargetSpec(tuple(options.target))
     if campaign:
         spec = campaign.spec() if options.command == "run" else campaign.strictest_spec()
     given = vars(options)
-    run = _given(
-        arguments=options.arguments,
-        timeout_ms=given.get("timeout"),
-        memory_mb=given.get("memory"),
-        mode=given.get("mode"),
+    limits = _given(timeout_ms=given.get("timeout"), memory_mb=given.get("memory"))
+    run = replace(
+        spec.run,
+        **limits | _given(arguments=options.arguments, mode=given.get("mode")),
+        # A campaign may come from someone else, so its stored permissions are ignored.
+        confined=not given.get("no_confine"),
+        allow_network=bool(given.get("allow_network")),
+        writable=tuple(map(_writable, given.get("allow_write") or ())),
     )
-    # A campaign may come from someone else, so what it stores opens nothing.
-    run["confined"], run["allow_network"] = (
-        not given.get("no_confine"),
-        bool(given.get("allow_network")),
-    )
-    run["writable"] = tuple(map(_writable, given.get("allow_write") or ()))
     sanitizers = given.get("sanitize")
     changes = _given(
         sanitizers=None if sanitizers is None else parse_choice(sanitizers),
@@ -49,7 +49,7 @@ def open_target(options: Namespace, progress: Progress) -> Target:
         exclude=options.exclude and tuple(options.exclude),
         passes=options.passes and tuple(str(Path(each).absolute()) for each in options.passes),
     )
-    spec = replace(spec, run=replace(spec.run, **run), **changes)
+    spec = replace(spec, run=run, **changes)
     return campaign.target(spec, progress) if campaign else Target(spec, progress)
 
 
@@ -59,12 +59,9 @@ def named_inputs(options: Namespace, progress: Progress) -> list[Path]:
     roots = options.inputs or ([campaign.queue] if campaign else [])
     if not roots:
         raise PyfuzzError("Name the inputs with -i, or give a campaign's directory as the target.")
-    paths = find_inputs(roots, progress.note)
-    if not paths:
-        raise PyfuzzError(
-            f"There are no files in {roots[0]}. -i takes inputs, or directories of them."
-        )
-    return paths
+    if paths := find_inputs(roots, progress.note):
+        return paths
+    raise PyfuzzError(f"There are no files in {roots[0]}. -i takes inputs, or directories of them.")
 
 
 def repeat_target(options: Namespace) -> list[str]:
@@ -94,3 +91,25 @@ def _writable(path: Path) -> str:
 
 def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
+
+
+def check_output(output: Path | None, program: Program, inputs: Iterable[Path]) -> None:
+    """Before any work is done, refuse a path that cannot be written or that is an input."""
+    if output is None:
+        return
+    if output.is_dir():
+        raise PyfuzzError(f"{output} is a directory, and a file's name is needed here.")
+    if not output.parent.is_dir():
+        raise PyfuzzError(f"There is no directory {output.parent}. Create it first.")
+    if output.is_file():
+        for path in filter(Path.exists, (*program.paths, *inputs)):
+            if output.samefile(path) or output.resolve().is_relative_to(path.resolve()):
+                raise PyfuzzError(f"{output} is one of the command's inputs. Choose another name.")
+
+
+def write_output(output: Path, data: bytes) -> None:
+    """Links are followed, and pipes and devices are written to rather than replaced."""
+    if output.exists() and not output.is_file():
+        output.write_bytes(data)
+    else:
+        write_atomically(output.resolve(), data)
