@@ -3,20 +3,13 @@
 The API is loaded on first use, since pyfuzz-cc imports this package for every file of a build.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pyfuzz.errors import PyfuzzError
 
 if TYPE_CHECKING:
-    from pyfuzz.api import (
-        build,
-        check_input,
-        coverage,
-        fuzz,
-        minimize,
-        minimize_corpus,
-        run_input,
-    )
+    from pyfuzz.api import build, check_input, coverage, fuzz, minimize, minimize_corpus, run_input
     from pyfuzz.campaign.options import CampaignOptions
     from pyfuzz.executor.options import RunOptions
     from pyfuzz.executor.outcome import Status
@@ -44,6 +37,4 @@ __all__ = [
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'pyfuzz' has no attribute {name!r}")
-    import importlib
-
-    return getattr(importlib.import_module("pyfuzz.api"), name)
+    return getattr(import_module("pyfuzz.api"), name)

@@ -34,7 +34,7 @@ def digest(*parts: object) -> str:
 
 @cache
 def sources_digest(*packages: str) -> str:
-    """Of every source file in these packages of pyfuzz, and in its top level."""
+    """Hash every source file in these packages of pyfuzz, and in its top level."""
     folders = [Path(import_module(f"pyfuzz.{name}").__path__[0]) for name in packages]
     paths = [path for folder in folders for path in folder.rglob("*")]
     paths += Path(__file__).parent.iterdir()
@@ -55,7 +55,7 @@ def cache_directory() -> Path:
 
 
 def cached(key: str, produce: Callable[[Path], object]) -> Path:
-    """The entry's directory, which `produce` fills if it is absent. It appears whole or not."""
+    """Return the entry's directory. If it is absent, `produce` fills it, atomically."""
     entries = cache_directory() / "entries"
     entry = entries / key
     with suppress(FileNotFoundError):
@@ -74,8 +74,7 @@ def empty_entry(key: str) -> Path:
 
 
 def _make(entry: Path, produce: Callable[[Path], object]) -> None:
-    entries = entry.parent
-    draft = Path(tempfile.mkdtemp(prefix="draft-", dir=entries))
+    draft = Path(tempfile.mkdtemp(prefix="draft-", dir=entry.parent))
     try:
         produce(draft)
         try:

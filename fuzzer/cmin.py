@@ -24,7 +24,7 @@ _SAMPLE_SIZE = 200
 
 @dataclass
 class Survey:
-    """What a corpus's inputs do. The lists run in step, over the inputs that end well."""
+    """The results of running a corpus. The lists are parallel, and omit inputs that fail."""
 
     paths: list[Path] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
@@ -52,7 +52,7 @@ class Minimizer:
     solver_seconds: float = 1.0
 
     def minimize(self, paths: Sequence[Path]) -> Minimized:
-        """Uses the quickest mode that proves repeatable."""
+        """Minimize in the quickest execution mode that gives repeatable features."""
         if self.target.spec.sanitizers:
             self.target.build(FAST, SANITIZED)
         sample = paths[:: len(paths) // _SAMPLE_SIZE + 1]
@@ -72,10 +72,11 @@ class Minimizer:
 
     def _minimize(self, paths: Sequence[Path], executor: Executor, mode: str) -> Minimized:
         progress = self.target.progress
-        survey = self._survey(read_inputs(paths, progress.note), len(paths), executor, mode)
+        inputs = read_inputs(paths, progress.note)
+        survey = self._survey(inputs, len(paths), executor, mode, "Running")
         cover, kept = self._choose(survey)
         if self.target.spec.sanitizers and self._set_aside_unsafe(survey, kept):
-            # Where there is one there are many, so the rest are checked in one go.
+            # One such input suggests that there are many, so all the rest are checked at once.
             self._set_aside_unsafe(survey, read_inputs(survey.paths.copy(), progress.note))
             cover, kept = self._choose(survey)
 
@@ -92,30 +93,24 @@ class Minimizer:
 
     def _repeats(self, sample: Sequence[Path], executor: Executor, mode: str) -> bool:
         inputs = list(read_inputs(sample, lambda _: None))
-        first = self._survey(inputs, len(inputs), executor, mode)
+        first = self._survey(inputs, len(inputs), executor, mode, "Running")
         if executor.leave_reset_if_futile():
             return False
         # A harness differs from a fresh process by its set-up, so it is compared with itself.
-        second = self._survey(
-            reversed(inputs), len(inputs), executor, mode.replace("reset", "fork")
-        )
+        other = mode.replace("reset", "fork")
+        second = self._survey(inputs[::-1], len(inputs), executor, other, "Running")
         forwards, backwards = first.features, second.features[::-1]
         return len(forwards) == len(backwards) and all(map(np.array_equal, forwards, backwards))
 
     def _survey(
-        self,
-        inputs: Iterable[Input],
-        total: int,
-        executor: Executor,
-        mode: str,
-        stage: str = "Running",
+        self, inputs: Iterable[Input], total: int, executor: Executor, mode: str, verb: str
     ) -> Survey:
         survey, options = Survey(), BatchOptions(Reporting.ALL, mode)
         executor.restart_child()
         if mode == "persistent":
             executor.run(b"", options)  # What a harness sets up in its first call is not credited.
         for chunk in in_chunks(inputs):
-            self.target.progress.stage(f"{stage} the inputs", survey.files, total)
+            self.target.progress.stage(f"{verb} the inputs", survey.files, total)
             for outcome in executor.run_all([each.data for each in chunk], options):
                 path, data = chunk[outcome.index]
                 survey.files += 1
@@ -150,7 +145,7 @@ class Minimizer:
         return int(self.target.fast.features.edges_taken(np.flatnonzero(present.any(axis=1))).sum())
 
     def _set_aside_unsafe(self, survey: Survey, inputs: Iterable[Input]) -> bool:
-        """Take out those that crash only under the sanitizers, and tell whether there were any."""
+        """Set aside the inputs that crash only in the sanitized build. Return whether any did."""
         unsafe = set()
         with Executor(self.target.executable(SANITIZED)) as executor:
             self.target.progress.stage("Checking under the sanitizers")

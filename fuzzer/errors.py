@@ -1,2 +1,2 @@
 class PyfuzzError(Exception):
-    """Something that the user can mend. The message names the cause and the next step."""
+    """An error that the user can fix. The message names the cause and the next step."""

@@ -1,10 +1,10 @@
-"""Settings for the Python processes that pyfuzz starts itself. The API leaves its host's alone."""
+"""Settings for the Python processes that pyfuzz starts itself. The API does not apply them."""
 
 import gc
 import os
 
 _YOUNG_OBJECTS = 200_000
-"""Between garbage collections. At Python's default, they take a third of numba's import."""
+"""Allocations between garbage collections. By default, these take a third of numba's import."""
 
 
 def tune_python() -> None:

@@ -1,17 +1,17 @@
-"""How long work tells whoever is watching what it is doing."""
+"""Progress reports from long-running work."""
 
 
 class Progress:
-    """Ignores everything. The command line has a subclass that shows it."""
+    """This class ignores every report. The command line has a subclass that shows them."""
 
     def stage(self, description: str, done: int = 0, total: int = 0) -> None:
-        """What is happening now. It replaces the previous stage."""
+        """Report what is happening now, replacing the previous stage."""
 
     def note(self, message: str) -> None:
-        """Something that should stay on the screen."""
+        """Report something that should stay on the screen."""
 
     def detail(self, message: str) -> None:
-        """Something for `-v` only."""
+        """Report something that only `-v` shows."""
 
 
 SILENT = Progress()

@@ -1,4 +1,4 @@
-"""What a user says about a target. A campaign stores it, to stand for the target later."""
+"""A target's files and settings. A campaign stores them, so that it can reopen the target."""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -24,7 +24,7 @@ class TargetSpec:
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     passes: tuple[str, ...] = ()
-    """The user's own, as files."""
+    """The files of the user's own passes."""
     plugins: tuple[str, ...] = ()
     """Libraries that the target has been seen to open."""
 
@@ -50,8 +50,5 @@ class TargetSpec:
         def tupled(values: dict[str, Any]) -> dict[str, Any]:
             return {key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}
 
-        nested: dict[str, Any] = {
-            "directory": Path(stored["directory"]),
-            "run": RunOptions(**tupled(stored["run"])),
-        }
-        return cls(**tupled(stored) | nested)
+        directory, run = Path(stored["directory"]), RunOptions(**tupled(stored["run"]))
+        return cls(**tupled(stored | {"directory": directory, "run": run}))

@@ -110,10 +110,8 @@ class Target:
         inputs = list(inputs) if self.may_load_plugins else []
         while inputs:
             with self.fast_executor("fork") as executor:
-                loaded = [
-                    path for each in inputs for path in loaded_libraries(executor.run_watched(each))
-                ]
-            if not self.add_plugins(loaded):
+                loaded = [loaded_libraries(executor.run_watched(each)) for each in inputs]
+            if not self.add_plugins(path for paths in loaded for path in paths):
                 break
 
     def find_plugins_in(self, paths: Sequence[Path]) -> None:
@@ -123,9 +121,8 @@ class Target:
     def warn_of_denials(self, executor: Executor, paths: Sequence[Path]) -> None:
         inputs = read_inputs(paths[:: len(paths) // _DENIAL_SAMPLE + 1], lambda _: None)
         reports = (executor.run_watched(each.data).report for each in inputs)
-        if self.options.confined and (
-            denial := next(filter(None, map(describe_denial, reports)), None)
-        ):
+        denials = filter(None, map(describe_denial, reports))
+        if self.options.confined and (denial := next(denials, None)):
             self.progress.note(denial)
 
     def new_plugins(self, paths: Iterable[Path]) -> dict[Path, Library]:
@@ -137,7 +134,7 @@ class Target:
         return {path: library for path, library in read.items() if library}
 
     def add_plugins(self, paths: Iterable[Path]) -> bool:
-        """Tells whether any is new, and so has changed the builds and their IDs."""
+        """Return whether any plug-in is new. A new one changes the builds and their edge IDs."""
         if plugins := tuple(self.new_plugins(paths).values()):
             self._adopt(self.program._replace(libraries=self.program.libraries + plugins))
             paths_now = dict.fromkeys([*self.spec.plugins, *(each.path for each in plugins)])
@@ -146,9 +143,8 @@ class Target:
 
     def _adopt(self, program: Program) -> None:
         self.program = program
-        self.builder = Builder(
-            program, self.spec.sanitizers, self.toolchain, Commands(self.progress)
-        )
+        commands = Commands(self.progress)
+        self.builder = Builder(program, self.spec.sanitizers, self.toolchain, commands)
 
     def _anchored(self, argument: str) -> str:
         """The target runs in a scratch directory, so the user's files get their whole path.

@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from pyfuzz.compiler.objects import Job
+from pyfuzz.compiler.builds import Job
 from pyfuzz.compiler.toolchain import demangle
 from pyfuzz.passes import llvm, pipelines
 from pyfuzz.passes.constructors import lower_constructors

@@ -4,15 +4,14 @@ import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from pyfuzz.cache import cached, digest, evict
-from pyfuzz.compiler.builds import CMPLOG, FAST, BuildKind
+from pyfuzz.compiler.builds import CMPLOG, FAST, BuildKind, build_key
 from pyfuzz.compiler.commands import BuildError, Commands
-from pyfuzz.compiler.layout import libraries_assembly, map_assembly
+from pyfuzz.compiler.linker import libraries_assembly, map_assembly
 from pyfuzz.compiler.modules import ModuleCompiler
-from pyfuzz.compiler.objects import build_key
 from pyfuzz.compiler.program import Library, Program
 from pyfuzz.compiler.sections import embed
 from pyfuzz.compiler.toolchain import Toolchain
@@ -54,13 +53,11 @@ class Builder:
         self._sanitizers = sanitizers
         self._builds: dict[BuildKind, Build] = {}
         self.program, self.toolchain, self.commands = program, toolchain, commands
-        compiler = partial(
-            ModuleCompiler, settings=program.settings, toolchain=toolchain, commands=commands
-        )
-        self._main = compiler(program)
+        shared = program.settings, toolchain, commands
+        self._main = ModuleCompiler(program, *shared)
         self._libraries = [
-            (library, compiler(library.program, library_path=library.path))
-            for library in program.all_libraries()
+            (each, ModuleCompiler(each.program, *shared, each.path))
+            for each in program.all_libraries()
         ]
         self._modules = [self._main, *(module for _, module in self._libraries)]
         links = [(library.name, library.is_linked) for library, _ in self._libraries]

@@ -1,6 +1,17 @@
-"""The kinds of build. Each has a function of the same name in passes/pipelines.py."""
+"""The kinds of build, and what identifies one to the backend and to the cache.
 
+Each kind has a function of the same name in passes/pipelines.py.
+"""
+
+from pathlib import Path
 from typing import NamedTuple
+
+import llvmlite
+
+from pyfuzz.cache import digest, sources_digest
+from pyfuzz.compiler.program import Settings
+from pyfuzz.compiler.toolchain import Toolchain
+from pyfuzz.passes.table import MapSymbols
 
 
 class BuildKind(NamedTuple):
@@ -24,3 +35,22 @@ EXACT = BuildKind("exact", counter_bytes=4)
 SANITIZED = BuildKind("sanitized", is_whole_program=False, is_sanitized=True, extra_memory_mb=256)
 LISTING = BuildKind("listing", is_whole_program=False, makes_code=False)
 KINDS = {kind.name: kind for kind in (FAST, CMPLOG, EXACT, SANITIZED)}
+
+
+class Job(NamedTuple):
+    """One run of the backend. It writes an edge table beside `output`."""
+
+    kind: BuildKind
+    bitcode: Path
+    output: Path
+    symbols: MapSymbols
+    settings: Settings
+    toolchain: Toolchain
+    emit: tuple[Path, Path] | None = None
+    """Instead of code, write the module before and after the passes here."""
+
+
+def build_key(toolchain: Toolchain, *parts: object) -> str:
+    """Changes with each tool that has a hand in a build, pyfuzz's own files included."""
+    own = sources_digest("compiler", "passes", "runtime")
+    return digest(toolchain.identity, llvmlite.__version__, own, *parts)

@@ -1,5 +1,6 @@
-"""The links: of the bitcode into one module, and of a program or library with the runtime."""
+"""Linking: the bitcode into one module, and a program or library with the runtime and its map."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,10 +9,13 @@ from pathlib import Path
 from pyfuzz import runtime
 from pyfuzz.cache import cached
 from pyfuzz.compiler import flags
+from pyfuzz.compiler.builds import build_key
 from pyfuzz.compiler.commands import Command, Commands
-from pyfuzz.compiler.objects import build_key
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.passes.features import domain_alignment
+from pyfuzz.passes.processor import PAGE_BYTES
+from pyfuzz.passes.table import Domain, EdgeTable, MapSymbols
 from pyfuzz.runtime import HARNESS, INTERFACE
 
 _TRACE = re.compile(
@@ -60,13 +64,9 @@ class Linker:
 
     def _run(self, arguments: list[str], output: Path) -> bytes:
         kept = [f"-Wl,--undefined-glob={name}" for name in INTERFACE]
+        lld = self.toolchain.tool("ld.lld")
         command = [
-            *(
-                "--driver-mode=g++",
-                "-fuse-ld=lld",
-                f"--ld-path={self.toolchain.tool('ld.lld')}",
-                "-w",
-            ),
+            *("--driver-mode=g++", "-fuse-ld=lld", f"--ld-path={lld}", "-w"),
             *(["-shared"] if self.is_library else ["-no-pie", *kept]),
             *arguments,
             *self.link_flags,
@@ -115,3 +115,32 @@ def _no_entry_point() -> PyfuzzError:
         f"  int {HARNESS}(const uint8_t *data, size_t size)\n"
         'and in C++ declare the latter extern "C".'
     )
+
+
+def map_assembly(modules: Sequence[tuple[MapSymbols, EdgeTable]], counter_bytes: int) -> str:
+    """The one map that a program and its libraries share.
+
+    It holds each domain's counters for all modules in turn, as in `FeatureMap`, then their flags.
+    Counters and flags each fill whole pages, over which the runtime maps shared memory.
+    """
+    text = f".bss\n.balign {PAGE_BYTES}\n{_label('__pyfuzz_counters')}"
+    for domain in Domain:
+        text += f".balign {domain_alignment(counter_bytes)}\n"
+        for symbols, table in modules:
+            text += _label(symbols.counters(domain), counter_bytes * table.domain_sizes[domain])
+    flags = "".join(_label(symbols.flags, len(table.comparisons)) for symbols, table in modules)
+    page = f".zero 1\n.balign {PAGE_BYTES}\n"
+    return f"{text}{page}{_label('__pyfuzz_flags')}{flags}{page}"
+
+
+def libraries_assembly(builds: Sequence[tuple[str, str]]) -> str:
+    """For runtime/dlopened_libraries.c: each library's original path, and its build's."""
+    text = b"".join(os.fsencode(path) + b"\0" for pair in builds for path in pair) + b"\0"
+    return (
+        f".section .rodata\n{_label('__pyfuzz_libraries')}.byte {','.join(map(str, text))}\n"
+        '.section .note.GNU-stack, "", @progbits\n'
+    )
+
+
+def _label(name: str, size: int = 0) -> str:
+    return f".globl {name}\n.type {name}, @object\n{name}:\n.zero {size}\n"

@@ -1,30 +1,26 @@
 """Compiling one module: the program itself, or one of its shared libraries."""
 
+import pickle
 import re
+import shutil
+import sys
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
 from pyfuzz.cache import cached, digest
 from pyfuzz.compiler import flags
-from pyfuzz.compiler.builds import FAST, LISTING, SANITIZED, BuildKind
-from pyfuzz.compiler.commands import BuildError, Commands
+from pyfuzz.compiler.builds import FAST, LISTING, SANITIZED, BuildKind, Job, build_key
+from pyfuzz.compiler.commands import BuildError, Command, Commands
 from pyfuzz.compiler.linker import Linker
-from pyfuzz.compiler.objects import (
-    Compile,
-    Job,
-    build_key,
-    compile_source,
-    object_file,
-    part_digest,
-    run_backend,
-)
 from pyfuzz.compiler.program import NativeObject, Part, Program, Settings, Source
+from pyfuzz.compiler.snapshot import lay_out
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.passes.processor import ENTROPY_IN_SOURCE
 from pyfuzz.passes.table import EdgeTable, MapSymbols
 
 _MAY_USE_ENTROPY = re.compile(ENTROPY_IN_SOURCE)
+_Compile = Callable[[Source, Path], None]
 
 
 class ModuleCompiler:
@@ -39,19 +35,17 @@ class ModuleCompiler:
         self._program, self._settings = program, settings
         self._toolchain, self._commands = toolchain, commands
         self._is_library = library_path is not None
-        parts = [part_digest(part) for part in program.parts]
-        self.digest = digest(
-            parts, program.link_flags, dict(program.link_files), settings, library_path
-        )
+        parts, files = list(map(_part_digest, program.parts)), dict(program.link_files)
+        self.digest = digest(parts, program.link_flags, files, settings, library_path)
         self.symbols = MapSymbols(f"_{self.digest[:16]}" * self._is_library, self._is_library)
 
     def instrumented(self, kind: BuildKind, libraries: list[str]) -> tuple[list[str], EdgeTable]:
         """The linker's inputs. `libraries` show which symbols must stay visible."""
 
         def run_passes(directory: Path) -> None:
-            job = self._job(kind, self._merged(libraries), directory / "program.o")
+            merged = self._merged(libraries)
             self._commands.progress.stage(f"Numbering the edges and making the {kind.name} build")
-            run_backend(job, self._commands)
+            self._run_backend(kind, merged, directory / "program.o")
 
         compiled = self._step((kind, [Path(each).name for each in libraries]), run_passes)
         natives = [part for part in self._program.parts if isinstance(part, NativeObject)]
@@ -60,13 +54,12 @@ class ModuleCompiler:
 
     def sanitized(self, sanitizers: Sequence[str], optimise: bool) -> list[str]:
         def compile_to(source: Source, output: Path) -> None:
-            needs_pass = not self._settings.real_entropy and any(
-                map(_MAY_USE_ENTROPY.search, source.files.values())
-            )
+            texts = () if self._settings.real_entropy else source.files.values()
+            needs_pass = any(map(_MAY_USE_ENTROPY.search, texts))
             chosen = flags.sanitized(sanitizers, source.flags, optimise)
             self._compile(source, [*chosen, *["-emit-llvm"] * needs_pass], output)
             if needs_pass:
-                run_backend(self._job(SANITIZED, output, output), self._commands)
+                self._run_backend(SANITIZED, output, output)
 
         recipe = sanitizers, optimise, self._settings.real_entropy
         inputs = self._inputs(self._program.parts, recipe, compile_to)
@@ -80,18 +73,17 @@ class ModuleCompiler:
                 self._to_bitcode(source, output, flags.LISTING)
             except BuildError:  # Some headers hold functions that compile only while unused.
                 self._to_bitcode(source, output)
-            run_backend(self._job(LISTING, output, output), self._commands)
+            self._run_backend(LISTING, output, output)
             output.unlink()
 
         recipe = "listing", self._settings.include, self._settings.exclude
-        work = partial(object_file, toolchain=self._toolchain, recipe=recipe, compile_to=list_into)
+        work = partial(self._object_file, recipe, list_into)
         outputs = self._commands.each("Listing the sources' lines", work, self._program.sources)
         return [EdgeTable.load(output.with_name("table.npz")) for output in outputs]
 
     def emit(self, libraries: list[str], before: Path, after: Path) -> None:
         """Write the linked module as it is before the fast build's passes, and after them."""
-        job = self._job(FAST, self._merged(libraries), after)
-        run_backend(job._replace(emit=(before, after)), self._commands)
+        self._run_backend(FAST, self._merged(libraries), after, emit=(before, after))
 
     @cached_property
     def linker(self) -> Linker:
@@ -117,32 +109,56 @@ class ModuleCompiler:
 
         return self._step(("merged", [Path(each).name for each in libraries]), merge) / "merged.bc"
 
-    def _job(self, kind: BuildKind, bitcode: Path, output: Path) -> Job:
-        return Job(kind, bitcode, output, self.symbols, self._settings, self._toolchain)
+    def _run_backend(
+        self, kind: BuildKind, bitcode: Path, output: Path, emit: tuple[Path, Path] | None = None
+    ) -> None:
+        job = Job(kind, bitcode, output, self.symbols, self._settings, self._toolchain, emit)
+        command = [sys.executable, "-m", "pyfuzz.compiler.backend"]
+        self._commands.run(f"run the {kind.name} passes", command, output.parent, pickle.dumps(job))
 
     def _to_bitcode(self, source: Source, output: Path, chosen: list[str] = flags.BITCODE) -> None:
         self._compile(source, chosen, output)
         if b"llvm.coro.id" in output.read_bytes():
             # Their IR differs with each release, so only the clang that wrote it can lower it.
-            lowering = [
-                str(self._toolchain.clang),
-                *flags.COROUTINES,
-                str(output),
-                "-o",
-                str(output),
-            ]
+            lowering: Command = [self._toolchain.clang, *flags.COROUTINES, output, "-o", output]
             self._commands.run(f"lower the coroutines of {source.name}", lowering)
 
     def _compile(self, source: Source, chosen: list[str], output: Path) -> None:
         position = "-fPIC" if self._is_library else "-fPIE"
-        compile_source(source, [*chosen, position], output, self._toolchain, self._commands)
+        root = output.with_name("root")
+        directory, arguments = lay_out(source, root)
+        arguments += [*chosen, position, "-c", "-o", str(output)]
+        try:
+            self._commands.run(
+                f"compile {source.name}", [self._toolchain.clang, *arguments], directory
+            )
+        except BuildError as error:
+            raise BuildError(str(error).replace(str(root), "")) from None
+        shutil.rmtree(root)
 
-    def _inputs(self, parts: Sequence[Part], recipe: object, compile_to: Compile) -> list[str]:
-        recipe = recipe, self._is_library
-        work = partial(object_file, toolchain=self._toolchain, recipe=recipe, compile_to=compile_to)
+    def _object_file(self, recipe: object, compile_to: _Compile, part: Part) -> Path:
+        """`recipe` names what `compile_to` does, for the cache."""
+        name = re.sub(r"[^\w.+-]", "_", Path(part.name).name)[:100] + ".o"  # lld shows it.
+
+        def produce(directory: Path) -> None:
+            if isinstance(part, NativeObject):
+                (directory / name).write_bytes(part.code)
+            else:
+                compile_to(part, directory / name)
+
+        return cached(build_key(self._toolchain, _part_digest(part), recipe), produce) / name
+
+    def _inputs(self, parts: Sequence[Part], recipe: object, compile_to: _Compile) -> list[str]:
+        work = partial(self._object_file, (recipe, self._is_library), compile_to)
         paths = map(str, self._commands.each("Compiling", work, parts))
         return [
             word
             for part, path in zip(parts, paths, strict=True)
             for word in (("-Wl,--start-lib", path, "-Wl,--end-lib") if part.lazy else (path,))
         ]
+
+
+def _part_digest(part: Part) -> str:
+    if isinstance(part, NativeObject):
+        return digest(*part)
+    return digest(part._replace(files={}), list(part.files), *part.files.values())

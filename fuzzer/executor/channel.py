@@ -24,9 +24,8 @@ def _record_type(name: str) -> np.dtype[np.void]:
             return described(member.item, (*shape, member.length))
         return f"u{ffi.sizeof(member)}", shape
 
-    return np.dtype(
-        [(key, *described(each.type)) for key, each in ffi.typeof(name).fields], align=True
-    )
+    fields = [(key, *described(each.type)) for key, each in ffi.typeof(name).fields]
+    return np.dtype(fields, align=True)
 
 
 MAX_BATCH: int = lib.MAX_BATCH - 1
@@ -36,32 +35,30 @@ COMPARISON = _record_type("struct comparison")
 
 _MIN_HITS_CAPACITY = 1 << 18
 _LOAD_BYTES = 4 << 20
+_HEADER_BYTES = ffi.sizeof("struct channel")
 
 
 class Channel:
     def __init__(self, counter_count: int, counter_bytes: int, flag_count: int) -> None:
-        self._counts = {
-            "counter_count": counter_count,
-            "counter_bytes": counter_bytes,
-            "flag_count": flag_count,
-        }
-        self._hits_capacity = _MIN_HITS_CAPACITY + 2 * counter_count
+        hits_capacity = _MIN_HITS_CAPACITY + 2 * counter_count
         map_bytes = counter_count * counter_bytes + 1
         sizes = {
-            "counters_offset": map_bytes,
-            "startup_offset": map_bytes,
-            "seen_offset": map_bytes,
-            "stash_offset": 2 * _whole_pages(map_bytes),
-            "hits_offset": (self._hits_capacity + 1) * ffi.sizeof("struct hit"),
-            "flags_offset": flag_count,
-            "comparisons_offset": lib.MAX_COMPARISONS * COMPARISON.itemsize,
-            "mutation_offset": lib.MAX_MUTATION,
-            "data_offset": MAX_INPUT_BYTES,
+            "counters": map_bytes,
+            "startup": map_bytes,
+            "seen": map_bytes,
+            "stash": 2 * _whole_pages(map_bytes),
+            "hits": (hits_capacity + 1) * ffi.sizeof("struct hit"),
+            "flags": flag_count,
+            "comparisons": lib.MAX_COMPARISONS * COMPARISON.itemsize,
+            "mutation": lib.MAX_MUTATION,
+            "data": MAX_INPUT_BYTES,
         }
-        self._offsets, end = {}, _whole_pages(ffi.sizeof("struct channel"))
-        for name, size in sizes.items():
-            self._offsets[name] = end
-            end += _whole_pages(size)
+        *starts, end = accumulate(map(_whole_pages, (_HEADER_BYTES, *sizes.values())))
+        offsets = dict(zip(sizes, starts, strict=True))
+        self._data_offset = offsets["data"]
+        self._layout = {f"{name}_offset": start for name, start in offsets.items()}
+        self._layout |= {"counter_count": counter_count, "counter_bytes": counter_bytes}
+        self._layout |= {"flag_count": flag_count, "hits_capacity": hits_capacity}
 
         # Pages take no memory until they are touched, and the file goes with its last user.
         self.descriptor = os.memfd_create("pyfuzz")
@@ -69,18 +66,17 @@ class Channel:
         self._memory = mmap.mmap(self.descriptor, end)
         self.header: Any = ffi.cast("struct channel *", ffi.from_buffer(self._memory))
 
-        counter = np.dtype(f"u{counter_bytes}")
-        self.counters = self._region("counters_offset", counter, counter_count)
-        self.startup = self._region("startup_offset", counter, counter_count)
-        self.seen: NDArray[np.uint8] = self._region("seen_offset", np.uint8, counter_count)
-        self.data: NDArray[np.uint8] = self._region("data_offset", np.uint8, MAX_INPUT_BYTES)
-        self.mutation: NDArray[np.uint8] = self._region(
-            "mutation_offset", np.uint8, lib.MAX_MUTATION
-        )
-        self._has_flags = False
-        self._flags = self._region("flags_offset", np.uint8, flag_count)
-        self._comparisons = self._region("comparisons_offset", COMPARISON, lib.MAX_COMPARISONS)
-        self._hits = self._region("hits_offset", np.uint32, 2 * self._hits_capacity).reshape(-1, 2)
+        def region(name: str, dtype: Any, count: int) -> NDArray[Any]:
+            return np.frombuffer(self._memory, dtype, count, offsets[name])
+
+        self.counters = region("counters", f"u{counter_bytes}", counter_count)
+        self.startup = region("startup", f"u{counter_bytes}", counter_count)
+        self.seen: NDArray[np.uint8] = region("seen", np.uint8, counter_count)
+        self.data: NDArray[np.uint8] = region("data", np.uint8, MAX_INPUT_BYTES)
+        self.mutation: NDArray[np.uint8] = region("mutation", np.uint8, lib.MAX_MUTATION)
+        self._flags, self._has_flags = region("flags", np.uint8, flag_count), False
+        self._comparisons = region("comparisons", COMPARISON, lib.MAX_COMPARISONS)
+        self._hits = region("hits", np.uint32, 2 * hits_capacity).reshape(-1, 2)
         self.offsets: NDArray[np.uint32] = _view(self.header.offsets, np.uint32)
         self.sizes: NDArray[np.uint32] = _view(self.header.sizes, np.uint32)
         self.paths: NDArray[np.uint64] = _view(self.header.paths, np.uint64)
@@ -89,27 +85,26 @@ class Channel:
         self.unfreed: NDArray[np.int32] = _view(self.header.unfreed, np.int32)
 
     def configure(self, **settings: object) -> None:
-        layout = {"hits_capacity": self._hits_capacity, "data_capacity": MAX_INPUT_BYTES}
-        for name, value in (self._offsets | self._counts | layout | settings).items():
+        for name, value in {**self._layout, "data_capacity": MAX_INPUT_BYTES, **settings}.items():
             setattr(self.header, name, value)
 
     def load(self, inputs: Sequence[bytes]) -> int:
-        """Put as many of the inputs into the batch as suit one, and return that number."""
+        """Copy as many inputs as fit in one batch into the channel, and return that number."""
         sizes = list(map(len, inputs[:MAX_BATCH]))
         starts = [0, *accumulate(sizes)]
         count = min(max(1, bisect(starts, _LOAD_BYTES) - 1), len(sizes))
         self.header.offsets[0:count], self.header.sizes[0:count] = starts[:count], sizes[:count]
-        at = self._offsets["data_offset"]
+        at = self._data_offset
         self._memory[at : at + starts[count]] = b"".join(inputs[:count])
         return count
 
     def put(self, index: int, offset: int, data: bytes) -> None:
-        start = self._offsets["data_offset"] + offset
+        start = self._data_offset + offset
         self._memory[start : start + len(data)] = data
         self.header.offsets[index], self.header.sizes[index] = offset, len(data)
 
     def input(self, index: int) -> bytes:
-        start = self._offsets["data_offset"] + self.header.offsets[index]
+        start = self._data_offset + self.header.offsets[index]
         return self._memory[start : start + self.header.sizes[index]]
 
     def flag_comparisons(self, logged: Sized, forced: Sized) -> None:
@@ -125,9 +120,7 @@ class Channel:
 
     def take_outcomes(self, feature_map: FeatureMap | None) -> list[Outcome]:
         header = self.header
-        outcomes = [
-            self._outcome(each, feature_map) for each in header.reports[0 : header.report_count]
-        ]
+        outcomes = [self._outcome(n, feature_map) for n in header.reports[0 : header.report_count]]
         header.report_count = header.hits_end = header.text_start = header.text_end = 0
         return outcomes
 
@@ -137,7 +130,7 @@ class Channel:
         return log
 
     def skip_input(self) -> None:
-        """Report the input in progress as having run without a trace."""
+        """Report the input in progress as having run with no coverage."""
         header = self.header
         self.counters[:] = 0
         self.novelty[header.cursor] = header.verdict = 0
@@ -162,9 +155,6 @@ class Channel:
             earlier_inputs=report.earlier_inputs,
             allocated=report.allocated,
         )
-
-    def _region(self, name: str, dtype: Any, count: int) -> NDArray[Any]:
-        return np.frombuffer(self._memory, dtype, count, self._offsets[name])
 
 
 def _view(array: Any, dtype: Any) -> NDArray[Any]:

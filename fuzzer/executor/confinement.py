@@ -43,9 +43,8 @@ def shortcomings(options: RunOptions) -> str | None:
     ]
     if not options.confined or not unguarded:
         return None
-    return (
-        f"This kernel cannot keep the target from {', or from '.join(unguarded)}. Use a container."
-    )
+    harms = ", or from ".join(unguarded)
+    return f"This kernel cannot keep the target from {harms}. Use a container."
 
 
 def describe_denial(report: str) -> str | None:

@@ -21,7 +21,7 @@ from pyfuzz.passes.processor import OBSTACLES
 
 _BLOAT_CHECK_SECONDS = 0.1
 _FUTILE_SHARE = 0.2
-"""Of the inputs. Each one that reset mode abandons costs as much as several forks."""
+"""The share of inputs that reset mode may abandon. Each costs as much as several forks."""
 _OBSTACLES = OBSTACLES | {
     lib.NO_SNAPSHOT: "has threads, pipes or shared memory from the start, or Linux is too old",
     lib.SIGNALS_BLOCKED: "starts threads or processes",  # libc blocks all signals for that.
@@ -29,7 +29,7 @@ _OBSTACLES = OBSTACLES | {
 
 
 class Mutation(NamedTuple):
-    """Has the harness's mutator change each input of a batch in place, instead of running it."""
+    """A request that the harness's mutator change each input in place, instead of running it."""
 
     is_cross_over: bool
     limit: int
@@ -42,9 +42,9 @@ class Mutation(NamedTuple):
 class BatchOptions(NamedTuple):
     reporting: Reporting = Reporting.FAILURES
     mode: str | None = None
-    """By default the executor's."""
+    """The default is the executor's own mode."""
     timeout_seconds: float = math.inf
-    """The executable's own limit holds too."""
+    """The executable's own timeout applies if it is shorter."""
     stack_samples: int = 0
     """How many stacks to take of an input that hangs."""
     stop_on_failure: bool = False
@@ -56,10 +56,10 @@ class BatchOptions(NamedTuple):
     logged: Sequence[int] | NDArray[np.intp] = ()
     """The comparisons whose operands are logged."""
     forced: Sequence[int] = ()
-    """The comparisons that find their operands equal."""
+    """The comparisons that are forced to treat their operands as equal."""
     mutation: Mutation | None = None
     interrupted: Callable[[], bool] = bool
-    """Polled during long batches. If it holds, the batch ends after the input in progress."""
+    """This is polled during long batches. If true, the batch ends after the current input."""
 
 
 ONLY_FAILURES, EVERY_OUTCOME = BatchOptions(), BatchOptions(Reporting.ALL)
@@ -70,12 +70,10 @@ class Executor:
 
     def __init__(self, executable: Executable, *, keep_output: bool = False) -> None:
         self.executable, features = executable, executable.features
-        self.channel = Channel(
-            executable.scanned_features,
-            1 if features is None else features.counter_bytes,
-            0 if features is None else len(features.table.comparisons),
-        )
-        self._mode = resolve_mode(executable.options, executable.interface)
+        counter_bytes = 1 if features is None else features.counter_bytes
+        flag_count = 0 if features is None else len(features.table.comparisons)
+        self.channel = Channel(executable.scanned_features, counter_bytes, flag_count)
+        self.mode = resolve_mode(executable.options, executable.interface)
         self._header = self.channel.header
         self._turn = int(ffi.cast("long", ffi.addressof(self._header, "turn")))
         self._keep_output = keep_output
@@ -93,17 +91,13 @@ class Executor:
         self.channel.close()
 
     @property
-    def mode(self) -> str:
-        return self._mode
-
-    @property
     def completed(self) -> int:
         """How many inputs of the last batch were run."""
         return int(self._header.cursor)
 
     def run_batch(self, count: int, options: BatchOptions = ONLY_FAILURES) -> list[Outcome]:
-        """Run the inputs that stand in the channel. A hang ends the batch early."""
-        header, mode = self._header, MODE_NUMBERS[options.mode or self._mode]
+        """Run the inputs that are loaded in the channel. A hang ends the batch early."""
+        header, mode = self._header, MODE_NUMBERS[options.mode or self.mode]
         if header.mode != mode:
             self.restart_child()
         header.cursor, header.count, header.verdict, header.mode = 0, count, 0, mode
@@ -111,10 +105,9 @@ class Executor:
         header.check_leaks, header.is_watched = options.check_leaks, options.is_watched
         header.allocation_budget, header.mutation = options.allocation_budget, lib.MUTATION_NONE
         if change := options.mutation:
-            header.mutation = (
-                lib.MUTATION_CROSS_OVER if change.is_cross_over else lib.MUTATION_CUSTOM
-            )
-            header.mutant_limit, header.mutation_seed = change.limit, change.seed
+            kind = lib.MUTATION_CROSS_OVER if change.is_cross_over else lib.MUTATION_CUSTOM
+            header.mutation, header.mutant_limit = kind, change.limit
+            header.mutation_seed = change.seed
         self.channel.flag_comparisons(options.logged, options.forced)
         outcomes = []
         while header.cursor < header.count:
@@ -126,7 +119,7 @@ class Executor:
     def batches(
         self, inputs: Sequence[bytes], interrupted: Callable[[], bool] = bool
     ) -> Iterator[tuple[int, int]]:
-        """Load any number of inputs, for the caller to run. Gives each batch's start and count."""
+        """Load the inputs in batches for the caller to run, yielding each one's start and count."""
         start = 0
         while start < len(inputs) and not interrupted():
             yield start, self.channel.load(inputs[start : start + MAX_BATCH])
@@ -135,7 +128,7 @@ class Executor:
     def run_all(
         self, inputs: Sequence[bytes], options: BatchOptions = ONLY_FAILURES
     ) -> Iterator[Outcome]:
-        """Runs no further batch than the caller reads outcomes for."""
+        """Run the inputs lazily: a batch starts only when the caller asks for its outcomes."""
         for start, count in self.batches(inputs, options.interrupted):
             for outcome in self.run_batch(count, options):
                 yield replace(outcome, index=start + outcome.index) if start else outcome
@@ -147,7 +140,7 @@ class Executor:
     def run_after(
         self, earlier: Sequence[bytes], data: bytes, options: BatchOptions = ONLY_FAILURES
     ) -> Outcome:
-        """In an executor in fork mode, run an input in a process that has run just these others."""
+        """Run an input in a process that has run only the `earlier` ones. This needs fork mode."""
         if not earlier:
             return self.run(data, options)
         options = options._replace(mode="persistent", check_leaks=False)
@@ -163,7 +156,7 @@ class Executor:
         return self.run(data, BatchOptions(Reporting.ALL, "fork", timeout_seconds, is_watched=True))
 
     def use_fork_mode(self) -> None:
-        self._mode = "fork"
+        self.mode = "fork"
 
     def leave_reset_if_futile(self) -> str | None:
         """Switch to fork mode if many inputs need a process of their own, and give the reason."""
@@ -193,9 +186,7 @@ class Executor:
     def _start_server(self) -> None:
         self._header.phase, self._header.child = lib.PHASE_IDLE, 0
         self.server = Server(self.executable, self.channel, self._keep_output)
-        self._watchdog = Watchdog(
-            self._header, self.server, self.executable.options.memory_mb << 20
-        )
+        self._watchdog = Watchdog(self._header, self.server, self.executable.options.memory_mb)
 
     def _hand_over(self, options: BatchOptions) -> None:
         header = self._header

@@ -18,7 +18,7 @@ _SIGNATURE_FRAMES = 6
 
 @dataclass(frozen=True, eq=False)
 class Failure:
-    """With the defaults, an input that is only suspected of failing."""
+    """A failing input. With only `data` set, it is an input that is suspected of failing."""
 
     data: bytes
     signature: Hashable = None
@@ -32,7 +32,7 @@ class Failure:
     earlier_inputs: int = 0
     """How many inputs its process had run before."""
     preceding: Sequence[bytes] = ()
-    """The last of those, as far as they were in its batch."""
+    """The earlier inputs that were in the same batch."""
     features: Numbers = field(default_factory=lambda: np.zeros(0, np.uint32))
 
     @classmethod
@@ -63,12 +63,12 @@ def stack_offsets(report: str) -> list[tuple[str, ...]]:
 
 
 def signature(outcome: Outcome, executor: Executor) -> Hashable:
-    """Equal for failures that are very likely the same bug."""
+    """Return a key that is equal for failures that are very likely the same bug."""
     return executor.executable.kind, outcome.status, outcome.signal, *stack_offsets(outcome.report)
 
 
 def telling_features(outcome: Outcome) -> Numbers:
-    """All of a crash's features. Of an input that hit a limit, those of its loops."""
+    """Return all features of a crash, but only those in loops for an input that hit a limit."""
     looping = outcome.hits >= BUCKET_FLOORS[-1]
     is_limit = outcome.status is not Status.CRASH and looping.any()
     return outcome.features[looping] if is_limit else outcome.features

@@ -1,4 +1,4 @@
-"""What became of one input."""
+"""The result of running one input."""
 
 import re
 from dataclasses import dataclass
@@ -46,16 +46,16 @@ class Outcome:
     status: Status
     signal: int
     features: Numbers
-    """Those that were hit, ascending."""
+    """The features that were hit, in ascending order."""
     hits: Numbers
-    """How often each of them was."""
+    """The hit count of each of those features."""
     feature_map: FeatureMap | None
     report: str
     """The stacks and sanitizer reports that the runtime recorded."""
     earlier_inputs: int
     """How many inputs the same process had run before."""
     allocated: int
-    """The bytes that it asked for in large blocks."""
+    """How many bytes the input allocated in large blocks."""
 
     @property
     def failed(self) -> bool:
@@ -90,5 +90,5 @@ class Outcome:
 
 
 def loaded_libraries(outcome: Outcome) -> list[Path]:
-    """Those that a watched run opened with dlopen, and that had no instrumented build."""
+    """The libraries without an instrumented build that a watched run opened with dlopen."""
     return list(map(Path, re.findall(r"^==pyfuzz== loaded (.*)$", outcome.report, re.MULTILINE)))

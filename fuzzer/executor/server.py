@@ -27,6 +27,7 @@ MAX_FILE_BYTES = MAX_INPUT_BYTES
 _UNLIMITED = 2**64 - 1
 _MAX_SCRATCH_ENTRIES, _ENTRY_BYTES = 2048, 64 << 10
 _SHUTDOWN_SECONDS = 5
+_ENTRIES = {HARNESS: lib.ENTRY_HARNESS, AFL_LOOP: lib.ENTRY_LOOP, AFL_INIT: lib.ENTRY_DEFERRED}
 MODE_NUMBERS = {"persistent": lib.MODE_PERSISTENT, "reset": lib.MODE_RESET, "fork": lib.MODE_FORK}
 
 
@@ -50,12 +51,7 @@ class Executable:
 
     @property
     def entry(self) -> int:
-        entries = {
-            HARNESS: lib.ENTRY_HARNESS,
-            AFL_LOOP: lib.ENTRY_LOOP,
-            AFL_INIT: lib.ENTRY_DEFERRED,
-        }
-        return int(next((entries[n] for n in entries if n in self.interface), lib.ENTRY_MAIN))
+        return int(next((_ENTRIES[n] for n in _ENTRIES if n in self.interface), lib.ENTRY_MAIN))
 
 
 def resolve_mode(options: RunOptions, interface: frozenset[str]) -> str:
@@ -95,9 +91,7 @@ class Server:
             scratch=bytes(self.scratch),
             input_path=b"" if HARNESS in executable.interface else bytes(self.input_path),
         )
-        arguments = [
-            each.replace(INPUT_PLACEHOLDER, str(self.input_path)) for each in options.arguments
-        ]
+        arguments = [n.replace(INPUT_PLACEHOLDER, str(self.input_path)) for n in options.arguments]
         own = {
             "PYFUZZ_CHANNEL": str(channel.descriptor),
             "TMPDIR": str(self.scratch),

@@ -13,22 +13,20 @@ from pyfuzz.executor.server import Server
 
 TICK_SECONDS = 0.01
 START_SECONDS = 60.0
-"""For constructors and LLVMFuzzerInitialize."""
+"""The time limit for constructors and LLVMFuzzerInitialize."""
 _MAX_LEFT_DESCRIPTORS, _MAX_LEFT_PROCESSES, _MAX_LEFT_FILE_BYTES = 512, 32, 64 << 20
 _SAMPLE_SECONDS = 0.003
 _MAX_SLEEP_PER_TICK = 2 * TICK_SECONDS
 
 
 class Watchdog:
-    def __init__(self, header: Any, server: Server, memory_bytes: int) -> None:
-        self._header = header
-        self._server = server
-        self._memory_bytes = memory_bytes
+    def __init__(self, header: Any, server: Server, memory_mb: int) -> None:
+        self._header, self._server, self._memory_bytes = header, server, memory_mb << 20
         self._watched: tuple[int, int] | None = None
         self._spent = self._cpu = self._looked = 0.0
 
     def child(self) -> psutil.Process | None:
-        """The target can scribble on the channel, so the ID found there is checked."""
+        """Return the server's child. The target can corrupt the channel, so the ID is checked."""
         with suppress(psutil.Error, ValueError):
             child = psutil.Process(self._header.child)
             if child.ppid() == self._server.pid:
