@@ -130,12 +130,9 @@ def _solve(sets: list[Features], weights: list[int], seconds: float) -> Cover:
     solver = highspy.Highs()
     solver.silent()
     solver.setOptionValue("mip_rel_gap", 0.0)
-    solver.addRows(
-        len(features), np.ones(len(features)), np.full(len(features), np.inf), 0, [], [], []
-    )
-    solver.addCols(
-        count, ones, zeros, ones, len(rows), np.r_[0, ends[:-1]], rows, np.ones(len(rows))
-    )
+    height, starts = len(features), np.r_[0, ends[:-1]]
+    solver.addRows(height, np.ones(height), np.full(height, np.inf), 0, [], [], [])
+    solver.addCols(count, ones, zeros, ones, len(rows), starts, rows, np.ones(len(rows)))
     solver.changeColsIntegrality(count, everything, np.full(count, highspy.HighsVarType.kInteger))
 
     def improve(chosen: list[int]) -> tuple[list[int], bool]:

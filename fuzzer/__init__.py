@@ -13,8 +13,7 @@ if TYPE_CHECKING:
     from pyfuzz.campaign.options import CampaignOptions
     from pyfuzz.executor.options import RunOptions
     from pyfuzz.executor.outcome import Status
-    from pyfuzz.spec import TargetSpec
-    from pyfuzz.target import Target
+    from pyfuzz.target import Target, TargetSpec
 
 __version__ = "0.1.0"
 __all__ = [

@@ -21,8 +21,7 @@ from pyfuzz.progress import SILENT, Progress
 from pyfuzz.report.coverage import Coverage, measure_coverage
 from pyfuzz.report.edges import map_input
 from pyfuzz.sanitizers import DEFAULT, parse_choice
-from pyfuzz.spec import TargetSpec
-from pyfuzz.target import Target
+from pyfuzz.target import Target, TargetSpec
 from pyfuzz.triage.fault import Fault, distinct
 from pyfuzz.triage.reproducer import Case, Reproducer
 from pyfuzz.triage.tmin import minimize_input

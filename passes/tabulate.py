@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pyfuzz.passes import table as records
 from pyfuzz.passes.comparisons import Comparison
 from pyfuzz.passes.constants import find_tokens
 from pyfuzz.passes.edges import Decision, Numbering
@@ -13,19 +14,7 @@ from pyfuzz.passes.features import FeatureMap
 from pyfuzz.passes.ir import Block, Function, Instruction, Module
 from pyfuzz.passes.positions import Position, Positions
 from pyfuzz.passes.syntax import symbol
-from pyfuzz.passes.table import (
-    BLOCK,
-    COMPARISON,
-    EDGE,
-    FUNCTION,
-    IMPLIED,
-    LINE,
-    LINK,
-    TOKEN_USE,
-    ComparisonKind,
-    EdgeKind,
-    EdgeTable,
-)
+from pyfuzz.passes.table import ComparisonKind, EdgeKind, EdgeTable
 
 _MEMORY_OPCODES = frozenset({"load", "store", "atomicrmw", "cmpxchg"})
 Row = tuple[int, ...]
@@ -52,16 +41,14 @@ def add_search_aids(table: EdgeTable, module: Module, comparisons: list[Comparis
         for word in (word for value in cases for word in _as_words(value)):
             users[word].add(owners[site.block])
     numbers = {function: number for number, function in enumerate(module.own_functions())}
-    uses = sorted(
-        (token, numbers[each]) for token, some in enumerate(users.values()) for each in some
-    )
+    uses = sorted((token, numbers[n]) for token, some in enumerate(users.values()) for n in some)
     return replace(
         table,
-        comparisons=np.array(rows, COMPARISON),
+        comparisons=np.array(rows, records.COMPARISON),
         case_values=case_values,
         token_bytes=np.frombuffer(b"".join(users), np.uint8),
         token_ends=np.cumsum([len(token) for token in users], dtype=np.int64),
-        token_uses=np.array(uses, TOKEN_USE),
+        token_uses=np.array(uses, records.TOKEN_USE),
     )
 
 
@@ -69,14 +56,13 @@ def _as_words(value: int) -> list[bytes]:
     """A compared constant as an input would hold it, if it is a character or a magic number."""
     if ord("!") <= value <= ord("~"):
         return [bytes([value])]
-    magic = (
-        (value % (1 << (32 if abs(value) < 1 << 31 else 64))).to_bytes(8, "little").rstrip(b"\0")
-    )
+    bits = 32 if abs(value) < 1 << 31 else 64
+    magic = (value % (1 << bits)).to_bytes(8, "little").rstrip(b"\0")
     return [magic, magic[::-1]] if len(magic.replace(b"\0", b"").replace(b"\xff", b"")) > 2 else []
 
 
 def mark_implied(table: EdgeTable, implied: dict[int, int]) -> EdgeTable:
-    return replace(table, implied=np.array(list(implied.items()), IMPLIED))
+    return replace(table, implied=np.array(list(implied.items()), records.IMPLIED))
 
 
 def mark_coverable(table: EdgeTable, surviving: list[int]) -> EdgeTable:
@@ -116,12 +102,12 @@ class _Tabulator:
         return EdgeTable(
             files=np.array(list(self._files)),
             names=np.array(os.fsencode(names)),
-            functions=np.array(functions, FUNCTION),
-            blocks=np.array(blocks, BLOCK),
-            edges=np.array(edges, EDGE),
-            flows=np.array(self._flows(numbering), LINK),
-            calls=np.array(self._calls(), LINK),
-            lines=np.array(probes, LINE),
+            functions=np.array(functions, records.FUNCTION),
+            blocks=np.array(blocks, records.BLOCK),
+            edges=np.array(edges, records.EDGE),
+            flows=np.array(self._flows(numbering), records.LINK),
+            calls=np.array(self._calls(), records.LINK),
+            lines=np.array(probes, records.LINE),
             coverable=np.ones(len(edges), np.bool_),
             unpaired_sites=np.array(numbering.unpaired_sites),
         )
@@ -163,9 +149,7 @@ class _Tabulator:
         return rows
 
     def _flows(self, numbering: Numbering) -> list[Row]:
-        decided = {
-            each.instruction for each in numbering.decisions if each.kind is not EdgeKind.UNWIND
-        }
+        decided = {n.instruction for n in numbering.decisions if n.kind is not EdgeKind.UNWIND}
         return [
             (self._blocks[block], labels[label])
             for function, labels in self._labels.items()

@@ -13,8 +13,7 @@ from pyfuzz.corpus.store import write_atomically
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
 from pyfuzz.sanitizers import parse_choice
-from pyfuzz.spec import TargetSpec
-from pyfuzz.target import Target
+from pyfuzz.target import Target, TargetSpec
 
 
 def named_campaign(options: Namespace) -> CampaignDirectory | None:

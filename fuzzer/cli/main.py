@@ -20,8 +20,7 @@ _INTERRUPTED = 128 + signal.SIGINT
 _MODULES = {
     **dict.fromkeys(("run", "status", "findings", "replay"), "campaigns"),
     **dict.fromkeys(("cov", "edges", "showmap"), "coverage"),
-    **dict.fromkeys(("cmin", "tmin"), "minimize"),
-    **dict.fromkeys(("build", "doctor"), "build"),
+    **dict.fromkeys(("build", "doctor", "cmin", "tmin"), "prepare"),
 }
 
 

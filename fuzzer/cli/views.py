@@ -17,7 +17,7 @@ from pyfuzz.campaign.stats import Monitor, Stats
 from pyfuzz.cli.arguments import write_output
 from pyfuzz.cli.terminal import PLAIN_LINE_SECONDS, Terminal, styled
 from pyfuzz.compiler.program import Program
-from pyfuzz.report.blockers import Blocker
+from pyfuzz.report.edges import Blocker
 from pyfuzz.report.sarif import to_sarif
 from pyfuzz.report.text import SourceTexts, abbreviated, duration, plural, preview, short_path
 from pyfuzz.triage.fault import Fault

@@ -27,9 +27,7 @@ _MAKE_ESCAPE = re.compile(r"\\([ #])|\$(\$)")
 
 def lasting_flags(arguments: Iterable[Argument]) -> list[str]:
     """Keep the flags that affect a source's meaning, and drop those that only control outputs."""
-    kept = (
-        each for each in arguments if each.for_compiler and not _PASSING_FLAG.match(each.option)
-    )
+    kept = (n for n in arguments if n.for_compiler and not _PASSING_FLAG.match(n.option))
     words = "\0".join(join_arguments(kept)).replace("-Xclang\0-include\0-Xclang\0", "-include\0")
     return words.split("\0") if words else []
 
@@ -48,9 +46,7 @@ def take_snapshot(
     headers: Iterable[str],
     toolchain: Toolchain,
 ) -> Source:
-    ignore_lists = [
-        each.partition("=")[2] for each in flags if each.startswith(IGNORE_LIST_OPTIONS)
-    ]
+    ignore_lists = [n.partition("=")[2] for n in flags if n.startswith(IGNORE_LIST_OPTIONS)]
     files, system = {name: (directory / name).read_bytes()}, []
     for path in (*headers, *ignore_lists):
         if path.startswith("/") and toolchain.is_system_file(os.path.normpath(path)):

@@ -88,9 +88,7 @@ class Invocation:
         command = [str(self._toolchain.clang), *driver, *macros, *join_arguments(self._arguments)]
         if "" not in self._options or not _NO_OBJECT.isdisjoint(self._options):
             os.execv(command[0], command)
-        if "-c" in self._options:
-            return self._compile(command)
-        return self._link(command)
+        return self._compile(command) if "-c" in self._options else self._link(command)
 
     def _compile(self, command: list[str]) -> int:
         status, sources = self._run_clang(command)
@@ -102,9 +100,7 @@ class Invocation:
     def _link(self, command: list[str]) -> int:
         from pyfuzz.compiler.native_link import NativeLink  # Most invocations only compile.
 
-        others = [
-            each for each in self._arguments if each.option or each.value not in self._sources
-        ]
+        others = [n for n in self._arguments if n.option or n.value not in self._sources]
         link = NativeLink(others, self._sources, self._toolchain)
         status, sources = self._run_clang([*command, *link.extra_flags()])
         if status == 0:
@@ -114,10 +110,8 @@ class Invocation:
     def _run_clang(self, command: list[str]) -> tuple[int, list[Source]]:
         """Headers are listed through CC_PRINT_HEADERS, since the build may be using -MD itself."""
         log = os.memfd_create("headers")
-        listing = {
-            "CC_PRINT_HEADERS": "1",
-            "CC_PRINT_HEADERS_FILE": f"/proc/{os.getpid()}/fd/{log}",
-        }
+        log_path = f"/proc/{os.getpid()}/fd/{log}"
+        listing = {"CC_PRINT_HEADERS": "1", "CC_PRINT_HEADERS_FILE": log_path}
         status = subprocess.call(command, env=os.environ | listing, close_fds=False)
         if status != 0:
             return (status if status > 0 else 128 - status), []

@@ -51,9 +51,7 @@ def count_corpus(target: Target, paths: Sequence[Path]) -> Counts:
             executor.recycle_if_bloated()
             executor.leave_reset_if_futile()
         totals += executor.channel.startup
-        target.warn_of_denials(
-            executor, [each for each in counts.paths if each not in counts.failed]
-        )
+        target.warn_of_denials(executor, [n for n in counts.paths if n not in counts.failed])
     if counts.paths:  # Any input reaches what runs at start-up.
         examples[(totals > 0) & (examples == NO_INPUT)] = 0
     return counts

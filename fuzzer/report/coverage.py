@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 from pyfuzz.compiler.builds import EXACT
 from pyfuzz.compiler.toolchain import Toolchain, demangle
 from pyfuzz.passes.table import SOURCE_BRANCHES, EdgeTable, Mask
-from pyfuzz.report.blockers import Blocker, find_blockers
 from pyfuzz.report.counts import NO_INPUT, Counts, count_corpus
+from pyfuzz.report.edges import Blocker, find_blockers
 from pyfuzz.target import Target
 
 _GENERATED = ("__cxx_global", "_GLOBAL__", "__clang_", "__tls_init", "__dtor_")
 _CLASH_NUMBER = re.compile(r"(\.\d+| \(\.\d+\))$")  # The linker numbers statics that share a name.
 _INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)")
+_Outcomes = Counter[tuple[int, int]]
 
 
 class Ratio(NamedTuple):
@@ -57,9 +58,7 @@ class FileCoverage:
 
     path: str
     lines: Counter[int] = field(default_factory=Counter)
-    branches: dict[int, Counter[tuple[int, int]]] = field(
-        default_factory=lambda: defaultdict(Counter)
-    )
+    branches: dict[int, _Outcomes] = field(default_factory=lambda: defaultdict(Counter))
     """Hit counts by line, and then by column and the outcome's index at that column."""
     functions: dict[tuple[int, str], Function] = field(default_factory=dict)
     examples: dict[int, Path] = field(default_factory=dict)
@@ -98,9 +97,7 @@ class Coverage:
         return sorted(unreachable, key=lambda each: -len(each.lines))
 
 
-def measure_coverage(
-    target: Target, paths: Sequence[Path], system_headers: bool = False
-) -> Coverage:
+def measure_coverage(target: Target, paths: Sequence[Path], system_headers: bool) -> Coverage:
     with target.meanwhile(lambda: target.build(EXACT)):
         listings = target.builder.listings()
     table = target.build(EXACT).table
@@ -166,9 +163,8 @@ class _Tally:
         """Note an input for each covered line, and the lines with unstable edges."""
         files, examples = self._files_of(table), counts.examples[len(table.edges) :]
         hit = examples != NO_INPUT
-        for file, line, example in zip(
-            *_columns(table.lines[hit], "file", "line"), examples[hit].tolist(), strict=True
-        ):
+        columns = _columns(table.lines[hit], "file", "line")
+        for file, line, example in zip(*columns, examples[hit].tolist(), strict=True):
             if files[file]:
                 self.files[files[file]].examples.setdefault(line, counts.paths[example])
         unstable = table.edges[counts.unstable[: len(table.edges)]]
@@ -190,9 +186,8 @@ class _Tally:
     ) -> list[Function | None]:
         added: list[Function | None] = []
         names = demangle(table.symbols, self._toolchain)
-        for name, count, (file, line, entry) in zip(
-            names, entries.tolist(), table.functions.tolist(), strict=True
-        ):
+        rows = zip(names, entries.tolist(), table.functions.tolist(), strict=True)
+        for name, count, (file, line, entry) in rows:
             if not (files[file] and line) or name.startswith(_GENERATED):
                 added.append(None)
                 continue

@@ -103,14 +103,13 @@ class Site:
         self._render(directory / "inputs.html", "inputs.html", previews=previews)
         self._render(directory / "index.html", "index.html", previews=previews)
         for file in self.coverage.files:
-            rows, ratios = list(self._rows(file)), file.ratios()
+            rows = list(self._rows(file))
             starts = range(1, len(rows) + 1, LINES_PER_PAGE)
+            common = {"file": file, "ratios": file.ratios(), "starts": starts}
             for start in starts:
                 page = directory / self.link(file.path, start).partition("#")[0]
                 shown = rows[start - 1 : start - 1 + LINES_PER_PAGE]
-                self._render(
-                    page, "source.html", file=file, ratios=ratios, rows=shown, starts=starts
-                )
+                self._render(page, "source.html", rows=shown, **common)
 
     def link(self, path: str, line: int = 1) -> str:
         """The URL of a source line, or an empty string if the report leaves its file out."""

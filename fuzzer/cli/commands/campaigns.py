@@ -27,7 +27,7 @@ from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.cli.views import Screen, headline, panel, report_findings, show_blockers, summary
 from pyfuzz.compiler.builds import SANITIZED
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.report.blockers import find_blockers, without_doubtful
+from pyfuzz.report.edges import find_blockers, without_doubtful
 from pyfuzz.report.text import SourceTexts, plural, short_path
 from pyfuzz.triage.debugger import debug
 from pyfuzz.triage.finding import Finding
