@@ -12,8 +12,7 @@ from pathlib import Path
 from pyfuzz.cli.main import execute
 from pyfuzz.compiler.toolchain import find_toolchain
 from pyfuzz.executor.options import RunOptions
-from pyfuzz.spec import TargetSpec
-from pyfuzz.target import Target
+from pyfuzz.target import Target, TargetSpec
 
 PYFUZZ = str(Path(sys.executable).with_name("pyfuzz"))
 HEADERS = "".join(

@@ -14,8 +14,7 @@ from pyfuzz.compiler.program import Program
 from pyfuzz.corpus.store import read_json, write_atomically
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
-from pyfuzz.spec import TargetSpec
-from pyfuzz.target import Target
+from pyfuzz.target import Target, TargetSpec
 from pyfuzz.triage.fault import Detector
 from pyfuzz.triage.finding import FindingStore
 

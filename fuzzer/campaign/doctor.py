@@ -8,8 +8,7 @@ from pyfuzz.compiler.toolchain import Toolchain, install_advice
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
 from pyfuzz.search.worker import load_kernels
-from pyfuzz.spec import TargetSpec
-from pyfuzz.target import Target
+from pyfuzz.target import Target, TargetSpec
 from pyfuzz.triage.reproducer import Case, Reproducer
 
 _PROBE = Path(__file__).with_name("probe.cpp")
