@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from pyfuzz.campaign.stats import Monitor, Stats
-from pyfuzz.cli.arguments import write_output
+from pyfuzz.cli.paths import write_output
 from pyfuzz.cli.terminal import PLAIN_LINE_SECONDS, Terminal, styled
 from pyfuzz.compiler.program import Program
 from pyfuzz.report.edges import Blocker

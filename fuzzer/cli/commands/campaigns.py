@@ -14,7 +14,8 @@ from pyfuzz import api
 from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.options import CampaignOptions
 from pyfuzz.campaign.stats import Stats, read_plot, read_stats
-from pyfuzz.cli.arguments import (
+from pyfuzz.cli.main import CLEAN, FINDINGS, Result
+from pyfuzz.cli.paths import (
     check_output,
     named_campaign,
     named_inputs,
@@ -22,7 +23,6 @@ from pyfuzz.cli.arguments import (
     repeat_permissions,
     repeat_target,
 )
-from pyfuzz.cli.main import CLEAN, FINDINGS, Result
 from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.cli.views import Screen, headline, panel, report_findings, show_blockers, summary
 from pyfuzz.compiler.builds import SANITIZED

@@ -10,14 +10,8 @@ from rich.table import Table
 
 from pyfuzz import api
 from pyfuzz.campaign.stats import read_plot
-from pyfuzz.cli.arguments import (
-    check_output,
-    named_campaign,
-    named_inputs,
-    open_target,
-    write_output,
-)
 from pyfuzz.cli.main import CLEAN, FINDINGS, Result
+from pyfuzz.cli.paths import check_output, named_campaign, named_inputs, open_target, write_output
 from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.cli.views import show_blockers
 from pyfuzz.compiler.builds import EXACT
