@@ -1,30 +1,77 @@
-"""A program and its builds."""
+"""A target: the files and settings that describe it, and its builds."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from pyfuzz import sanitizers
+from pyfuzz.compiler.arguments import parse_arguments
 from pyfuzz.compiler.builder import Build, Builder
 from pyfuzz.compiler.builds import FAST, BuildKind
 from pyfuzz.compiler.commands import Commands
 from pyfuzz.compiler.gather import gather
-from pyfuzz.compiler.program import Library, NativeObject, Program
+from pyfuzz.compiler.program import Library, NativeObject, Program, Settings
 from pyfuzz.compiler.sections import embedded_library
 from pyfuzz.compiler.toolchain import find_toolchain
-from pyfuzz.corpus.inputs import read_inputs
+from pyfuzz.corpus.inputs import read_input, read_inputs
 from pyfuzz.executor.confinement import describe_denial, shortcomings
 from pyfuzz.executor.executor import Executor
+from pyfuzz.executor.options import RunOptions
 from pyfuzz.executor.outcome import loaded_libraries
 from pyfuzz.executor.server import Executable, resolve_mode
 from pyfuzz.progress import SILENT, Progress
-from pyfuzz.spec import TargetSpec
 
 _PLUGIN_SAMPLE, _DENIAL_SAMPLE = 2000, 20
+
+
+@dataclass(frozen=True)
+class TargetSpec:
+    """A campaign stores this, so that it can open its target again."""
+
+    words: tuple[str, ...]
+    """Sources, objects, archives or a binary, with compiler flags."""
+    directory: Path = field(default_factory=Path.cwd)
+    """What relative paths start from."""
+    run: RunOptions = field(default_factory=RunOptions)
+    sanitizers: tuple[str, ...] = sanitizers.DEFAULT
+    real_entropy: bool = False
+    clang: str | None = None
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    passes: tuple[str, ...] = ()
+    """The files of the user's own passes."""
+    plugins: tuple[str, ...] = ()
+    """Libraries that the target has been seen to open."""
+
+    def settings(self) -> Settings:
+        texts = ((name, read_input(self.directory / name)) for name in self.passes)
+        passes = tuple((name, text.decode("utf-8-sig", "replace")) for name, text in texts)
+        return Settings(self.include, self.exclude, passes, self.real_entropy)
+
+    @property
+    def files(self) -> list[Path]:
+        arguments = parse_arguments(self.words)
+        return [self.directory / value for option, value in arguments if value and not option]
+
+    @property
+    def name(self) -> str:
+        return next((file.stem for file in self.files), "target")
+
+    def encode(self) -> dict[str, Any]:
+        return asdict(self) | {"directory": str(self.directory)}
+
+    @classmethod
+    def decode(cls, stored: dict[str, Any]) -> "TargetSpec":
+        def tupled(values: dict[str, Any]) -> dict[str, Any]:
+            return {key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}
+
+        directory, run = Path(stored["directory"]), RunOptions(**tupled(stored["run"]))
+        return cls(**tupled(stored | {"directory": directory, "run": run}))
 
 
 class Target:
@@ -110,10 +157,8 @@ class Target:
         inputs = list(inputs) if self.may_load_plugins else []
         while inputs:
             with self.fast_executor("fork") as executor:
-                loaded = [
-                    path for each in inputs for path in loaded_libraries(executor.run_watched(each))
-                ]
-            if not self.add_plugins(loaded):
+                loaded = [loaded_libraries(executor.run_watched(each)) for each in inputs]
+            if not self.add_plugins(path for paths in loaded for path in paths):
                 break
 
     def find_plugins_in(self, paths: Sequence[Path]) -> None:
@@ -123,9 +168,8 @@ class Target:
     def warn_of_denials(self, executor: Executor, paths: Sequence[Path]) -> None:
         inputs = read_inputs(paths[:: len(paths) // _DENIAL_SAMPLE + 1], lambda _: None)
         reports = (executor.run_watched(each.data).report for each in inputs)
-        if self.options.confined and (
-            denial := next(filter(None, map(describe_denial, reports)), None)
-        ):
+        denials = filter(None, map(describe_denial, reports))
+        if self.options.confined and (denial := next(denials, None)):
             self.progress.note(denial)
 
     def new_plugins(self, paths: Iterable[Path]) -> dict[Path, Library]:
@@ -137,7 +181,7 @@ class Target:
         return {path: library for path, library in read.items() if library}
 
     def add_plugins(self, paths: Iterable[Path]) -> bool:
-        """Tells whether any is new, and so has changed the builds and their IDs."""
+        """Return whether any plug-in is new. A new one changes the builds and their edge IDs."""
         if plugins := tuple(self.new_plugins(paths).values()):
             self._adopt(self.program._replace(libraries=self.program.libraries + plugins))
             paths_now = dict.fromkeys([*self.spec.plugins, *(each.path for each in plugins)])
@@ -146,9 +190,8 @@ class Target:
 
     def _adopt(self, program: Program) -> None:
         self.program = program
-        self.builder = Builder(
-            program, self.spec.sanitizers, self.toolchain, Commands(self.progress)
-        )
+        commands = Commands(self.progress)
+        self.builder = Builder(program, self.spec.sanitizers, self.toolchain, commands)
 
     def _anchored(self, argument: str) -> str:
         """The target runs in a scratch directory, so the user's files get their whole path.

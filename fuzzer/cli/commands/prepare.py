@@ -1,0 +1,115 @@
+"""The commands that prepare for fuzzing: build, doctor, cmin and tmin."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from rich.text import Text
+
+from pyfuzz import api
+from pyfuzz.campaign.doctor import check_toolchain
+from pyfuzz.cli.main import Result
+from pyfuzz.cli.paths import check_output, named_campaign, named_inputs, open_target, write_output
+from pyfuzz.cli.terminal import Terminal, styled
+from pyfuzz.cli.views import headline
+from pyfuzz.compiler.toolchain import find_toolchain
+from pyfuzz.corpus.cover import Cover
+from pyfuzz.corpus.inputs import check_destination, export_inputs, read_input
+from pyfuzz.errors import PyfuzzError
+from pyfuzz.report.text import plural, preview, short_path
+
+
+def build(options: Namespace, terminal: Terminal) -> Result:
+    target = open_target(options, terminal)
+    check_output(options.output, target.program, target.spec.files)
+    write_output(options.output, target.builder.export())
+    if options.output.is_file():
+        mode = options.output.stat().st_mode
+        options.output.chmod(mode | (mode & 0o444) >> 2)  # Whoever may read it may run it.
+    if options.emit_llvm:
+        suffix = "bc" if options.emit_llvm == "bitcode" else "ll"
+        paths = [Path(f"{options.output}.{when}.{suffix}") for when in ("before", "after")]
+        for path in paths:
+            check_output(path, target.program, target.spec.files)
+        target.builder.emit_llvm(*map(Path.absolute, paths))
+        terminal.show(f"Wrote {paths[0]} and {paths[1]}.")
+    edges = int(target.fast.table.coverable.sum())
+    terminal.show(f"Built {options.output}, with {plural(edges, 'edge')}.")
+    return Result({"binary": str(options.output.absolute()), "edges_total": edges})
+
+
+def doctor(options: Namespace, terminal: Terminal) -> Result:
+    toolchain = find_toolchain(options.clang)
+    passed = [f"clang {toolchain.version} at {toolchain.clang}, with lld and compiler-rt"]
+    passed += check_toolchain(toolchain, terminal)
+    terminal.show(*(styled("ok  ", "green") + styled(check) for check in passed))
+    return Result({"clang": str(toolchain.clang), "version": toolchain.version, "checks": passed})
+
+
+def cmin(options: Namespace, terminal: Terminal) -> Result:
+    campaign, paths = named_campaign(options), named_inputs(options, terminal)
+    check_destination(options.output, [*options.inputs, *([campaign.instance] if campaign else [])])
+    target = open_target(options, terminal)
+    result = api.minimize_corpus(
+        target, paths, edges_only=options.edges_only, solver_seconds=options.solver_time
+    )
+    survey = result.survey
+    for path, status in survey.set_aside.items():
+        terminal.note(f"Set aside {short_path(path)}: {status.words}.")
+    if not result.kept:
+        raise PyfuzzError("No input ran to its end, so none is kept. `pyfuzz replay` tells why.")
+
+    written = export_inputs(result.kept, options.output)
+    if others := len(list(options.output.iterdir())) - len(written):
+        files = plural(others, "other file")
+        terminal.note(f"{options.output} also holds {files}, left as it was.")
+    if result.lost:
+        terminal.note(
+            f"{plural(result.lost, 'feature')} did not show again on replay, since the target is "
+            "not deterministic. `pyfuzz cov` names the unstable lines."
+        )
+    kept_bytes = sum(len(each.data) for each in result.kept)
+    verified = "" if result.lost else " A replay shows that nothing was lost."
+    terminal.show(
+        f"Kept {len(written):,} of {plural(survey.files, 'file')} ({kept_bytes:,} of "
+        f"{plural(survey.bytes, 'byte')}) in {options.output}, with "
+        f"{plural(result.edges_out, 'edge')}.\n{_proof(result.cover)}{verified}"
+    )
+    return Result(
+        {
+            "files_in": survey.files,
+            "files_out": len(written),
+            "bytes_in": survey.bytes,
+            "bytes_out": kept_bytes,
+            "edges_in": result.edges_in,
+            "edges_out": result.edges_out,
+            "proved_smallest": result.cover.is_smallest,
+            "files_lower_bound": result.cover.lower_bound,
+            "features_lost": result.lost,
+            "set_aside": {str(path): status.words for path, status in survey.set_aside.items()},
+        }
+    )
+
+
+def _proof(cover: Cover) -> str:
+    if cover.is_lightest:
+        return "Proved smallest: no set has fewer files, or as few with fewer bytes."
+    if cover.is_smallest:
+        return "No set has fewer files. More --solver-time may save bytes."
+    spare = plural(len(cover.chosen) - cover.lower_bound, "file")
+    return f"At most {spare} more than the smallest set. More --solver-time may close the gap."
+
+
+def tmin(options: Namespace, terminal: Terminal) -> Result:
+    original = read_input(options.input)
+    target = open_target(options, terminal)
+    check_output(options.output, target.program, [options.input, *target.spec.files])
+    campaign = named_campaign(options)
+    stored = campaign.findings.load() if campaign else []
+    same = [finding for finding in stored if finding.input.samefile(options.input)]
+    data, fault = api.minimize(target, original, same[0].case().earlier if same else ())
+    write_output(options.output, data)
+    sizes = f"{plural(len(original), 'byte')} cut to {len(data):,}, keeping "
+    terminal.show(Text.assemble(sizes, headline(fault) if fault else "its edges"))
+    terminal.show(f"{options.output}: {preview(data)}")
+    kind = fault.kind if fault else None
+    return Result({"bytes_in": len(original), "bytes_out": len(data), "kind": kind})
