@@ -1,6 +1,7 @@
 """Many workers, sudden ends, and resuming."""
 
 import json
+import os
 import random
 import shutil
 import signal
@@ -153,20 +154,18 @@ def test_a_bug_that_shows_now_and_then_does_not_pass_for_fixed(project):
 
 
 def test_a_mutator_works_in_further_workers_as_in_the_first(project):
-    project.write("t.c", ENDLESS)
-    project.write("word", "$")
+    """Only another process's mutator lets an input through, with a file of the user's folder."""
+    project.write("t.c", harness("if (size == 3) abort();"))
+    project.write("word", "abc")
     project.write(
         "m.py",
-        "import numpy\ninit = numpy.random.seed\n"
-        "def post_process(data): return data + open('word', 'rb').read()",
+        "import numpy, os\ninit = numpy.random.seed\n"
+        f"def post_process(data): return b'' if os.getpid() == {os.getpid()} else "
+        "open('word', 'rb').read()",
     )
-    with start(project, "-j", 2, "--mutator", "m.py") as process:
-        stats = project.root / "out/default/fuzzer_stats"
-        wait_until(lambda: stats.exists() and "workers           : 2" in stats.read_text())
-        process.terminate()
-        out, err = process.communicate()
-    assert "execs" in json.loads(out)
-    assert "Traceback" not in err
+    words = "t.c", "--mutator", "m.py", "--sanitize=none", "--stop-on-finding"
+    assert project.json("run", *words, "-j", 1, "--runs", 2000).kinds == []
+    assert project.json("run", *words, "-j", 2, "--time", 60).kinds == ["abort"]
 
 
 def test_a_queued_input_that_now_crashes_is_a_finding_and_deleted_files_are_no_harm(project):

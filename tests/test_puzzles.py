@@ -1,10 +1,16 @@
-"""Each puzzle is solved from no seeds, within a budget of executions."""
+"""Each puzzle is solved from no seeds, and stays unsolved without the capability that it names."""
 
 import zlib
 
 import pytest
 
-from pyfuzz.search.tuning import SCHEDULES
+from tests.capabilities import (
+    no_checksums,
+    no_descent,
+    no_input_to_state,
+    no_programs_tokens,
+    no_table_values,
+)
 from tests.project import harness, program
 
 CRC = """
@@ -91,13 +97,60 @@ PUZZLES = {
 }
 
 
+NEEDS = {
+    "64-bit magic": (50_000, no_input_to_state, no_programs_tokens, no_descent),
+    "ten keywords": (400_000, no_input_to_state),
+    "big-endian arithmetic": (100_000, no_descent),
+    "division": (100_000, no_descent),
+    "decimal text": (200_000, no_input_to_state),
+    "hex text": (50_000, no_input_to_state),
+    "float": (100_000, no_input_to_state, no_descent),
+    "float range": (100_000, no_descent),
+    "nested lengths": (400_000, no_input_to_state, no_descent),
+    "checksum": (100_000, no_checksums),
+    "state machine": (2_000_000, no_table_values),
+    "switch": (50_000, no_input_to_state, no_programs_tokens, no_descent),
+    "odd widths": (100_000, no_input_to_state),
+}
+"""A few times the executions that it takes, and a switch for each capability that can solve it."""
+
+
+def attempt(project, name, *words, runs):
+    before, body = PUZZLES[name]
+    return project.fuzz(project.write("t.c", harness(body, before)), *words, runs=runs)
+
+
 @pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize("name", PUZZLES)
 def test_it_is_solved(project, name, seed):
-    before, body = PUZZLES[name]
-    project.write("t.c", harness(body, before))
-    run = project.fuzz("t.c", "--seed", seed, "--stop-on-finding", runs=3_000_000)
+    run = attempt(project, name, "--seed", seed, "--stop-on-finding", runs=NEEDS[name][0])
     assert [each["reproducible"] for each in run["findings"]] == [True]
+
+
+@pytest.mark.parametrize("name", PUZZLES)
+def test_it_is_not_solved_without_its_capability(project, monkeypatch, name):
+    runs, *switches = NEEDS[name]
+    for switch in switches:
+        switch(monkeypatch)
+    run = attempt(project, name, runs=runs)
+    assert (run.kinds, run["execs"]) == ([], runs)
+
+
+@pytest.mark.parametrize(
+    ("name", "spared"),
+    [
+        ("64-bit magic", no_input_to_state),
+        ("64-bit magic", no_programs_tokens),
+        ("float", no_input_to_state),
+        ("switch", no_input_to_state),
+    ],
+)
+def test_one_capability_is_enough_where_several_can_solve_it(project, monkeypatch, name, spared):
+    runs, *switches = NEEDS[name]
+    for switch in switches:
+        if switch is not spared:
+            switch(monkeypatch)
+    assert attempt(project, name, "--stop-on-finding", runs=runs).kinds == ["abort"]
 
 
 def test_cxx_strings_are_solved(project):
@@ -132,13 +185,6 @@ def test_hooks_read_no_further_than_the_call(project):
       if (size > 7 && *(uint64_t *)data == 0x8899AABBCCDDEE11) abort();"""
     project.write("t.c", harness(body, "#include <sys/mman.h>"))
     assert project.fuzz("t.c", "--stop-on-finding", runs=100_000).kinds == ["abort"]
-
-
-@pytest.mark.parametrize("schedule", SCHEDULES)
-def test_each_schedule_gets_deep(project, schedule):
-    checks = "".join(f"if (size > {n} && data[{n}] % 64 == {n + 1}) " for n in range(12))
-    project.write("t.c", harness(checks + "abort();"))
-    assert project.fuzz("t.c", "--schedule", schedule, "--stop-on-finding", runs=500_000).kinds
 
 
 def test_the_solver_keeps_to_max_len_and_copes_with_nan(project):

@@ -80,9 +80,18 @@ def test_a_directory_that_is_no_campaign_is_left_alone(project):
 
 
 def test_a_dictionary_opens_a_keyword(project):
-    project.write("t.c", harness('if (size > 10 && !memcmp(data, "open sesame", 11)) abort();'))
-    run = project.fuzz("t.c", "-x", project.write("words", '"open sesame"'), runs=300)
-    assert run.kinds == ["abort"]
+    """The program holds only the keyword's hash, so neither its tokens nor its operands help."""
+    keyword, total = b"open sesame", 0
+    for byte in keyword:
+        total = (total * 1_000_003 ^ byte) % 2**64
+    body = f"""uint64_t total = 0;
+      for (size_t n = 0; n < size && n < {len(keyword)}; n++) total = total * 1000003 ^ data[n];
+      if (total == {total}u) abort();"""
+    project.write("t.c", harness(body))
+    assert project.fuzz("t.c", "-o", "plain").kinds == []
+    assert project.fuzz(
+        "t.c", "-x", project.write("words", b'"%s"' % keyword), runs=2000
+    ).kinds == ["abort"]
 
 
 def test_max_len_holds_and_the_length_grows_to_it(project):

@@ -1,0 +1,42 @@
+"""Switching parts of the search off, to show that a test depends on them.
+
+The switches reach only the worker in the test's own process.
+"""
+
+from dataclasses import replace
+
+from pyfuzz.search import worker
+from pyfuzz.search.checksums import Checksums
+from pyfuzz.search.havoc import Havoc
+from pyfuzz.search.stages.descent import DescentStage
+from pyfuzz.search.state import State
+
+
+def keep_stages(monkeypatch, *names):
+    monkeypatch.setattr(worker, "STAGES", [each for each in worker.STAGES if each.name in names])
+
+
+def no_input_to_state(monkeypatch):
+    """The stage still runs, since descent and the checksums work from its logs."""
+    monkeypatch.setattr("pyfuzz.search.stages.cmplog.write_operands", lambda *_: None)
+
+
+def no_descent(monkeypatch):
+    keep_stages(monkeypatch, *{each.name for each in worker.STAGES} - {DescentStage.name})
+
+
+def no_checksums(monkeypatch):
+    monkeypatch.setattr(Checksums, "look_for", lambda *_: None)
+
+
+def no_programs_tokens(monkeypatch):
+    monkeypatch.setattr(Havoc, "weigh_tokens", lambda *_: None)
+
+
+def no_table_values(monkeypatch):
+    start = State.start
+
+    def scanning_edges_only(state, executable):
+        return start(state, replace(executable, scanned_features=executable.features.edge_features))
+
+    monkeypatch.setattr(State, "start", scanning_edges_only)
