@@ -66,6 +66,18 @@ def test_hit_counts_are_features_too(project):
     assert kept(project) == [b"a", b"a" * 4, b"a" * 8]
 
 
+@pytest.mark.parametrize(("words", "count"), [([], 3), (["--edges-only"], 1)])
+def test_values_read_from_a_table_are_features_too(project, words, count):
+    table = "static const uint8_t classes[256] = {['a'] = 1, ['b'] = 2, ['c'] = 3, ['d'] = 3};"
+    project.write("t.c", harness("if (size) sink = classes[*data];", SINK + table))
+    run = project.json(
+        "cmin", "t.c", "-i", project.seeds("a", "b", "c", "dd"), "-o", "kept", *words
+    )
+    assert len(kept(project)) == count
+    assert b"dd" not in kept(project)
+    assert run["features_lost"] == 0
+
+
 def test_failing_and_awkward_inputs_are_named(project):
     body = "if (size == 2) abort();\nwhile (size == 3) {}\nif (size == 4) sink = data[4];\n"
     project.write("t.c", harness(body + LETTERS, SINK))

@@ -1,10 +1,12 @@
 """Harnesses that were written for libFuzzer or AFL++, and mutators in Python."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from pyfuzz.search.havoc import Havoc
 from tests.project import HEADERS, harness
 
 SUM = """
@@ -30,6 +32,58 @@ def test_a_custom_mutator_can_use_ours(project, mode):
     project.write("t.c", harness(CHECKED, SUM + CUSTOM))
     run = project.fuzz("t.c", "--mode", mode, "--stop-on-finding", runs=100_000)
     assert Path(run["findings"][0]["input"]).read_bytes()[4:6] == b"hi"
+
+
+KERNELS_AFTER_LOADING = """
+import sys
+from numba.core.dispatcher import Dispatcher
+from pyfuzz.cli.main import execute
+from pyfuzz.search.worker import load_kernels
+
+def compiled():
+    modules = [module for name, module in sys.modules.items() if name.startswith("pyfuzz.")]
+    kernels = [n for module in modules for n in vars(module).values() if isinstance(n, Dispatcher)]
+    return {(each.__name__, signature) for each in kernels for signature in each.signatures}
+
+load_kernels()
+loaded = compiled()
+assert "fill_batch" in dict(loaded)
+for name in sys.argv[1:]:
+    assert execute(["run", name, "--runs", "3000", "--seed", "1", "--sanitize", "none"]) == 0
+assert compiled() == loaded, compiled() - loaded
+"""
+
+
+def test_no_kernel_is_compiled_once_the_clock_runs(project):
+    """In a new process, since this one has the kernels of earlier tests."""
+    body = "if (size > 4 && data[4] == 'x') puts(\"\");"
+    project.write("custom.c", harness(body, SUM + CUSTOM))
+    project.write("plain.c", harness(body))
+    command = [sys.executable, "-c", KERNELS_AFTER_LOADING, "custom.c", "plain.c"]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("LLVMFuzzerCustomMutator", "uint8_t *data, size_t size"),
+        ("LLVMFuzzerCustomCrossOver", "uint8_t *a, size_t m, uint8_t *b, size_t n, uint8_t *data"),
+    ],
+)
+def test_a_crash_in_a_custom_mutator_is_an_error_and_no_finding(project, name, parameters):
+    before = f"""size_t {name}({parameters}, size_t limit, unsigned seed) {{
+      static int calls;
+      if (++calls == 50) *(volatile int *)0 = 0; // BUG
+      return *data = 1;
+    }}"""
+    run = project.fuzz(project.write("t.c", harness("", before)), "-i", project.seeds("parent"))
+
+    assert run.status == 2
+    assert f"{name} failed" in run["error"]
+    assert f"t.c:{project.line_of('t.c')}" in run["error"]
+    assert project.json("findings", "out").kinds == project.fuzz("t.c", runs=0).kinds == []
+    assert not any(project.root.glob("out/default/crashes/id*"))
 
 
 def test_a_custom_cross_over_gets_two_parents(project):
@@ -110,6 +164,28 @@ def test_a_post_processor_mends_what_is_run_and_saved(project):
         "t.c", "--mutator", project.write("m.py", MENDS), "--stop-on-finding", runs=300_000
     )
     assert project.json("replay", "t.c", "-i", run["findings"][0]["input"]).kinds == ["abort"]
+
+
+def test_a_post_processor_follows_the_harnesss_own_mutator(project):
+    before = """size_t LLVMFuzzerCustomMutator(char *data, size_t size, size_t limit, unsigned n) {
+      return sprintf(data, "custom"); }"""
+    project.write("t.c", harness('if (size) puts("");', before))
+    project.write("m.py", "def post_process(data): return b'<' + data + b'>'")
+    project.fuzz("t.c", "--mutator", "m.py", runs=200)
+    assert project.corpus() == [b"", b"<custom>"]
+
+
+def test_havoc_learns_under_a_post_processor(project, monkeypatch):
+    rewarded, learn = [], Havoc.learn
+
+    def watched(havoc, count, rewards):
+        rewarded.extend(rewards)
+        learn(havoc, count, rewards)
+
+    monkeypatch.setattr(Havoc, "learn", watched)
+    project.write("t.c", harness(CHECKED, SUM))
+    run = project.fuzz("t.c", "--mutator", project.write("m.py", MENDS), runs=2000)
+    assert len(rewarded) == run["corpus_count"] - 1 > 0
 
 
 def test_a_python_mutator_takes_turns_with_ours(project):

@@ -1,0 +1,90 @@
+"""A cache key changes with each of pyfuzz's own files that has a hand in what is cached."""
+
+import functools
+import subprocess
+import symtable
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+from numba.core.dispatcher import Dispatcher
+
+from pyfuzz import cache, jit, runtime
+from pyfuzz.compiler.objects import build_key
+from pyfuzz.compiler.toolchain import find_toolchain
+
+IMPORTED_FILES = """
+import importlib, sys
+importlib.import_module(sys.argv[1])
+print(*(n.__file__ for name, n in sys.modules.items() if name.startswith("pyfuzz")), sep="\\n")
+"""
+
+
+@pytest.fixture
+def unnoticed(monkeypatch):
+    """Gives the files that seem to have been edited while the key stays the same."""
+    read = Path.read_bytes
+
+    def key_after_editing(key, edited):
+        def read_edited(path):
+            return read(path) + b"#" * (path == edited)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "read_bytes", read_edited)
+            cache.sources_digest.cache_clear()
+            return key()
+
+    def find(key, paths):
+        usual = key_after_editing(key, None)
+        return sorted(path for path in paths if key_after_editing(key, path) == usual)
+
+    yield find
+    cache.sources_digest.cache_clear()
+
+
+def imported_by(module):
+    command = [sys.executable, "-c", IMPORTED_FILES, module]
+    return set(map(Path, subprocess.check_output(command, text=True).splitlines()))
+
+
+def test_a_builds_key_covers_the_builder_the_backend_and_the_runtime(unnoticed):
+    toolchain = find_toolchain()
+    paths = imported_by("pyfuzz.compiler.builder") | imported_by("pyfuzz.compiler.backend")
+    paths |= set(Path(runtime.__file__).parent.glob("*.[ch]"))
+    assert {"errors.py", "edges.py", "runtime.h"} <= {path.name for path in paths}
+    assert unnoticed(lambda: build_key(toolchain), paths) == []
+
+
+@functools.cache
+def defined_in(module):
+    table = symtable.symtable(Path(module.__file__).read_text(), module.__name__, "exec")
+    return {each.get_name() for each in table.get_symbols() if each.is_assigned()}
+
+
+def modules_behind_the_kernels():
+    """Those whose functions, classes or constants are compiled into some kernel."""
+    import_module("pyfuzz.search.worker")
+    modules = [module for name, module in sys.modules.items() if name.startswith("pyfuzz.")]
+    functions = [
+        (module, each.py_func)
+        for module in modules
+        for each in vars(module).values()
+        if isinstance(each, Dispatcher) and each.__module__ == module.__name__
+    ]
+    found = {module for module, _ in functions}
+    for module, function in functions:
+        for name in set(function.__code__.co_names) & vars(module).keys():
+            value = vars(module)[name]
+            found |= {
+                n
+                for n in modules
+                if n is value or (vars(n).get(name) is value and name in defined_in(n))
+            }
+    return found
+
+
+def test_the_kernels_key_covers_all_that_is_compiled_into_them(unnoticed):
+    paths = {Path(module.__file__) for module in modules_behind_the_kernels()}
+    assert {"jit.py", "tuning.py", "table.py"} <= {path.name for path in paths}
+    assert unnoticed(jit._cache_directory.__wrapped__, paths) == []
