@@ -21,6 +21,12 @@ def test_another_fuzzers_finds_are_taken_in(project):
     assert any(",sync:afl,src:000007," in name for name in saved(project))
 
 
+def test_another_fuzzers_finds_do_not_count_as_executions(project):
+    for number in range(50):
+        project.write(f"out/afl/queue/id:{number:06}", str(number))
+    assert project.fuzz(project.write("t.c", harness("")), runs=20)["execs"] == 20
+
+
 @needs("afl-whatsup")
 def test_afl_whatsup_reads_the_campaign(project):
     project.fuzz(project.write("`touch pwned`.c", ENDLESS), "-i", project.seeds("$"), runs=3000)

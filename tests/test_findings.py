@@ -204,6 +204,43 @@ def test_after_a_fix_the_campaign_says_what_is_gone(project):
     assert project.fuzz("out", runs=500).kinds == project.json("findings", "out").kinds == ["segv"]
 
 
+def test_a_fixed_bug_that_comes_back_by_another_input_is_open_again(project):
+    kinds = []
+    for size in (2, 999_999, 5):
+        project.write("t.c", harness(f"if (size == {size}) abort();"))
+        kinds.append(project.fuzz("t.c", "--max-len", 9, runs=500).kinds)
+    assert kinds == [["abort"], [], ["abort"]]
+    assert project.json("findings", "out").kinds == ["abort"]
+
+
+def test_a_findings_input_that_now_shows_another_bug_is_a_new_finding(project):
+    project.write("t.c", harness("if (size == 2) abort();"))
+    assert project.fuzz("t.c", runs=500).kinds == ["abort"]
+    project.write("t.c", harness("if (size == 2) *(int *)0 = 0;"))
+    assert project.fuzz("t.c", runs=0).kinds == ["segv"]
+
+
+def test_each_crash_is_counted_once_however_often_the_counts_are_saved(project):
+    """The run takes over a second, so they are saved in its course and at its end."""
+    project.write("t.c", harness("if (size == 9) abort();\nusleep(5000);"))
+    seeds = project.seeds("", *(letter * 9 for letter in "abc"))
+    run = project.fuzz("t.c", "-i", seeds, "--max-len", 4, runs=400)
+    assert [each["count"] for each in run["findings"]] == [3]
+
+
+def test_a_new_hang_is_not_taken_for_a_repeat_of_a_frequent_one(project):
+    project.write("t.c", harness("while (size == 2) {}\nwhile (size == 3) {}"))
+    seeds = project.seeds("", "aa", "bb", "ccc")
+    assert project.fuzz("t.c", "-i", seeds, "--timeout", 50, runs=0).kinds == ["timeout"] * 2
+
+
+def test_a_run_that_ends_in_an_error_keeps_the_crashes_that_it_had(project):
+    project.write("t.c", harness("if (size == 2) abort();"))
+    project.write("m.py", "def post_process(data): raise ValueError")
+    assert project.fuzz("t.c", "-i", project.seeds("a", "ab"), "--mutator", "m.py").status == 2
+    assert project.json("findings", "out").kinds == ["abort"]
+
+
 @pytest.mark.skipif(not shutil.which("gdb"), reason="needs gdb")
 def test_gdb_stops_at_the_bug(project):
     project.write("t.c", harness("return data[size]; // BUG"))
