@@ -11,7 +11,7 @@ import pytest
 from numba.core.dispatcher import Dispatcher
 
 from pyfuzz import cache, jit, runtime
-from pyfuzz.compiler.objects import build_key
+from pyfuzz.compiler.builds import build_key
 from pyfuzz.compiler.toolchain import find_toolchain
 
 IMPORTED_FILES = """

@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from pyfuzz.campaign.afl_sync import AflSync
@@ -28,7 +29,7 @@ from pyfuzz.triage.reproducer import Reproducer
 from pyfuzz.triage.triage import Triage
 
 _OWN_EXCHANGE_SECONDS = 0.02
-"""With the worker in this process, where an exchange costs little."""
+"""Between two reports of the worker in this process."""
 _SHOW_SECONDS, _SAVE_SECONDS, _SYNC_SECONDS = 0.25, 1.0, 1.0
 
 
@@ -55,7 +56,7 @@ class Campaign:
         self._mode, self._favoured, self._sanitized = "", 0, 0
         self.executions = 0
         self.libraries: set[Path] = set()
-        """Newly seen ones from pyfuzz-cc. The run ends for them, to start with a larger map."""
+        """Libraries from pyfuzz-cc that the target has opened. The run restarts to count them."""
 
         self.feedback, self._queue = Feedback(target.fast.features), Queue(directory.queue)
         self._reproducer = self._resources.enter_context(closing(Reproducer(target)))
@@ -79,9 +80,9 @@ class Campaign:
                 self._fuzz(worker)
                 self._finish(worker)
             except BaseException:
-                with suppress(PyfuzzError):
-                    for report in (worker.take_report(), *self._pool.reports()):
-                        self.triage.add(report.failures, {})
+                with suppress(PyfuzzError, OSError):  # Keep what has been found so far.
+                    for report in chain([worker.take_report()], self._pool.reports()):
+                        self._merge(report)
                 self.triage.rescue()
                 raise
             finally:
@@ -165,7 +166,7 @@ class Campaign:
         return Request(entries, EXCHANGE_SECONDS, runs, fresh, self._mode == "fork")
 
     def _merge(self, report: Report) -> None:
-        self.executions += report.executions
+        self.triage.add(report.failures, report.failure_counts)
         self._sanitized += report.sanitized
         self._favoured = report.favoured
         self._mode = "fork" if self._mode == "fork" else report.mode
@@ -174,12 +175,12 @@ class Campaign:
             is_duplicate = len(entry.novelty.features) and not len(novelty.features)
             if entry.stage == SEED or not is_duplicate:  # Two workers often find the same thing.
                 self.feedback.learn(novelty)
-                self._queue.add(entry, self._stamp())
+                self._queue.add(entry, self._stamp(entry.executions))
                 if entry.stage != SEED:
                     self._last_find = self._before.seconds + self.elapsed()
         self.feedback.note_reached(report.reached)
         self.feedback.note_unstable(report.unstable)
-        self.triage.add(report.failures, report.failure_counts)
+        self.executions += report.executions
         self.libraries.update(self._target.new_plugins(report.libraries))
         for note in report.notes:
             self._note(note)
@@ -253,6 +254,6 @@ class Campaign:
         if self._is_loaded:  # The figures of a half-read corpus must not replace the true ones.
             self._files.save(stats, is_last)
 
-    def _stamp(self) -> dict[str, int]:
+    def _stamp(self, unmerged: int = 0) -> dict[str, int]:
         milliseconds = int(1000 * (self._before.seconds + self.elapsed()))
-        return {"time": milliseconds, "execs": self._before.execs + self.executions}
+        return {"time": milliseconds, "execs": self._before.execs + self.executions + unmerged}

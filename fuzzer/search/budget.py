@@ -48,7 +48,10 @@ class Share(NamedTuple):
 
 
 class Budget:
-    """Stages that are paid by results earn all the credit, so a seeded search repeats."""
+    """Only the work of the stages that are paid by results earns credit for the others.
+
+    What the others do thus never changes the order of the search, and a seeded run repeats.
+    """
 
     def __init__(self, shares: Mapping[str, Share]) -> None:
         self.spent = 0.0
@@ -68,7 +71,7 @@ class Budget:
         if share := self._fixed.get(stage):
             self.credits[stage] -= timed if share.pay is Pay.BY_CLOCK else cost
             return
-        arm = self._searching.index(stage)
+        arm, cost = self._searching.index(stage), max(cost, tuning.MIN_STEP_COST)
         self._bandit.record(arm, cost, reward)
         self._owed += cost * self._bandit.shares()
         self._owed[arm] -= cost

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from pyfuzz.executor.executor import EVERY_OUTCOME, BatchOptions
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.jit import Integers
 from pyfuzz.passes.features import Numbers
 from pyfuzz.search import tuning
-from pyfuzz.search.messages import SEED, Entry
+from pyfuzz.search.messages import SEED, SYNC, Entry
 from pyfuzz.search.state import State
 from pyfuzz.search.trim import trim
 
@@ -73,21 +74,22 @@ class Evaluator:
 
     def import_inputs(self, inputs: Sequence[Entry]) -> None:
         """Run inputs from outside under the user's limits. Only seeds count as executions."""
-        runner, corpus = self._runner, self._state.corpus
-        seeds = [each for each in inputs if each.stage == SEED]
-        self._import(seeds, Reporting.ALL)
-        executions = runner.executions
-        self._import(
-            [n for n in inputs if n.stage != SEED and n.data not in corpus], Reporting.NOVEL
-        )
+        runner, limits, corpus = self._runner, self._runner.users_limits, self._state.corpus
+        self._import([each for each in inputs if each.stage == SEED], limits)
+        executions, unknown = runner.executions, [n for n in inputs if n.data not in corpus]
+        # The campaign's entries are sent only once, so their batches must not be cut short.
+        self._import([each for each in unknown if not each.stage], EVERY_OUTCOME)
+        foreign = [each for each in unknown if each.stage == SYNC]
+        self._import(foreign, limits._replace(reporting=Reporting.NOVEL))
         runner.executions = executions
 
     def start_from_nothing(self) -> None:
         for data in _FALLBACK_SEEDS:
             self.import_inputs([Entry(data, SEED)])
-            if len(self._state.corpus):
+            if len(self._state.corpus) or self._runner.limits.interrupted():
                 return
-        self._add(Entry(_FALLBACK_SEEDS[0], SEED), np.zeros(0, np.uint32), 0)  # Mutants may pass.
+        # Every one of them fails, but mutants of one may yet get through.
+        self._add(Entry(_FALLBACK_SEEDS[0], SEED), np.zeros(0, np.uint32), 0)
 
     def admit(self, entry: Entry, outcome: Outcome) -> bool:
         """Add an entry to the corpus. Tells whether it has a feature that no other has."""
@@ -104,12 +106,13 @@ class Evaluator:
         index = self._state.corpus.add(entry, self._runner.base_cost + work)
         self._state.scheduler.consider(index, features)
         if entry.stage:
-            self._state.outbox.report.entries.append(entry)
+            outbox = self._state.outbox
+            executions = self._runner.executions - outbox.executions_reported
+            outbox.report.entries.append(entry._replace(executions=executions))
         return index
 
-    def _import(self, inputs: list[Entry], reporting: Reporting) -> None:
+    def _import(self, inputs: list[Entry], options: BatchOptions) -> None:
         runner, contents = self._runner, [each.data for each in inputs]
-        options = runner.users_limits._replace(reporting=reporting)
         if inputs and not self._is_warm and runner.executor.mode == "persistent":
             # What a harness sets up in its first call must not be credited to an input.
             self._is_warm = True

@@ -88,7 +88,7 @@ class Feedback:
 
     @contextmanager
     def only_novel(self, novelty: Novelty) -> Iterator[None]:
-        """Meanwhile, an input's `novelty` in the channel is how many of these features it has."""
+        """Inside the block, `Channel.novelty` counts how many of these features each input has."""
         saved = self._seen.copy()
         self._seen[:] = _ALL_BUCKETS
         self._seen[novelty.features] = ~novelty.buckets

@@ -26,6 +26,8 @@ class Entry(NamedTuple):
     parent: bytes | None = None
     source: Path | None = None
     novelty: Novelty = Novelty(np.zeros(0, np.uint32), np.zeros(0, np.uint8))
+    executions: int = 0
+    """How many of its report's executions came before it."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ class Outbox:
     """Gathers the worker's next report."""
 
     def __init__(self) -> None:
-        self.report = Report()
+        self.report, self.executions_reported = Report(), 0
         self._occurrences: Counter[Hashable] = Counter()
         self._failing = FailingFeatures()
 

@@ -18,7 +18,7 @@ from pyfuzz.search.operands import Edits, Sites, write_operands
 from pyfuzz.search.rng import draw, seeded
 from pyfuzz.search.scheduler import Policy, Scheduler
 from pyfuzz.search.stages import audit, cmplog, custom, descent, havoc, oversized, sanitized
-from pyfuzz.search.stages.stage import Stage
+from pyfuzz.search.stages.stage import Result, Stage
 from pyfuzz.search.state import State
 
 STAGES: list[type[Stage]] = [
@@ -51,7 +51,7 @@ class Worker:
         self._interrupted = interrupted or (lambda: time.monotonic() > self._overdue)
         state.runner.limits = state.runner.limits._replace(interrupted=self._interrupted)
         self._policy = Policy(config.schedule, state.table)
-        self._next_review, self._reported_executions = 0.0, 0
+        self._next_review = 0.0
 
     def work(self, request: Request) -> Report:
         """Returns early if there is a failure to report."""
@@ -77,8 +77,8 @@ class Worker:
     def take_report(self) -> Report:
         state, runner = self._state, self._state.runner
         report, state.outbox.report = state.outbox.report, Report()
-        report.executions = runner.executions - self._reported_executions
-        self._reported_executions = runner.executions
+        report.executions = runner.executions - state.outbox.executions_reported
+        state.outbox.executions_reported = runner.executions
         report.mode, report.favoured = runner.executor.mode, state.corpus.records["favoured"].sum()
         report.reached = state.feedback.only_reached.tolist()
         report.unstable = state.feedback.unstable.tolist()
@@ -100,8 +100,10 @@ class Worker:
     def _run(self, name: str) -> bool:
         """Tells whether the stage had anything to do."""
         started = time.perf_counter()
-        if result := self._stages[name].step():
-            self._state.budget.charge(name, *result, seconds=time.perf_counter() - started)
+        result = self._stages[name].step()
+        if result or name not in self._state.budget.credits:
+            cost, reward = result or Result()
+            self._state.budget.charge(name, cost, reward, time.perf_counter() - started)
         return result is not None
 
     def _review(self) -> None:

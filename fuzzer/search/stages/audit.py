@@ -1,6 +1,7 @@
 """Running corpus entries again in fresh processes, to notice what the search cannot.
 
-That is a mode that leaves state behind, confinement that blocks the target, and opened libraries.
+It looks for state that one input leaves for the next, for calls that confinement denies, and for
+libraries that the target opens.
 """
 
 import time
@@ -57,7 +58,9 @@ class AuditStage(Stage):
         return Result()
 
     def review(self) -> None:
-        """A comparison may change a persistent harness's state, so the clock must not time it."""
+        """Compare in persistent mode. That may change the harness's state, so it is done at
+        points of counted work, which are the same in each seeded run.
+        """
         executions = self.state.runner.executions
         if self._executor.mode == "persistent" and executions >= self._next_comparison:
             self._next_comparison = 2 * executions

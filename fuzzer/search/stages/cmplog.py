@@ -41,7 +41,8 @@ class CmpLogStage(SolvingStage):
 
     def on_entry(self, index: int, outcome: Outcome, has_new_feature: bool) -> None:
         self._is_outdated |= has_new_feature
-        if has_new_feature and self.state.corpus.entries[index].stage:  # Others solve their own.
+        # Another worker's entry is solved by that worker.
+        if has_new_feature and self.state.corpus.entries[index].stage:
             self._fresh_entries.append(index)
 
     def step(self) -> Result:

@@ -30,16 +30,19 @@ class CustomMutatorStage(MutatingStage):
         is_cross_over = self.function == CUSTOM_CROSS_OVER
         if is_cross_over:  # Each is crossed with the next, so neighbours must differ.
             np.random.default_rng(draw(state.rng)).shuffle(parents)
-        for index, parent in enumerate(parents.tolist()):
-            executor.channel.put(index, index * length_limit, state.corpus[parent][:length_limit])
         mutation = Mutation(is_cross_over, length_limit, draw(state.rng), state.havoc.mutate)
         options = state.runner.users_limits._replace(
             reporting=Reporting.FAILURES, mutation=mutation, stop_on_failure=True, stack_samples=1
         )
-        for outcome in executor.run_batch(len(parents), options):
-            state.outbox.report.mutator_failure = self.function, Failure.of(outcome, executor)
-            return outcome.index
-        return executor.completed
+        for _ in range(2):  # An input may have damaged the process, so a fresh one gets a try.
+            for index, parent in enumerate(parents.tolist()):
+                executor.channel.put(
+                    index, index * length_limit, state.corpus[parent][:length_limit]
+                )
+            if not (failures := executor.run_batch(len(parents), options)):
+                return executor.completed
+        state.outbox.report.mutator_failure = self.function, Failure.of(failures[0], executor)
+        return failures[0].index
 
 
 class CrossOverStage(CustomMutatorStage):

@@ -39,7 +39,7 @@ class OversizedStage(Stage):
             self._seed_allocations.append(outcome.allocated)
 
     def review(self) -> None:
-        """What the usual seed allocates is normal for the target."""
+        """What the usual seed or imported entry allocates is normal for the target."""
         runner = self.state.runner
         usual = tuning.ALLOCATION_MARGIN * statistics.median_low(self._seed_allocations or [0])
         budget = max(runner.limits.allocation_budget, usual, tuning.MIN_ALLOCATION_BUDGET)

@@ -69,10 +69,8 @@ class SanitizedStage(Stage):
             del self._mutants[-self._batch_size :]
         executor, outbox, started = self._executor, self.state.outbox, time.perf_counter()
         for outcome in executor.run_batch(executor.channel.load(inputs), self._options):
-            if outcome.status not in (
-                Status.TIMEOUT,
-                Status.OUT_OF_MEMORY,
-            ):  # The fast build judges.
+            # Only the fast build decides on time and memory.
+            if outcome.status not in (Status.TIMEOUT, Status.OUT_OF_MEMORY):
                 outbox.add_failure(outcome, executor)
         done, seconds = executor.completed, time.perf_counter() - started
         self._batch_size = int(np.clip(done * _BATCH_SECONDS / seconds, 1, _BACKLOG // 2))

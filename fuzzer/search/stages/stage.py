@@ -34,7 +34,7 @@ class Stage(ABC):
 
     @abstractmethod
     def step(self) -> Result | None:
-        """Do about one batch of work. A stage with a fixed share returns None if it has none."""
+        """Do about one batch of work. Returns None if there is none."""
 
     def on_batch(self, parents: Integers, outcomes: list[Outcome]) -> None:
         """Called after any stage's batch, which is still in the channel."""
