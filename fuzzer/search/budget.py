@@ -71,7 +71,7 @@ class Budget:
         if share := self._fixed.get(stage):
             self.credits[stage] -= timed if share.pay is Pay.BY_CLOCK else cost
             return
-        arm, cost = self._searching.index(stage), max(cost, tuning.MIN_STEP_COST)
+        arm = self._searching.index(stage)
         self._bandit.record(arm, cost, reward)
         self._owed += cost * self._bandit.shares()
         self._owed[arm] -= cost

@@ -30,7 +30,7 @@ EXECUTION_COSTS = {"persistent": 100, "reset": 5000, "fork": 100_000}
 BYTES_PER_UNIT = 2
 """Bytes of input, or of a large allocation, that cost one unit."""
 CRASH_COST, TIMEOUT_COST, OUT_OF_MEMORY_COST = 300_000, 10_000_000, 1_000_000_000
-MIN_STEP_COST = 1000
+IDLE_STEP_COST = 1000
 """Charged to a stage that had nothing to do, so that the others get their turn."""
 SOLVER_STEP_COST = 200_000
 """Of the Python in one step of the cmplog or descent stage."""

@@ -102,7 +102,7 @@ class Worker:
         started = time.perf_counter()
         result = self._stages[name].step()
         if result or name not in self._state.budget.credits:
-            cost, reward = result or Result()
+            cost, reward = result or Result(tuning.IDLE_STEP_COST)
             self._state.budget.charge(name, cost, reward, time.perf_counter() - started)
         return result is not None
 

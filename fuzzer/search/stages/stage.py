@@ -15,6 +15,7 @@ from pyfuzz.search.state import State
 
 class Result(NamedTuple):
     cost: float = 0
+    """In units of work. It must be above 0, unless the stage is paid by the clock."""
     reward: float = 0
 
 
