@@ -23,6 +23,16 @@ def source_tree(package: str) -> Path:
     return cached_directory(CACHE / "sources" / package, download) / "tree"
 
 
+def upstream_tree(package: str) -> Path:
+    """The same tree without the distribution's patches, so with the bugs that they fix."""
+
+    def unpack(directory: Path) -> None:
+        (description,) = source_tree(package).parent.glob("*.dsc")
+        run(["dpkg-source", "--skip-patches", "--no-copy", "-x", description, directory / "tree"])
+
+    return cached_directory(CACHE / "sources" / f"{package}-upstream", unpack) / "tree"
+
+
 def source_version(package: str) -> str:
     """The version of `source_tree(package)`, from a line like `zlib (1:1.2.13-1) unstable; …`."""
     changelog = source_tree(package) / "debian" / "changelog"

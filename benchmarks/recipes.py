@@ -3,11 +3,11 @@
 import inspect
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.cache import CACHE, cached_directory, digest
-from benchmarks.debian import source_tree, source_version
+from benchmarks.debian import require_package, source_tree, source_version, upstream_tree
 from benchmarks.project_builds import PYFUZZ_CC, build, sources_of
 from benchmarks.projects import PROJECTS, RE2, READELF, Project
 from benchmarks.tools import announce, require, run
@@ -25,6 +25,8 @@ class Recipe:
     defines: tuple[str, ...] = ()
     has_main: bool = False
     program_arguments: tuple[str, ...] = ()
+    link_flags: tuple[str, ...] = ()
+    tree_of: Callable[[str], Path] = source_tree
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Target:
     defines: tuple[str, ...]
     has_main: bool
     program_arguments: tuple[str, ...]
+    link_flags: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def arguments(self) -> list[str]:
@@ -47,6 +50,7 @@ class Target:
             f"-I{self.library}",
             f"-I{self.library}/include",
             *defines,
+            *self.link_flags,
             "-lm",
         ]
 
@@ -184,6 +188,28 @@ def _gather_sqlite(library: Path, sqlite: Path) -> None:
     shutil.rmtree(build)
 
 
+def _gather_stb_vorbis(library: Path, stb: Path) -> None:
+    _copy(stb, "stb_vorbis.c", library / "include")
+
+
+def _gather_tinyexr(library: Path, tinyexr: Path) -> None:
+    require_package("zlib1g-dev")
+    _copy(tinyexr, "tinyexr.cc tinyexr.h", library / "include")
+    (library / "tinyexr_with_zlib.cc").write_text(
+        '#include <zlib.h>\n#define TINYEXR_USE_MINIZ 0\n#include "tinyexr.cc"\n'
+    )
+
+
+def _gather_libcue(library: Path, libcue: Path) -> None:
+    _copy(libcue, "*.[chly]", library)
+    run([require("bison", "bison"), "-d", "-o", "cue_parser.c", "cue_parser.y"], cwd=library)
+    run([require("flex", "flex"), "-o", "cue_scanner.c", "cue_scanner.l"], cwd=library)
+    # On the include path, its own time.h would hide the system's.
+    (library / "time.h").rename(library / "cue_time.h")
+    for path in library.glob("*.[ch]"):
+        path.write_bytes(path.read_bytes().replace(b'"time.h"', b'"cue_time.h"'))
+
+
 HARNESSES = {
     EMPTY_TARGET: Recipe((), _gather_nothing),
     "cjson": Recipe(("cjson",), _gather_cjson),
@@ -208,6 +234,14 @@ UNTUNED = {
     "tinyxml2": Recipe(("tinyxml2",), _gather_tinyxml2),
 }
 """Libraries that the fast build and the search were never tuned for."""
+BUGGY = {
+    "stb_vorbis": Recipe(("libstb",), _gather_stb_vorbis, tree_of=upstream_tree),
+    "tinyexr": Recipe(
+        ("tinyexr",), _gather_tinyexr, ("NDEBUG",), link_flags=("-lz",), tree_of=upstream_tree
+    ),
+    "libcue": Recipe(("libcue",), _gather_libcue, tree_of=upstream_tree),
+}
+"""Releases with memory errors of their own."""
 PROGRAMS = {
     "cjson-reader": Recipe(("cjson",), _gather_cjson, has_main=True),
     "xmlwf": Recipe(
@@ -219,7 +253,7 @@ CRASHERS = {
     "crash-harness": Recipe((), _gather_nothing),
     "overflow-main": Recipe((), _gather_nothing, has_main=True),
 }
-RECIPES = HARNESSES | UNTUNED | PROGRAMS | CRASHERS
+RECIPES = HARNESSES | UNTUNED | BUGGY | PROGRAMS | CRASHERS
 LIBRARIES = [name for name in HARNESSES if name != EMPTY_TARGET]
 PROGRAM_NAMES = (*PROGRAMS, READELF.name)
 
@@ -252,7 +286,7 @@ def prepare(name: str) -> Target:
 
     def gather(library: Path) -> None:
         announce(f"Preparing {name}")
-        recipe.gather(library, *map(source_tree, recipe.packages))
+        recipe.gather(library, *map(recipe.tree_of, recipe.packages))
 
     key = digest(inspect.getsource(recipe.gather), *library_versions(name).values())
     library = cached_directory(CACHE / "libraries" / f"{name}-{key}", gather)
@@ -265,4 +299,5 @@ def prepare(name: str) -> Target:
         defines=recipe.defines,
         has_main=recipe.has_main,
         program_arguments=recipe.program_arguments,
+        link_flags=recipe.link_flags,
     )
