@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from benchmarks.curves import Series, SpeedUp
-from benchmarks.fuzzers import FUZZERS
+from benchmarks.fuzzers import SEARCHERS
 
 _COLUMNS = 3
 _PANEL_INCHES = (4.5, 3.4)
@@ -38,7 +38,7 @@ def draw(all_series: Sequence[Series], speed_ups: Sequence[SpeedUp], directory: 
 
 
 def _draw_series(panel: Axes, series: Series) -> None:
-    color = f"C{list(FUZZERS).index(series.fuzzer)}"
+    color = f"C{list(SEARCHERS).index(series.fuzzer)}"
     # A log axis has no place for time zero.
     times, counts = series.times[1:], series.by_checkpoint[1:]
     lowest, highest = list(map(min, counts)), list(map(max, counts))

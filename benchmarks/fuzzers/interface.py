@@ -34,6 +34,7 @@ class Campaign:
     found_after: Mapping[Path, float]  # For each input, seconds since the process started.
     mode: str | None = None  # How the inputs were run, if the fuzzer reports it.
     edges: int | None = None  # Covered, by the fuzzer's own count, which no other shares.
+    checked_executions: int | None = None  # Those under memory checks, if that is not all.
 
     @property
     def executions_per_second(self) -> float:

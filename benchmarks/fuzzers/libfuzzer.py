@@ -1,4 +1,4 @@
-"""libFuzzer, with its default options."""
+"""libFuzzer, with its default options or with value profile."""
 
 import re
 import shutil
@@ -20,6 +20,11 @@ _KEEP_FILES = Path(__file__).resolve().with_name("keep_files.c")
 class LibFuzzer:
     name = "libfuzzer"
 
+    def __init__(self, *, value_profile: bool = False) -> None:
+        self._value_profile = value_profile
+        if value_profile:
+            self.name = f"{self.name}-vp"
+
     def version(self) -> str:
         clang = find_clang()
         clang.require_runtime("fuzzer")
@@ -38,6 +43,7 @@ class LibFuzzer:
             f"-max_total_time={settings.seconds - 1}",
             f"-max_len={settings.max_length}",
             f"-seed={settings.seed}",
+            f"-use_value_profile={self._value_profile:d}",
             "-print_final_stats=1",
             corpus,
         ]

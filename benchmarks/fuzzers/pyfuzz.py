@@ -64,7 +64,7 @@ class Pyfuzz:
         self._warm_up(target, settings)
 
     def edges_of_seeds(self, target: Target, settings: Settings) -> int:
-        return int(_parse_summary(self._warm_up(target, settings))["edges_covered"])
+        return int(parse_summary(self._warm_up(target, settings))["edges_covered"])
 
     def fuzz(self, target: Target, settings: Settings, directory: Path) -> Campaign:
         command = [
@@ -76,7 +76,7 @@ class Pyfuzz:
             *self._ending(target),
         ]
         transcript = run_pinned(command, settings.core, directory, statuses=RUN_STATUSES)
-        summary = _parse_summary(transcript.stdout, transcript.stderr)
+        summary = parse_summary(transcript.stdout, transcript.stderr)
         corpus = directory / summary["corpus_dir"]
         found_after = seconds_to_write(corpus, transcript.started_at)
         return Campaign(
@@ -86,6 +86,7 @@ class Pyfuzz:
             found_after,
             mode=summary["mode"],
             edges=summary["edges_covered"],
+            checked_executions=summary.get("checked_execs", 0),
         )
 
     def _warm_up(self, target: Target, settings: Settings) -> str:
@@ -98,7 +99,7 @@ class Pyfuzz:
         return [*self._extra_options, *_after_dashes(target)]
 
 
-def _parse_summary(output: str, errors: str = "") -> Any:
+def parse_summary(output: str, errors: str = "") -> Any:
     try:
         return json.loads(output)
     except json.JSONDecodeError:

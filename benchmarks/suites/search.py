@@ -13,7 +13,7 @@ from rich.table import Table
 
 from benchmarks import curve_cache, curves, judge, plot
 from benchmarks.curves import Curve, Series, checkpoints
-from benchmarks.fuzzers import FUZZERS
+from benchmarks.fuzzers import SEARCHERS
 from benchmarks.fuzzers.interface import Campaign, Fuzzer, Settings
 from benchmarks.fuzzers.pyfuzz import Pyfuzz
 from benchmarks.inputs import inputs_in
@@ -57,7 +57,7 @@ def define(parser: ArgumentParser) -> None:
     quick = " ".join(f"--{name} {value}" for name, value in _QUICK_SEARCH.items())
     parser.add_argument("--quick", action="store_true", help=f"short for {quick}")
     add_selection(parser, "--targets", [*LIBRARIES, *UNTUNED], default=LIBRARIES)
-    add_selection(parser, "--fuzzers", FUZZERS)
+    add_selection(parser, "--fuzzers", SEARCHERS)
     parser.add_argument(
         "--jobs",
         type=int,
@@ -79,7 +79,7 @@ def define(parser: ArgumentParser) -> None:
 def measure(options: Namespace) -> None:
     if options.quick:
         vars(options).update(_QUICK_SEARCH)
-    known = FUZZERS | {Pyfuzz.name: Pyfuzz(options.pyfuzz_args)}
+    known = SEARCHERS | {Pyfuzz.name: Pyfuzz(options.pyfuzz_args)}
     fuzzers = [known[name] for name in options.fuzzers]
     plan = Plan(options.time, options.repeats, options.jobs, options.fresh)
     results = Results("search", fuzzers, options.targets, judge=judge.version())

@@ -3,7 +3,7 @@
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from statistics import fmean, geometric_mean
@@ -57,7 +57,8 @@ def define(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--sanitize",
         action="store_true",
-        help="ASan and UBSan for the peers, and its default sanitizers for pyfuzz",
+        help="ASan and UBSan for the peers, and its default sanitizers for pyfuzz; "
+        "only checked executions count",
     )
 
 
@@ -93,6 +94,8 @@ def _run_trial(target: Target, fuzzer: Fuzzer, settings: Settings, directory: Pa
     directory.mkdir(parents=True)
     started_at = time.time()
     campaign = fuzzer.fuzz(target, settings, directory)
+    if settings.sanitize and campaign.checked_executions is not None:
+        campaign = replace(campaign, executions=campaign.checked_executions)
     inputs = inputs_in(campaign.corpus)
     return Trial(
         target=target.name,
@@ -131,7 +134,12 @@ def _trials_table(trials: Sequence[Trial], settings: Settings) -> Table:
         f"One {settings.seconds} s run each on core {settings.core}, {settings.sanitizers}, "
         f"inputs up to {settings.max_length:,} bytes",
         labels=("target", "fuzzer"),
-        figures=("executions/s", "corpus", "mean length", "branches"),
+        figures=(
+            "checked/s" if settings.sanitize else "executions/s",
+            "corpus",
+            "mean length",
+            "branches",
+        ),
     )
     for _, group in groupby(trials, key=lambda trial: trial.target):
         for trial in group:
