@@ -48,7 +48,17 @@ def run(
     statuses: Collection[int] = (0,),
 ) -> str:
     """Run `command` with `env` added to the environment, and return its standard output."""
-    process = subprocess.run(
+    process = attempt(command, cwd=cwd, env=env)
+    if process.returncode not in statuses:
+        raise failure(command, process.returncode, process.stdout + process.stderr)
+    return process.stdout
+
+
+def attempt(
+    command: Command, *, cwd: Path | None = None, env: Mapping[str, str] | None = None
+) -> subprocess.CompletedProcess[str]:
+    """Like `run`, for a command that may well fail."""
+    return subprocess.run(
         command,
         cwd=cwd,
         env={**os.environ, **(env or {})},
@@ -57,6 +67,3 @@ def run(
         text=True,
         errors="replace",
     )
-    if process.returncode not in statuses:
-        raise failure(command, process.returncode, process.stdout + process.stderr)
-    return process.stdout
