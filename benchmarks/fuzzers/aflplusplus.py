@@ -23,10 +23,19 @@ _ENVIRONMENT = {
     "AFL_SKIP_CPUFREQ": "1",
     "AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES": "1",
 }
+# AFL++ 4.04c may count a vectorized choice outside its map, and so crash on a sound input.
+_NO_VECTORS = (
+    *("-fno-vectorize", "-fno-slp-vectorize"),
+    *("-Wl,-mllvm,-vectorize-loops=false", "-Wl,-mllvm,-vectorize-slp=false"),
+)
 
 
 class AflPlusPlus:
     name = "afl++"
+
+    def __init__(self, *, asan_only: bool = False) -> None:
+        """With `asan_only`, a sanitized run leaves out UBSan."""
+        self._asan_only = asan_only
 
     def version(self) -> str:
         usage = run([require("afl-fuzz", "afl++"), "-h"], statuses=(0, 1))
@@ -61,6 +70,8 @@ class AflPlusPlus:
         return Campaign(executions, seconds, queue, found_after)
 
     def _main_binary(self, target: Target, sanitize: bool) -> Path:
+        if sanitize and self._asan_only:
+            return asan_binary(target)
         if sanitize:
             sanitizers = {"AFL_USE_ASAN": "1", "AFL_USE_UBSAN": "1"}
             return _compile(target, f"{self.name}-sanitized", sanitizers)
@@ -69,8 +80,7 @@ class AflPlusPlus:
     def _cmplog_options(self, target: Target) -> list[str | Path]:
         if target.has_main:
             return []
-        # This build only logs operands, so it needs no sanitizers.
-        return ["-c", _compile(target, f"{self.name}-cmplog", {"AFL_LLVM_CMPLOG": "1"})]
+        return ["-c", cmplog_binary(target)]
 
 
 def plain_binary(target: Target) -> Path:
@@ -78,16 +88,21 @@ def plain_binary(target: Target) -> Path:
 
 
 def asan_binary(target: Target) -> Path:
-    return _compile(target, f"{AflPlusPlus.name}-asan", {"AFL_USE_ASAN": "1"})
+    return _compile(target, f"{AflPlusPlus.name}-asan", {"AFL_USE_ASAN": "1"}, *_NO_VECTORS)
 
 
-def _compile(target: Target, label: str, env: dict[str, str]) -> Path:
+def cmplog_binary(target: Target) -> Path:
+    """This build only logs operands, so it needs no sanitizers."""
+    return _compile(target, f"{AflPlusPlus.name}-cmplog", {"AFL_LLVM_CMPLOG": "1"}, *_NO_VECTORS)
+
+
+def _compile(target: Target, label: str, env: dict[str, str], *flags: str) -> Path:
     if isinstance(target, ProjectTarget):
         return build(target.project, Compilers(label, _build_variables() | env)).product
     compiler = require("afl-clang-lto++" if target.is_cxx else "afl-clang-lto", "afl++")
     # The wrapper answers -fsanitize=fuzzer by linking its persistent driver.
     driver = [] if target.has_main else ["-fsanitize=fuzzer"]
-    return build_binary(target, label, compiler, ["-O2", *driver], env)
+    return build_binary(target, label, compiler, ["-O2", *driver, *flags], env)
 
 
 def _build_variables() -> dict[str, str]:
