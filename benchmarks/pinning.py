@@ -63,5 +63,11 @@ def pinned(core: int) -> Iterator[None]:
         os.sched_setaffinity(0, usual)
 
 
+def processor_seconds_of_children() -> float:
+    """Of those that have ended."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def usable_cores() -> list[int]:
     return sorted(os.sched_getaffinity(0))
