@@ -4,65 +4,109 @@ Simpler means shorter, and then closer to all `0` characters. Candidates are jud
 time, since a batch costs little more than one input.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Generator, Iterator
+from typing import Generic, TypeVar
 
 Cuttable = TypeVar("Cuttable", bytes, list[bytes])
 Judge = Callable[[list[Cuttable]], int | None]
 """Gives the index of the first candidate that keeps the property, if one does."""
+Passes = Generator[list[Cuttable], int | None, Cuttable]
+"""Yields candidates, is sent a judge's answer about them, and returns the simplest."""
 
 FILLER = b"0"
 _MAX_CANDIDATES = 256
 _MAX_CANDIDATE_BYTES = 2 << 20
 _MAX_UNALIGNED_LENGTH = 64
+_LONG, _PATIENCE = 4096, 256
+"""A sweep over a longer input ends after this many rejections in a row. Each candidate costs the
+input's length, so trying every block would take quadratic time."""
 
 
-def cut(data: Cuttable, judge: Judge[Cuttable], smallest_block: int = 1) -> Cuttable:
-    """Remove blocks, from halves down to `smallest_block` items."""
-    for size in _block_sizes(len(data), smallest_block):
-        data = _sweep(data, judge, size, size, data[:0])
-    return data
+class Shrinker(Generic[Cuttable]):
+    """Shrinking in steps, so that the caller can pause or stop between any two candidates."""
+
+    def __init__(self, data: Cuttable, passes: Callable[[Cuttable], Passes[Cuttable]]) -> None:
+        self.best: Cuttable = data
+        self._passes: Passes[Cuttable] = passes(data)
+        self.candidates: list[Cuttable] = next(self._passes, [])
+        """Those to judge next, in order. It is empty once no pass can go further."""
+        self._rejected = 0
+
+    def accept(self, index: int) -> None:
+        """This candidate is the first that keeps the property."""
+        self.best = self.candidates[index]
+        self._answer(self._rejected + index)
+
+    def reject(self, count: int) -> None:
+        """None of the first `count` candidates keeps the property."""
+        self.candidates, self._rejected = self.candidates[count:], self._rejected + count
+        if not self.candidates:
+            self._answer(None)
+
+    def finish(self, judge: Judge[Cuttable]) -> Cuttable:
+        while self.candidates:
+            if (winner := judge(self.candidates)) is None:
+                self.reject(len(self.candidates))
+            else:
+                self.accept(winner)
+        return self.best
+
+    def _answer(self, winner: int | None) -> None:
+        self._rejected = 0
+        try:
+            self.candidates = self._passes.send(winner)
+        except StopIteration:
+            self.candidates = []
 
 
 def shrink(data: bytes, judge: Judge[bytes]) -> bytes:
-    """Simplify until no pass can go further."""
-    previous = None
-    while data != previous:
-        previous, data = data, cut(data, judge)
-        if len(data) <= _MAX_UNALIGNED_LENGTH:
-            # A bracketed group or a record can only be removed whole, and may start anywhere.
-            for size in range(len(data) - 1, 1, -1):
-                data = _sweep(data, judge, size, 1, b"")
-        for size in _block_sizes(len(data), 1):
-            data = _sweep(data, judge, size, size, FILLER)
+    return Shrinker(data, simplify).finish(judge)
+
+
+def cut(data: Cuttable) -> Passes[Cuttable]:
+    """Remove blocks, from halves down to single items."""
+    for size in _block_sizes(len(data)):
+        data = yield from _sweep(data, size, size, data[:0])
     return data
 
 
-def _block_sizes(length: int, smallest: int) -> Iterator[int]:
+def simplify(data: bytes) -> Passes[bytes]:
+    """Cut and fill until no pass can go further."""
+    previous = None
+    while data != previous:
+        previous = data
+        data = yield from cut(data)
+        if len(data) <= _MAX_UNALIGNED_LENGTH:
+            # A bracketed group or a record can only be removed whole, and may start anywhere.
+            for size in range(len(data) - 1, 1, -1):
+                data = yield from _sweep(data, size, 1, b"")
+        for size in _block_sizes(len(data)):
+            data = yield from _sweep(data, size, size, FILLER)
+    return data
+
+
+def _block_sizes(length: int) -> Iterator[int]:
     size = 1 << max(length - 1, 0).bit_length()
-    while size >= smallest:
+    while size:
         yield size
         size //= 2
 
 
-def _sweep(
-    data: Cuttable, judge: Judge[Cuttable], size: int, step: int, filler: Cuttable
-) -> Cuttable:
+def _sweep(data: Cuttable, size: int, step: int, filler: Cuttable) -> Passes[Cuttable]:
     """From the end to the start, overwrite each block with `filler`, or delete it if empty."""
-    starts: Sequence[int] = range(0, len(data), step)[::-1]
-    window = 4
-    while starts and data:
+    starts = range(0, len(data), step)[::-1]
+    window, rejections = 4, 0
+    while starts and data and (len(data) <= _LONG or rejections < _PATIENCE):
         window = max(1, min(window, _MAX_CANDIDATES, _MAX_CANDIDATE_BYTES // len(data)))
         edits = [
-            (position, edited)
+            (position, data[:at] + block + data[at + size :])
             for position, at in enumerate(starts[:window])
-            if (edited := data[:at] + filler * min(size, len(data) - at) + data[at + size :])
-            != data
+            if (block := filler * min(size, len(data) - at)) != data[at : at + size]
         ]
-        winner = judge([edited for _, edited in edits]) if edits else None
+        winner = (yield [edited for _, edited in edits]) if edits else None
         if winner is None:
-            starts, window = starts[window:], 4 * window
+            starts, window, rejections = starts[window:], 4 * window, rejections + len(edits)
         else:
             position, data = edits[winner]
-            starts, window = starts[position + 1 :], 2 * (position + 1)
+            starts, window, rejections = starts[position + 1 :], 2 * (position + 1), 0
     return data

@@ -68,6 +68,10 @@ def cached(key: str, produce: Callable[[Path], object]) -> Path:
     return entry
 
 
+def is_cached(key: str) -> bool:
+    return (cache_directory() / "entries" / key).exists()
+
+
 def empty_entry(key: str) -> Path:
     """A directory that its user fills, and that is evicted like any other."""
     return cached(key, lambda _: None)

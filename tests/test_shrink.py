@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyfuzz.corpus.shrink import cut, shrink
+from pyfuzz.corpus.shrink import Shrinker, cut, shrink
 
 
 def judge_by(holds):
@@ -21,4 +21,11 @@ def test_bytes_that_only_fill_space_become_zeros(data):
 
 def test_lists_are_cut_too():
     items = [b"%d" % n for n in range(1000)]
-    assert cut(items, judge_by(lambda each: {b"7", b"700"} <= set(each))) == [b"7", b"700"]
+    judge = judge_by(lambda each: {b"7", b"700"} <= set(each))
+    assert Shrinker(items, cut).finish(judge) == [b"7", b"700"]
+
+
+def test_an_input_that_cannot_shrink_takes_few_candidates():
+    data, sizes = b"A" * (1 << 18), []
+    assert shrink(data, judge_by(lambda each: sizes.append(len(each)))) == data
+    assert len(sizes) < len(data) / 32

@@ -1,25 +1,24 @@
 """One run of a campaign. It merges what its workers report, stores it, and has it triaged."""
 
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
 from pyfuzz.campaign.afl_sync import AflSync
 from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.health import Warnings, mutator_error
+from pyfuzz.campaign.late_builds import LateBuilds
 from pyfuzz.campaign.options import CampaignOptions
 from pyfuzz.campaign.pool import EXCHANGE_SECONDS, Cursor, Launcher, WorkerPool
 from pyfuzz.campaign.queue import Queue
 from pyfuzz.campaign.stats import Monitor, Stats, StatsFiles
-from pyfuzz.compiler.builds import SANITIZED
 from pyfuzz.corpus.inputs import in_chunks
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.server import Executable
+from pyfuzz.report.text import plural, short_path
 from pyfuzz.search.feedback import Feedback
 from pyfuzz.search.messages import SEED, Entry, Report, Request, WorkerConfig
 from pyfuzz.search.worker import Worker
@@ -31,12 +30,15 @@ from pyfuzz.triage.triage import Triage
 _OWN_EXCHANGE_SECONDS = 0.02
 """Between two reports of the worker in this process."""
 _SHOW_SECONDS, _SAVE_SECONDS, _SYNC_SECONDS = 0.25, 1.0, 1.0
+_WRAP_UP_SECONDS, _LAST_SECONDS = 1.0, 2.2
+"""Once the time is up, triage has so long for all its jobs, and so long for the urgent ones."""
 
 
 class Campaign:
     def __init__(
         self,
         target: Target,
+        late: LateBuilds,
         directory: CampaignDirectory,
         options: CampaignOptions,
         config: WorkerConfig,
@@ -45,6 +47,7 @@ class Campaign:
     ) -> None:
         self._target, self._options, self._config, self._monitor = target, options, config, monitor
         self._resources, self._files = ExitStack(), StatsFiles(directory.instance)
+        self._late, self._root = late, directory.root
         self._before = self._files.earlier
         self._is_loaded = not self._before.corpus_count
         self._started: float | None = None
@@ -54,13 +57,13 @@ class Campaign:
         self._notes: set[str] = set()
         self._builds: dict[str, Executable] = {}
         self._mode, self._favoured, self._sanitized = "", 0, 0
+        self._findings_shown = 0
         self.executions = 0
         self.libraries: set[Path] = set()
         """Libraries from pyfuzz-cc that the target has opened. The run restarts to count them."""
 
         self.feedback, self._queue = Feedback(target.fast.features), Queue(directory.queue)
-        self._reproducer = self._resources.enter_context(closing(Reproducer(target)))
-        self.triage = Triage(self._reproducer, directory.findings, self._queue.inputs, self._stamp)
+        self.triage = Triage(target, directory.findings, self._queue.inputs, self._stamp)
         self._sync, self._warnings = AflSync(directory.queue), Warnings(self.feedback)
         self._pool, self._cursor = (
             WorkerPool(launcher, config, self._request, monitor.note),
@@ -69,7 +72,7 @@ class Campaign:
 
     def run(self, seeds: Sequence[Path]) -> Stats:
         """The first worker lives in this process, and takes turns with the campaign."""
-        with closing(self):
+        with self._resources, closing(self.triage.jobs):
             worker = Worker(replace(self._config, checks_corpus=True), self._resources, self._poll)
             try:
                 self._merge(worker.take_report())
@@ -88,10 +91,6 @@ class Campaign:
             finally:
                 self._save(self.stats(), is_last=True)
         return self.stats()
-
-    def close(self) -> None:
-        with self._target.builder.commands.cancelling():
-            self._resources.close()
 
     def elapsed(self) -> float:
         return 0.0 if self._started is None else (self._ended or time.monotonic()) - self._started
@@ -119,6 +118,7 @@ class Campaign:
     def _fuzz(self, worker: Worker) -> None:
         self._monitor.stage("")
         self._started = time.monotonic()
+        self._follow_triage()
         try:
             while True:
                 request = self._request(self._cursor)
@@ -128,31 +128,56 @@ class Campaign:
                     self._pool.grow()
                     request = request._replace(inputs=[*request.inputs, *self._sync.new_entries()])
                 self._merge(worker.work(request))
-                if (
-                    self._config.sanitizes or self.triage.has_work
-                ) and self._sanitized_build.done():
-                    self._triage(self._exchange)
+                self._follow_triage()
                 if self._exchange() or self.libraries or self._runs_left() == 0:
                     break
         finally:
             self._ended = time.monotonic()
+            self.triage.jobs.hurry()
             self._pool.stop()
         self._exchange()
 
     def _finish(self, worker: Worker) -> None:
-        """Leave no failure unexamined, and no corpus entry unchecked."""
+        """Leave no corpus entry unchecked. Triage then gets the time that is left."""
+        self._check_corpus(worker)
+        self._await_builds()
+        self._await_triage()
+        self.triage.close()
+        self.triage.save_counts()
+        if (held := self.triage.unexamined) and not self.libraries:
+            self._note(
+                f"The run ended before it had examined {plural(held, 'failing input')}, which it "
+                f"has saved. `pyfuzz run {short_path(self._root)} --runs 0` takes that up."
+            )
+
+    def _check_corpus(self, worker: Worker) -> None:
         while not self._has_enough():
-            if self._config.sanitizes or self.triage.has_work:
-                self._triage(bool)
+            self._await_builds()
             request = self._request(self._cursor)._replace(seconds=0, is_last=True)
             self._merge(report := worker.work(request))
             if not (report.backlog or request.inputs):
                 break
             total = len(self._queue.inputs)
             self._monitor.stage("Checking the corpus", total - report.backlog, total)
-        if self.triage.has_work:
-            self._triage(bool)
-        self.triage.save_counts()
+
+    def _await_builds(self) -> None:
+        while not self._follow_triage():
+            self._late.wait(_OWN_EXCHANGE_SECONDS)
+
+    def _await_triage(self) -> None:
+        """A run that has no time limit waits for all of it. Stored findings are always checked."""
+        jobs, limit, late = self.triage.jobs, self._options.seconds, 0.0
+        is_timed = self._is_out_of_time(self.elapsed())
+        while not jobs.are_done and late < _LAST_SECONDS:
+            self._monitor.stage("Examining and minimizing the findings")
+            started = time.monotonic()
+            jobs.wait(_OWN_EXCHANGE_SECONDS)
+            self._follow_triage()
+            is_timed |= limit is not None and started - (self._started or 0) >= limit
+            if (is_timed or self._monitor.wants_stop) and self.triage.findings.is_reconciled:
+                late += time.monotonic() - started
+            if late >= _WRAP_UP_SECONDS:
+                self.triage.wrap_up()
 
     def _request(self, cursor: Cursor) -> Request:
         """What a worker has yet to hear. The pool's threads call this too."""
@@ -185,26 +210,23 @@ class Campaign:
         for note in report.notes:
             self._note(note)
         if report.mutator_failure:
-            raise mutator_error(*report.mutator_failure, self._reproducer)
+            with closing(Reproducer(self._target)) as reproducer:
+                raise mutator_error(*report.mutator_failure, reproducer)
 
-    def _triage(self, stopping: Callable[[], bool]) -> None:
-        if error := self._sanitized_build.exception():
-            advice = "\nTo fuzz without sanitizers, add --sanitize none." * self._config.sanitizes
-            raise PyfuzzError(f"The build for checking findings failed. {error}{advice}") from error
-        if self._config.sanitizes:
-            self._builds[SANITIZED.name] = self._sanitized_build.result()
-        self.triage.work(stopping)
+    def _follow_triage(self) -> bool:
+        """Start it once it has its build, and act on its news. False while a build is awaited."""
+        if not self._config.sanitizes and self.triage.jobs.are_done:
+            builds = None
+        else:
+            self._late.start()
+            builds = self._late.ready()
+        if builds:
+            self.triage.jobs.run()
+            self._builds = builds if self._config.sanitizes else {}
         if self.triage.blames_reset and self._mode == "reset":
             self._mode = "fork"
             self._note("Using fork mode: a crash after a reset did not repeat.")
-
-    @cached_property
-    def _sanitized_build(self) -> Future[Executable]:
-        """Fuzzing goes on while it is made."""
-        thread = self._resources.enter_context(ThreadPoolExecutor(1))
-        build = thread.submit(self._target.executable, SANITIZED)
-        build.add_done_callback(lambda _: self._target.progress.stage(""))
-        return build
+        return builds != {}
 
     def _exchange(self) -> bool:
         """Merge the other workers' reports, and tell whether the run is over."""
@@ -218,13 +240,16 @@ class Campaign:
             return self._monitor.wants_stop
         if self._ended:
             return False
-        elapsed, options = self.elapsed(), self._options
-        if elapsed >= self._next_show and self._queue.inputs:
-            self._next_show = elapsed + _SHOW_SECONDS
+        elapsed, found = self.elapsed(), len(self.triage.findings.open)
+        if (elapsed >= self._next_show or found != self._findings_shown) and self._queue.inputs:
+            self._next_show, self._findings_shown = elapsed + _SHOW_SECONDS, found
             self._publish(elapsed)
-        out_of_time = options.seconds is not None and elapsed >= options.seconds
-        is_flat = options.plateau is not None and elapsed - self._last_edge[0] >= options.plateau
-        return out_of_time or is_flat or self._monitor.wants_stop or self._has_enough()
+        return self._is_out_of_time(elapsed) or self._monitor.wants_stop or self._has_enough()
+
+    def _is_out_of_time(self, elapsed: float) -> bool:
+        seconds, plateau = self._options.seconds, self._options.plateau
+        is_flat = plateau is not None and elapsed - self._last_edge[0] >= plateau
+        return is_flat or (seconds is not None and elapsed >= seconds)
 
     def _runs_left(self) -> int | None:
         return self._options.runs and max(self._options.runs - self.executions, 0)

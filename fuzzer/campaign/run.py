@@ -2,10 +2,13 @@
 
 import secrets
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.health import check_target
+from pyfuzz.campaign.late_builds import LateBuilds
 from pyfuzz.campaign.local import LocalLauncher, usable_cores
 from pyfuzz.campaign.options import CampaignOptions
 from pyfuzz.campaign.oss_fuzz_files import with_oss_fuzz_files
@@ -50,27 +53,25 @@ def run_campaign(
     seeds = find_inputs(options.seeds, monitor.note)
     tokens = load_dictionaries(options.dictionaries, monitor.note)
 
-    # The compiler works in other processes while numba loads in this one.
-    with target.meanwhile(lambda: check_target(target), lambda: target.build(CMPLOG)):
-        from pyfuzz.campaign.campaign import Campaign
-        from pyfuzz.search.worker import load_kernels
-
-        load_kernels()
-
     seed = secrets.randbits(32) if options.seed is None else options.seed
     while True:
-        config = WorkerConfig(
-            {kind.name: target.executable(kind) for kind in (FAST, CMPLOG)},
-            seed,
-            options.max_length,
-            tokens,
-            options.mutator and options.mutator.absolute(),
-            options.schedule,
-            sanitizes=bool(target.spec.sanitizers),
-        )
-        with directory.claimed(target):
-            campaign = Campaign(target, directory, options, config, find_launcher(options), monitor)
-            stats = campaign.run(seeds)
+        with closing(LateBuilds(target)) as late:
+            _prepare(target, late)
+            from pyfuzz.campaign.campaign import Campaign
+
+            config = WorkerConfig(
+                {kind.name: target.executable(kind) for kind in (FAST, CMPLOG)},
+                seed,
+                options.max_length,
+                tokens,
+                options.mutator and options.mutator.absolute(),
+                options.schedule,
+                sanitizes=bool(target.spec.sanitizers),
+            )
+            with directory.claimed(target):
+                launcher = find_launcher(options)
+                campaign = Campaign(target, late, directory, options, config, launcher, monitor)
+                stats = campaign.run(seeds)
         if not target.add_plugins(campaign.libraries):
             findings = campaign.triage.findings.open
             return CampaignResult(stats, findings, directory, campaign.feedback.covered)
@@ -78,3 +79,26 @@ def run_campaign(
             f"The target has loaded {min(campaign.libraries)}, which is counted from now on."
         )
         options = options.after(campaign.elapsed(), campaign.executions)
+
+
+def _prepare(target: Target, late: LateBuilds) -> None:
+    """The compiler works in other processes while numba loads in this one."""
+    unfinished: list[Callable[[], object]]
+    unfinished = [partial(check_target, target), partial(target.build, CMPLOG)]
+
+    def use_spare_core() -> None:
+        # Checking the target may find a plug-in, which changes every build.
+        cores = 1 if target.may_load_plugins else usable_cores()
+        if target.spec.sanitizers and len(unfinished) < cores:
+            late.start()
+
+    def build(step: Callable[[], object]) -> None:
+        step()
+        unfinished.remove(step)
+        use_spare_core()
+
+    use_spare_core()
+    with target.meanwhile(*[partial(build, step) for step in unfinished]):
+        from pyfuzz.search.worker import load_kernels
+
+        load_kernels()

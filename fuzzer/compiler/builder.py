@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pyfuzz.cache import cached, digest, evict
+from pyfuzz.cache import cached, digest, evict, is_cached
 from pyfuzz.compiler.builds import CMPLOG, FAST, BuildKind, build_key
 from pyfuzz.compiler.commands import BuildError, Commands
 from pyfuzz.compiler.linker import libraries_assembly, map_assembly
@@ -78,6 +78,11 @@ class Builder:
             key = build_key(self.toolchain, self._digest, kind, sanitizers)
             self._builds[kind] = Build(kind, cached(key, produce))
         return self._builds[kind]
+
+    def has(self, kind: BuildKind) -> bool:
+        """Whether `build` would return at once."""
+        sanitizers = self._sanitizers if kind.is_sanitized else ()
+        return is_cached(build_key(self.toolchain, self._digest, kind, sanitizers))
 
     def listings(self) -> list[EdgeTable]:
         return [table for module in self._modules for table in module.listings()]

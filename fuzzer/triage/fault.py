@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
 
+from pyfuzz.target import Target
 from pyfuzz.triage.symbolizer import Frame
 
 TIMEOUT, OUT_OF_MEMORY, LEAK, STACK_OVERFLOW = "timeout", "out-of-memory", "leak", "stack-overflow"
@@ -99,6 +100,10 @@ class Conditions:
     sanitizers: tuple[str, ...]
     timeout_ms: int
     memory_mb: int
+
+    @classmethod
+    def of(cls, target: Target) -> "Conditions":
+        return cls(target.spec.sanitizers, target.options.timeout_ms, target.options.memory_mb)
 
     def could_show(self, fault: Fault, found_under: "Conditions") -> bool:
         if fault.kind == TIMEOUT:

@@ -83,7 +83,7 @@ class FindingStore:
     def hold(self, data: bytes) -> None:
         """Keep a failing input until it has been examined, in case the run is killed first."""
         self._unexamined.mkdir(parents=True, exist_ok=True)
-        write_atomically(self._unexamined / digest(data), data, self._draft)
+        write_atomically(self._unexamined / digest(data), data, self._reports / ".held.draft")
 
     def release(self, data: bytes) -> None:
         (self._unexamined / digest(data)).unlink(missing_ok=True)

@@ -6,23 +6,23 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 
-from pyfuzz.compiler.builds import FAST, KINDS, SANITIZED
-from pyfuzz.corpus.shrink import cut, shrink
+from pyfuzz.compiler.builds import FAST, KINDS, SANITIZED, BuildKind
 from pyfuzz.executor.confinement import describe_denial
 from pyfuzz.executor.executor import BatchOptions, Executor
 from pyfuzz.executor.failure import Failure
 from pyfuzz.executor.outcome import Outcome, Status
 from pyfuzz.target import Target
-from pyfuzz.triage.fault import LEAK, TIMEOUT, Conditions, Detector, Fault
+from pyfuzz.triage.fault import TIMEOUT, Conditions, Fault
 from pyfuzz.triage.reports import ReportReader
 from pyfuzz.triage.symbolizer import Symbolizer
 
 _SAMPLING = BatchOptions(stack_samples=12)
 _MAX_HISTORY, _MAX_HISTORY_BYTES = 1 << 20, 256 << 20
-_SHRINKING_TIMEOUT_SECONDS = 0.01
 _KNOWN_HANG_SECONDS = 0.05
-"""What the sanitized build gets for an input that has hung on the fast one."""
-_LIMITS = (Status.TIMEOUT, Status.OUT_OF_MEMORY)
+"""What an input that has hung before gets, to show its loop."""
+_DEEPEST_FRAME = "\n#63 "
+"""The runtime records no more of a stack."""
+LIMITS = (Status.TIMEOUT, Status.OUT_OF_MEMORY)
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class Verdict:
     output: bytes
     reproduced: bool = True
     """If not, the faults are those of the original failure."""
+    loop: Fault | None = None
+    """A hang, as the fast build shows it."""
 
     @property
     def is_standalone(self) -> bool:
@@ -47,11 +49,12 @@ class Verdict:
 
 
 class Reproducer:
-    def __init__(self, target: Target) -> None:
-        self.target, self._resources = target, ExitStack()
+    def __init__(self, target: Target, poll: Callable[[], bool] = bool) -> None:
+        """`poll` is called during long runs. It may raise, and only `close` is safe after that."""
+        self.target, self.poll, self._resources = target, poll, ExitStack()
         self.uses_sanitized_build = True
-        run = target.options
-        self.conditions = Conditions(target.spec.sanitizers, run.timeout_ms, run.memory_mb)
+        self.conditions = Conditions.of(target)
+        self._executors: dict[BuildKind, Executor] = {}
 
     def close(self) -> None:
         self._resources.close()
@@ -70,106 +73,77 @@ class Reproducer:
 
     def examine(self, case: Case) -> Verdict:
         """The sanitized build tells what happened. The fast one decides on time and memory."""
-        self._fast.server.take_output()
-        fast = self._fast.run_after(case.earlier, case.data, _SAMPLING)
-        output = self._fast.server.take_output()
-        fast_faults = self.read(fast, FAST.name, output) if fast.failed else []
+        fast, fast_faults, output = self._observe(FAST, case, _SAMPLING)
+        if fast.status not in (Status.CRASH, Status.NO_START, *LIMITS):
+            fast_faults = []
         if not self.uses_sanitized_build:
             return Verdict(fast_faults, case, output)
 
         options = _SAMPLING._replace(check_leaks=True)
         if fast.status is Status.TIMEOUT:
             options = options._replace(timeout_seconds=_KNOWN_HANG_SECONDS)
-        checked = self._sanitized.run_after(case.earlier, case.data, options)
-        output = self._sanitized.server.take_output()
-        faults = self.read(checked, SANITIZED.name, output)
+        checked, faults, output = self._observe(SANITIZED, case, options)
+        if fast.status is checked.status is Status.TIMEOUT and _DEEPEST_FRAME in checked.report:
+            # The optimiser turns some endless recursions into loops. Here they use up the stack.
+            options = options._replace(timeout_seconds=self.conditions.timeout_ms / 1000 + 1)
+            checked, faults, output = self._observe(SANITIZED, case, options)
         # Its lines are more exact, but it may have been stopped before it got to the loop.
-        if checked.status in _LIMITS and not any(map(faults[-1].resembles, fast_faults)):
+        if checked.status in LIMITS and not any(map(faults[-1].resembles, fast_faults)):
             faults.pop()
         if not any(fault.is_fatal for fault in faults):
             faults += fast_faults
         if faults and faults[-1].is_fatal and faults[-1].kind != TIMEOUT:
             faults[-1] = self._with_denial(faults[-1], case)
-        return Verdict(faults, case, output)
+        loop = fast_faults[-1] if fast.status is Status.TIMEOUT else None
+        return Verdict(faults, case, output, loop=loop)
+
+    def sample_loop(self, data: bytes) -> Fault | None:
+        """Where the input is after a short while, unless it has ended by then."""
+        options = _SAMPLING._replace(timeout_seconds=_KNOWN_HANG_SECONDS)
+        outcome, faults, _ = self._observe(FAST, Case(data), options)
+        return faults[-1] if outcome.status is Status.TIMEOUT else None
+
+    def run(self, build: BuildKind, case: Case, options: BatchOptions) -> Outcome:
+        self.poll()
+        options = options._replace(interrupted=self.poll)
+        return self.executor(build).run_after(case.earlier, case.data, options)
 
     def read(self, run: Outcome | Failure, build: str, output: bytes = b"") -> list[Fault]:
         binary = self.target.builder.build(KINDS[build]).binary
         return ReportReader(self._symbolizer, binary).faults(run, output)
 
-    def minimize(self, fault: Fault, case: Case, give_up: Callable[[], bool]) -> tuple[Fault, Case]:
-        """The simplest case found that is still the same bug, and its fault."""
-        if fault.kind == TIMEOUT:
-            smaller = self._shrink_hang(case, give_up)
-        else:
-            smaller = self._shrink(fault, case, give_up)
-        if smaller != case:
-            for again in reversed(self.examine(smaller).faults):
-                if again.is_same_bug(fault) and again.kind == fault.kind:
-                    return again, smaller
-        return fault, case
+    def build_for(self, fault: Fault) -> BuildKind:
+        """The build that reports such a fault best."""
+        return SANITIZED
+
+    def executor(self, build: BuildKind) -> Executor:
+        if build not in self._executors:
+            executable = self.target.executable(build, "fork", thorough=True)
+            executor = Executor(executable, keep_output=True)
+            self._executors[build] = self._resources.enter_context(executor)
+        return self._executors[build]
+
+    def _observe(
+        self, build: BuildKind, case: Case, options: BatchOptions
+    ) -> tuple[Outcome, list[Fault], bytes]:
+        self.executor(build).server.take_output()
+        outcome = self.run(build, case, options)
+        output = self.executor(build).server.take_output()
+        return outcome, self.read(outcome, build.name, output), output
 
     def _with_denial(self, fault: Fault, case: Case) -> Fault:
         """A target that does not expect to be refused may crash for that reason alone."""
         if not self.target.options.confined:
             return fault
-        denial = describe_denial(self._fast.run_watched(case.data).report)
-        self._fast.server.take_output()
+        watching = BatchOptions(is_watched=True)
+        denial = describe_denial(self.run(FAST, Case(case.data), watching).report)
         return (
             replace(fault, message=f"{fault.message}. Before that, {denial}") if denial else fault
         )
 
-    def _shrink(self, fault: Fault, case: Case, give_up: Callable[[], bool]) -> Case:
-        def matches(outcome: Outcome) -> bool:
-            executor.server.take_output()
-            faults = self.read(outcome, executor.executable.kind)
-            return any(each.kind == fault.kind and each.is_same_bug(fault) for each in faults)
-
-        def shows(earlier: list[bytes], data: bytes) -> bool:
-            return not give_up() and matches(executor.run_after(earlier, data, options))
-
-        def judge_histories(candidates: list[list[bytes]]) -> int | None:
-            return next((n for n, each in enumerate(candidates) if shows(each, case.data)), None)
-
-        def judge_inputs(candidates: list[bytes]) -> int | None:
-            if earlier:
-                return next((n for n, each in enumerate(candidates) if shows(earlier, each)), None)
-            return next(
-                (n.index for n in executor.run_all(candidates, options) if matches(n)), None
-            )
-
-        options = _SAMPLING._replace(
-            stop_on_failure=True, check_leaks=fault.kind == LEAK, interrupted=give_up
-        )
-        executor = self._fast  # Ten times quicker, if it shows the same bug.
-        if self.uses_sanitized_build and not (
-            fault.detector is Detector.SYSTEM and shows(case.earlier, case.data)
-        ):
-            executor = self._sanitized
-        earlier = cut(case.earlier, judge_histories)
-        return Case(shrink(case.data, judge_inputs), earlier)
-
-    def _shrink_hang(self, case: Case, give_up: Callable[[], bool]) -> Case:
-        """Each candidate that still hangs costs the whole limit, so the limit is short here."""
-
-        def judge(candidates: list[bytes]) -> int | None:
-            failures = self._fast.run_all(candidates, options)
-            return next((each.index for each in failures if each.status is Status.TIMEOUT), None)
-
-        options = BatchOptions(timeout_seconds=_SHRINKING_TIMEOUT_SECONDS, interrupted=give_up)
-        return case if case.earlier else Case(shrink(case.data, judge))
-
     @cached_property
     def _symbolizer(self) -> Symbolizer:
         return self._resources.enter_context(closing(Symbolizer(self.target.toolchain)))
-
-    @cached_property
-    def _fast(self) -> Executor:
-        return self._resources.enter_context(self.target.fast_executor("fork", keep_output=True))
-
-    @cached_property
-    def _sanitized(self) -> Executor:
-        executable = self.target.executable(SANITIZED, "fork", thorough=True)
-        return self._resources.enter_context(Executor(executable, keep_output=True))
 
 
 def _histories(failure: Failure, corpus: Sequence[bytes]) -> Iterator[list[bytes]]:

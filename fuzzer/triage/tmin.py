@@ -11,6 +11,7 @@ from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.outcome import Status
 from pyfuzz.target import Target
 from pyfuzz.triage.fault import Fault, distinct
+from pyfuzz.triage.minimization import Minimization
 from pyfuzz.triage.reproducer import Case, Reproducer
 
 
@@ -26,7 +27,10 @@ def minimize_input(target: Target, case: Case) -> Shrunk:
         target.progress.stage("Minimizing")
         if not faults:
             return Shrunk(_keep_edges(target, case.data), None)
-        fault, case = reproducer.minimize(faults[0], case, give_up=lambda: False)
+        minimization = Minimization(faults[0], case)
+        while not minimization.is_done:
+            minimization.step(reproducer)
+        fault, case = minimization.result(reproducer)
         return Shrunk(case.data, fault)
 
 

@@ -1,17 +1,29 @@
 """From the workers' failures to a campaign's findings."""
 
-from collections import defaultdict, deque
+import threading
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from pyfuzz.executor.failure import FailingFeatures, Failure
-from pyfuzz.triage.fault import distinct
-from pyfuzz.triage.finding import Finding, FindingStore
+from pyfuzz.executor.failure import FailingFeatures, Failure, stack_offsets
+from pyfuzz.executor.outcome import Status
+from pyfuzz.target import Target
+from pyfuzz.triage.fault import TIMEOUT, Conditions, Fault, distinct
+from pyfuzz.triage.finding import Finding, FindingStore, known_as
 from pyfuzz.triage.finding_set import FindingSet
-from pyfuzz.triage.reproducer import Reproducer
+from pyfuzz.triage.jobs import Jobs, Priority
+from pyfuzz.triage.minimization import Minimization
+from pyfuzz.triage.reproducer import LIMITS, Reproducer, Verdict
 
-_MAX_ATTEMPTS = 5
-"""At reproducing the failures of one bucket."""
+_MINIMIZE_SECONDS = 3.0
+"""Of work, for each finding."""
+_SITE_FRAMES, _URGENT_PER_SITE = 2, 8
+"""A bug that is reached along many paths has many signatures with the same innermost frames.
+Only so many of them are urgent."""
+_LONG_HISTORY = 1000
+"""More earlier inputs than this are cut down before they are written."""
 
 
 @dataclass
@@ -20,81 +32,182 @@ class CrashBucket:
 
     findings: list[Finding] = field(default_factory=list)
     uncounted: int = 0
-    attempts: int = 0
+    has_been_queued: bool = False
 
 
 class Triage:
+    """The campaign's thread calls the public methods, and the jobs' threads the others."""
+
     def __init__(
         self,
-        reproducer: Reproducer,
+        target: Target,
         store: FindingStore,
         corpus: Sequence[bytes],
         stamp: Callable[[], dict[str, int]],
     ) -> None:
         """`corpus` may go on growing. `stamp` gives the time and executions, for file names."""
-        self.findings = FindingSet(store, reproducer, stamp)
+        self.findings, self.jobs = FindingSet(store, Conditions.of(target), stamp), Jobs(target)
         self.blames_reset = False
         """Set once a crash in reset mode has not happened again in a fresh process."""
-        self._reproducer, self._store, self._corpus = reproducer, store, corpus
+        self._target, self._store, self._corpus = target, store, corpus
         self._buckets: dict[Hashable, CrashBucket] = defaultdict(CrashBucket)
-        self._features = FailingFeatures()
-        self._held = {path.read_bytes() for path in store.held_inputs()}
-        self._queue = deque((Failure(data), True) for data in sorted(self._held))
-        """Each failure, and whether it may be a new bug even if its bucket has a finding."""
+        self._features, self._sites = FailingFeatures(), Counter[Hashable]()
+        self._loops: list[tuple[Fault, Finding]] = []
+        """The confirmed hangs, as the fast build shows them."""
+        self._is_wrapping_up = False
+        self._lock = threading.Lock()
+        self._unexamined: dict[bytes, list[Failure]] = {}
+        self._early: list[tuple[Priority, Failure]] | None = None
+        """Holds the failures back until the stored findings have been checked."""
+        if not self.findings.is_reconciled:
+            self._early = []
+            self.jobs.add(Priority.NEW_SIGNATURE, self._reconcile)
+        for path in store.held_inputs():
+            self._queue(Priority.VARIANT, Failure(path.read_bytes()))
 
     @property
-    def has_work(self) -> bool:
-        return bool(self._queue) or not self.findings.is_reconciled
+    def unexamined(self) -> int:
+        """How many inputs are held on disk."""
+        return len(self._unexamined)
 
     def add(self, failures: Iterable[Failure], counts: Mapping[Hashable, int]) -> None:
-        """Those that look new are queued, and saved in case the run is killed before their turn."""
+        """Those that look new are queued, and saved in case the run ends before their turn."""
         for signature, count in counts.items():
             self._buckets[signature].uncounted += count
         for failure in failures:
             bucket = self._buckets[failure.signature]
             is_distinct = self._features.add(failure.status, failure.features)
-            if is_distinct or (not bucket.findings and bucket.attempts < _MAX_ATTEMPTS):
-                bucket.attempts += 1
-                self._queue.append((failure, is_distinct))
-                self._held.add(failure.data)
-                self._store.hold(failure.data)
+            queued = failure if is_distinct else replace(failure, features=failure.features[:0])
+            if not self._is_repeat(queued):
+                self._queue(self._priority(failure, bucket), queued)
+                bucket.has_been_queued = True
 
-    def work(self, stopping: Callable[[], bool]) -> None:
-        """`stopping` is also called often while an input is minimized."""
-        if not self.findings.is_reconciled:
-            self._queue += ((Failure(data), True) for data in self.findings.reconcile())
-        while self._queue and not stopping():
-            failure, is_distinct = self._queue[0]
-            if is_distinct or not self._buckets[failure.signature].findings:
-                self._examine(failure, stopping)
-            self._queue.popleft()
-            if failure.data in self._held:
-                self._held.remove(failure.data)
-                self._store.release(failure.data)
+    def wrap_up(self) -> None:
+        """Keep what minimizing has reached, and start only the jobs that are likely new bugs."""
+        self._is_wrapping_up = True
+        self.jobs.drop(Priority.REPEAT, Priority.FURTHER_LIMIT)
+
+    def close(self) -> None:
+        """Failures that have turned out to be repeats in the meantime need not stay held."""
+        self.jobs.close()
+        for failure in self._waiting():
+            if self._is_repeat(failure):
+                self._release(failure)
 
     def save_counts(self) -> None:
-        for bucket in self._buckets.values():
-            if bucket.findings:
-                for finding in bucket.findings:
+        for bucket in list(self._buckets.values()):
+            if findings := bucket.findings:
+                for finding in findings:
                     finding.count += bucket.uncounted
                 bucket.uncounted = 0
         self.findings.save_counts()
 
     def rescue(self) -> None:
         """When a run ends in an error, record the queued crashes as the fast build shows them."""
-        self._reproducer.uses_sanitized_build = False
-        for failure, _ in self._queue:
-            if failure.signal:
-                verdict = self._reproducer.reproduce(failure)
-                for fault in verdict.faults:
-                    self.findings.record(fault, verdict, meanwhile=None)
+        self.jobs.close()
+        with closing(Reproducer(self._target)) as reproducer:
+            reproducer.uses_sanitized_build = False
+            for failure in {each.signature: each for each in self._waiting()}.values():
+                if failure.signal:
+                    verdict = reproducer.reproduce(failure)
+                    for fault in verdict.faults:
+                        self.findings.record(fault, verdict)
 
-    def _examine(self, failure: Failure, meanwhile: Callable[[], object]) -> None:
-        verdict = self._reproducer.reproduce(failure, self._corpus)
-        was_reset = failure.mode == "reset" and self._reproducer.target.options.mode == "auto"
+    def _priority(self, failure: Failure, bucket: CrashBucket) -> Priority:
+        if failure.status in LIMITS:
+            self._sites[failure.status] += 1
+            is_first = self._sites[failure.status] == 1
+            return Priority.FIRST_LIMIT if is_first else Priority.FURTHER_LIMIT
+        if bucket.has_been_queued:
+            return Priority.REPEAT
+        stacks = (stack[:_SITE_FRAMES] for stack in stack_offsets(failure.report))
+        site = tuple(stacks) or failure.signature
+        self._sites[site] += 1
+        return Priority.NEW_SIGNATURE if self._sites[site] <= _URGENT_PER_SITE else Priority.VARIANT
+
+    def _queue(self, priority: Priority, failure: Failure) -> None:
+        with self._lock:
+            if failure.data not in self._unexamined:
+                self._store.hold(failure.data)
+            self._unexamined.setdefault(failure.data, []).append(failure)
+            if self._early is not None:
+                self._early.append((priority, failure))
+                return
+        self.jobs.add(priority, partial(self._examine, failure))
+
+    def _waiting(self) -> list[Failure]:
+        return [failure for failures in self._unexamined.values() for failure in failures]
+
+    def _release(self, failure: Failure) -> None:
+        with self._lock:
+            self._unexamined[failure.data].remove(failure)
+            if not self._unexamined[failure.data]:
+                del self._unexamined[failure.data]
+                self._store.release(failure.data)
+
+    def _is_repeat(self, failure: Failure) -> bool:
+        """A queued failure has features only if some were new. It may then be another bug."""
+        return not len(failure.features) and bool(self._buckets[failure.signature].findings)
+
+    def _reconcile(self, reproducer: Reproducer) -> None:
+        for data in self.findings.reconcile(reproducer):
+            self._queue(Priority.NEW_SIGNATURE, Failure(data))
+        with self._lock:
+            early, self._early = self._early or [], None
+        for priority, failure in early:
+            self.jobs.add(priority, partial(self._examine, failure))
+
+    def _examine(self, failure: Failure, reproducer: Reproducer) -> None:
+        if not self._is_repeat(failure):
+            findings = self._known_hang(failure, reproducer) or self._confirm(failure, reproducer)
+            if findings and failure.signature is not None:
+                self._buckets[failure.signature].findings = findings
+        self._release(failure)
+
+    def _known_hang(self, failure: Failure, reproducer: Reproducer) -> list[Finding]:
+        """A short run shows the loop, so a known hang does not cost the whole limit again."""
+        hangs = [each for each in self.findings.open if each.fault.kind == TIMEOUT]
+        may_hang = failure.status is Status.TIMEOUT or not failure.build
+        if not (hangs and may_hang and (loop := reproducer.sample_loop(failure.data))):
+            return []
+        same = (finding for known, finding in self._loops if known.is_same_bug(loop))
+        finding = next(same, None) or known_as(loop, hangs)
+        return [finding] if finding else []
+
+    def _confirm(self, failure: Failure, reproducer: Reproducer) -> list[Finding]:
+        verdict = reproducer.reproduce(failure, self._corpus)
+        was_reset = failure.mode == "reset" and self._target.options.mode == "auto"
         if was_reset and not verdict.reproduced:
             self.blames_reset = True
-        elif faults := distinct(verdict.faults):
-            findings = [self.findings.record(fault, verdict, meanwhile) for fault in faults]
-            if failure.signature is not None:
-                self._buckets[failure.signature].findings = findings
+            return []
+        return [self._record(fault, verdict, reproducer) for fault in distinct(verdict.faults)]
+
+    def _record(self, fault: Fault, verdict: Verdict, reproducer: Reproducer) -> Finding:
+        is_long = len(verdict.case.earlier) > _LONG_HISTORY
+        if is_long and self.findings.would_keep(fault, verdict):
+            minimization = Minimization(fault, verdict.case)
+            while not self._is_over(minimization):
+                minimization.step(reproducer)
+            fault, case = minimization.result(reproducer)
+            verdict = replace(verdict, case=case)
+        finding = self.findings.record(fault, verdict)
+        if fault.kind == TIMEOUT and verdict.loop:
+            self._loops.append((verdict.loop, finding))
+        if finding.fault is fault and verdict.reproduced and not is_long:
+            job = partial(self._minimize, finding, Minimization(fault, verdict.case))
+            self.jobs.add(Priority.MINIMIZING, job)
+        return finding
+
+    def _minimize(self, finding: Finding, work: Minimization, reproducer: Reproducer) -> None:
+        """Findings take turns by the time that they have had, so a large one delays no other."""
+        if finding.fault is not work.fault:  # A better report has taken its place.
+            return
+        if self._is_over(work):
+            self.findings.simplify(finding, work.fault, *work.result(reproducer))
+        else:
+            work.step(reproducer)
+            job = partial(self._minimize, finding, work)
+            self.jobs.add(Priority.MINIMIZING, job, rank=0 if work.is_done else work.seconds)
+
+    def _is_over(self, work: Minimization) -> bool:
+        return work.is_done or work.seconds > _MINIMIZE_SECONDS or self._is_wrapping_up

@@ -1,0 +1,98 @@
+"""Making a failing case simpler while it stays the same bug, a few milliseconds at a time."""
+
+import time
+
+from pyfuzz.compiler.builds import FAST, BuildKind
+from pyfuzz.corpus.shrink import Shrinker, cut, simplify
+from pyfuzz.executor.executor import BatchOptions
+from pyfuzz.executor.outcome import Outcome, Status
+from pyfuzz.triage.fault import LEAK, OUT_OF_MEMORY, TIMEOUT, Detector, Fault
+from pyfuzz.triage.reproducer import Case, Reproducer
+
+_STEP_SECONDS = 0.02
+_HANG_SECONDS = 0.01
+"""Each candidate that still hangs would cost the whole limit, so this stands in for it."""
+_MIN_TIMEOUT_SECONDS, _TIMEOUT_MARGIN = 0.05, 10
+"""Any other candidate may take this long, or so many times as long as the original."""
+
+
+class Minimization:
+    """It holds no process between two steps, so any reproducer may take the next."""
+
+    def __init__(self, fault: Fault, case: Case) -> None:
+        self.fault, self._case = fault, case
+        self.seconds = 0.0
+        """What its steps have taken so far."""
+        self._history, self._input = Shrinker(case.earlier, cut), Shrinker(case.data, simplify)
+        self._build: BuildKind | None = None
+        self._options = BatchOptions(stop_on_failure=True, check_leaks=fault.kind == LEAK)
+        if fault.kind == TIMEOUT:
+            self._build, self._options = FAST, BatchOptions(timeout_seconds=_HANG_SECONDS)
+        elif fault.kind == OUT_OF_MEMORY:
+            self._options = self._options._replace(stack_samples=1)
+
+    @property
+    def is_done(self) -> bool:
+        if self.fault.kind == TIMEOUT and self._case.earlier:
+            return True
+        return not (self._history.candidates or self._input.candidates)
+
+    def step(self, reproducer: Reproducer) -> None:
+        started, history, inputs = time.monotonic(), self._history, self._input
+        if self._build is None:
+            self._choose_build(reproducer)
+        elif history.candidates:
+            if self._shows(reproducer, self._build, Case(inputs.best, history.candidates[0])):
+                history.accept(0)
+            else:
+                history.reject(1)
+        elif not history.best:
+            self._run_batch(reproducer, self._build, started + _STEP_SECONDS)
+        elif self._shows(reproducer, self._build, Case(inputs.candidates[0], history.best)):
+            inputs.accept(0)
+        else:
+            inputs.reject(1)
+        self.seconds += time.monotonic() - started
+
+    def result(self, reproducer: Reproducer) -> tuple[Fault, Case]:
+        """The simplest case so far and its fault, if a whole examination bears it out."""
+        smaller = Case(self._input.best, self._history.best)
+        if smaller != self._case:
+            for again in reversed(reproducer.examine(smaller).faults):
+                if self._is_same(again):
+                    return again, smaller
+        return self.fault, self._case
+
+    def _choose_build(self, reproducer: Reproducer) -> None:
+        """The fast build is ten times quicker, if it shows the same bug."""
+        builds = [FAST] * (self.fault.detector is Detector.SYSTEM)
+        for build in [*builds, reproducer.build_for(self.fault)]:
+            self._build, started = build, time.monotonic()
+            if self._shows(reproducer, build, self._case):
+                enough = max(_MIN_TIMEOUT_SECONDS, _TIMEOUT_MARGIN * (time.monotonic() - started))
+                self._options = self._options._replace(timeout_seconds=enough)
+                return
+
+    def _run_batch(self, reproducer: Reproducer, build: BuildKind, until: float) -> None:
+        def is_over() -> bool:
+            return reproducer.poll() or time.monotonic() > until
+
+        executor = reproducer.executor(build)
+        count = executor.channel.load(self._input.candidates)
+        for outcome in executor.run_batch(count, self._options._replace(interrupted=is_over)):
+            if self._matches(reproducer, build, outcome):
+                self._input.accept(outcome.index)
+                return
+        self._input.reject(executor.completed)
+
+    def _shows(self, reproducer: Reproducer, build: BuildKind, case: Case) -> bool:
+        return self._matches(reproducer, build, reproducer.run(build, case, self._options))
+
+    def _matches(self, reproducer: Reproducer, build: BuildKind, outcome: Outcome) -> bool:
+        reproducer.executor(build).server.take_output()
+        if self.fault.kind == TIMEOUT:
+            return outcome.status is Status.TIMEOUT
+        return any(map(self._is_same, reproducer.read(outcome, build.name)))
+
+    def _is_same(self, fault: Fault) -> bool:
+        return fault.kind == self.fault.kind and fault.is_same_bug(self.fault)
