@@ -61,6 +61,7 @@ void __wrap_arc4random_buf(void *buffer, size_t size) {
     uint64_t value = __pyfuzz_random();
     memcpy((char *)buffer + at, &value, size - at < sizeof value ? size - at : sizeof value);
   }
+  mark_written(buffer, size);
 }
 
 ssize_t __wrap_getrandom(void *buffer, size_t size, unsigned flags) {
@@ -144,6 +145,7 @@ FILE *__wrap_fopen64(const char *path, const char *mode) __attribute__((alias("_
 int __wrap_clock_gettime(clockid_t clock, struct timespec *result) {
   int64_t now = now_on(clock);
   *result = (struct timespec){now / SECOND, now % SECOND};
+  mark_written(result, sizeof *result);
   return 0;
 }
 
@@ -156,12 +158,15 @@ int __wrap_gettimeofday(struct timeval *result, struct timezone *zone) {
   int64_t now = now_on(CLOCK_REALTIME);
   if (result) *result = (struct timeval){now / SECOND, now % SECOND / MICROSECOND};
   if (zone) *zone = (struct timezone){0};
+  mark_written(result, sizeof *result);
+  mark_written(zone, sizeof *zone);
   return 0;
 }
 
 time_t __wrap_time(time_t *result) {
   time_t now = now_on(CLOCK_REALTIME) / SECOND;
   if (result) *result = now;
+  mark_written(result, sizeof *result);
   return now;
 }
 
@@ -171,6 +176,7 @@ int __real_nanosleep(const struct timespec *duration, struct timespec *left);
 
 int __wrap_nanosleep(const struct timespec *duration, struct timespec *left) {
   streams()->elapsed += duration->tv_sec * SECOND + duration->tv_nsec;
+  mark_written(duration, sizeof *duration);
   return __real_nanosleep(duration, left);
 }
 

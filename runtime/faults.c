@@ -90,6 +90,7 @@ static bool target_recovers(int signal, siginfo_t *info, void *context) {
   if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN || signal == SIGABRT ||
       info->si_code <= 0 || repeats > MAX_REPEATED_FAULTS)
     return false;
+  mark_arguments(3);
   action->sa_sigaction(signal, info, context);
   return true;
 }
@@ -143,6 +144,7 @@ static const sigset_t *without_caught(const sigset_t *set, sigset_t *copy) {
   sigdelset(copy, SIGSYS);
   for (size_t index = 0; index < sizeof caught / sizeof *caught; index++)
     sigdelset(copy, caught[index]);
+  mark_written(copy, sizeof *copy);
   return copy;
 }
 
@@ -151,11 +153,13 @@ int __wrap_sigaction(int signal, const struct sigaction *action, struct sigactio
   if (action) {
     unmasked = *action;
     without_caught(&action->sa_mask, &unmasked.sa_mask);
+    mark_written(&unmasked, sizeof unmasked);
   }
   if (!is_caught(signal)) return __real_sigaction(signal, action ? &unmasked : NULL, old);
   struct sigaction previous = target_actions[signal];
   if (action) target_actions[signal] = *action;
   if (old) *old = previous;
+  mark_written(old, sizeof *old);
   return 0;
 }
 

@@ -48,6 +48,7 @@ static int test_heap_copy(const uint8_t *data, size_t size) {
   uint8_t *copy = malloc(size ? size : 1);
   memcpy(copy, data, size);
   /* An empty block would still have one readable byte. */
+  mark_arguments(2);
   int result = LLVMFuzzerTestOneInput(size ? copy : copy + 1, size);
   free(copy);
   return result;
@@ -58,6 +59,7 @@ static int test_guarded_copy(const uint8_t *data, size_t size, uint8_t *guard) {
   uint8_t *copy = guard - round_up(size, MALLOC_ALIGNMENT);
   memset(guard - MALLOC_ALIGNMENT, 0, MALLOC_ALIGNMENT);
   memcpy(copy, data, size);
+  mark_arguments(2);
   return LLVMFuzzerTestOneInput(copy, size);
 }
 
@@ -87,12 +89,16 @@ static void replay_file(const char *path) {
   for (size_t got; (got = fread(block, 1, sizeof block, file));) fwrite(block, 1, got, collected);
   if (ferror(file)) pyfuzz_die(path);
   fclose(collected);
+  mark_written(data, size);
   fclose(file);
   test_heap_copy((uint8_t *)data, size);
   free(data);
 }
 
 int pyfuzz_run_harness(int argc, char **argv) {
+  mark_written(&argc, sizeof argc);
+  mark_written(&argv, sizeof argv);
+  mark_arguments(2);
   if (LLVMFuzzerInitialize) LLVMFuzzerInitialize(&argc, &argv);
   if (pyfuzz_is_child) run_batches();
   if (argc < 2) fprintf(stderr, "usage: %s FILE...\nTo fuzz it: pyfuzz run %s\n", *argv, *argv);

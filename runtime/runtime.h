@@ -35,6 +35,17 @@ struct range {
 int __sigaction(int signal, const struct sigaction *action, struct sigaction *old);
 extern char __libc_single_threaded WEAK;
 void __sanitizer_set_death_callback(void (*callback)(void)) WEAK; /* Every sanitizer has it. */
+void __msan_unpoison(const volatile void *start, size_t size) WEAK;
+void __msan_unpoison_param(size_t count) WEAK;
+
+/* MemorySanitizer sees neither the runtime's writes, nor the arguments that it passes. */
+static inline void mark_written(const void *start, size_t size) {
+  if (UNLIKELY(__msan_unpoison) && start) __msan_unpoison(start, size);
+}
+
+static inline void mark_arguments(size_t count) {
+  if (UNLIKELY(__msan_unpoison_param)) __msan_unpoison_param(count);
+}
 
 /* base.c */
 extern struct channel *pyfuzz_channel; /* Null when the program runs without the fuzzer. */

@@ -135,7 +135,8 @@ static void serve(void) {
     channel->earlier_inputs = 0;
     channel->phase = PHASE_STARTING;
     /* The server has no threads, so _Fork is safe. It skips libc's locks and their page faults. */
-    pid_t child = _Fork && !__sanitizer_set_death_callback ? _Fork() : fork();
+    bool needs_hooks = __sanitizer_set_death_callback && !__msan_unpoison; /* MSan's take 15 ms. */
+    pid_t child = _Fork && !needs_hooks ? _Fork() : fork();
     if (child < 0) pyfuzz_die("cannot fork");
     if (child == 0) return become_child(mode);
     needs_fork = await_child(child, mode);
@@ -178,5 +179,6 @@ __attribute__((section(".init_array.00000"), used)) static void (*start_entry)(v
 int __wrap_main(int argc, char **argv, char **environment) {
   if (LLVMFuzzerTestOneInput) return pyfuzz_run_harness(argc, argv);
   if (pyfuzz_is_child && pyfuzz_channel->entry == ENTRY_MAIN) pyfuzz_finish_starting();
+  mark_arguments(3);
   return __real_main(argc, argv, environment);
 }
