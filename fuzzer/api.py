@@ -13,7 +13,6 @@ from pyfuzz.campaign.options import CampaignOptions
 from pyfuzz.campaign.run import CampaignResult, run_campaign
 from pyfuzz.campaign.stats import Monitor
 from pyfuzz.cmin import Minimized, Minimizer
-from pyfuzz.compiler.builds import FAST, SANITIZED
 from pyfuzz.corpus.inputs import find_inputs
 from pyfuzz.executor.options import RunOptions
 from pyfuzz.executor.outcome import Status
@@ -58,7 +57,7 @@ def run_input(target: Target, data: bytes) -> Execution:
 def check_input(target: Target, data: bytes) -> list[Fault]:
     """The bugs that the input shows under the target's sanitizers."""
     target.find_plugins([data])
-    target.build(FAST, SANITIZED)
+    target.sanitized_builds()
     with closing(Reproducer(target)) as reproducer:
         return distinct(reproducer.examine(Case(data)).faults)
 

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from pyfuzz.errors import PyfuzzError
 
-DEFAULT = ("address", "undefined", "leak")
+DEFAULT = ("address", "undefined", "leak", "memory")
+"""With this choice, `memory` is left out if it would report false errors."""
+UNINITIALIZED = "use-of-uninitialized-value"
 _KNOWN = (*DEFAULT, "thread")
-_VARIABLES = ("ASAN_OPTIONS", "UBSAN_OPTIONS", "LSAN_OPTIONS", "TSAN_OPTIONS")
+_VARIABLES = ("ASAN_OPTIONS", "UBSAN_OPTIONS", "LSAN_OPTIONS", "MSAN_OPTIONS", "TSAN_OPTIONS")
 
 # Reports are read by pyfuzz, and its runtime handles signals and asks for leak checks.
 _REQUIRED = {
@@ -31,11 +33,6 @@ def parse_choice(text: str) -> tuple[str, ...]:
     names = {name.strip() for name in text.split(",")}
     if names == {"none"}:
         return ()
-    if "memory" in names:
-        raise PyfuzzError(
-            "The memory sanitizer is not offered: it reports false errors unless every library, "
-            "the C++ library too, is built with it. Replay the corpus under Valgrind instead."
-        )
     if unknown := names - set(_KNOWN):
         raise PyfuzzError(
             f"--sanitize does not know {min(unknown)!r}. Give `none`, or a comma-separated list "

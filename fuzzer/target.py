@@ -1,6 +1,7 @@
 """A target: the files and settings that describe it, and its builds."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,21 +13,23 @@ from typing import Any
 from pyfuzz import sanitizers
 from pyfuzz.compiler.arguments import parse_arguments
 from pyfuzz.compiler.builder import Build, Builder
-from pyfuzz.compiler.builds import FAST, BuildKind
-from pyfuzz.compiler.commands import Commands
+from pyfuzz.compiler.builds import FAST, MEMORY, SANITIZED, BuildKind
+from pyfuzz.compiler.commands import BuildError, Commands
 from pyfuzz.compiler.gather import gather
 from pyfuzz.compiler.program import Library, NativeObject, Program, Settings
 from pyfuzz.compiler.sections import embedded_library
 from pyfuzz.compiler.toolchain import find_toolchain
 from pyfuzz.corpus.inputs import read_input, read_inputs
+from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.confinement import describe_denial, shortcomings
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.options import RunOptions
-from pyfuzz.executor.outcome import loaded_libraries
+from pyfuzz.executor.outcome import Status, loaded_libraries
 from pyfuzz.executor.server import Executable, resolve_mode
 from pyfuzz.progress import SILENT, Progress
 
 _PLUGIN_SAMPLE, _DENIAL_SAMPLE = 2000, 20
+_PROBE_SECONDS = 0.01
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,8 @@ class Target:
         self.progress = progress
         self._native: set[Path] = set()
         """Libraries that the target opens, and that pyfuzz-cc did not build."""
+        self._deciding = threading.Lock()
+        self._memory_obstacle: str | None = None
         self.toolchain = find_toolchain(spec.clang)
         program = program or gather(spec.words, spec.directory, self.toolchain, Commands(progress))
         self._adopt(program._replace(settings=spec.settings().over(program.settings)))
@@ -144,6 +149,29 @@ class Target:
         )
         return replace(plain, options=options, environment=environment)
 
+    def checks_initialization(self) -> bool:
+        """Whether MemorySanitizer is used. The first call makes its build, or says why not."""
+        if "memory" not in self.spec.sanitizers:
+            return False
+        with self._deciding:
+            if self._memory_obstacle is None:
+                obstacle = self.builder.memory_obstacle() or self._try_memory_build()
+                if obstacle and self.spec.sanitizers != sanitizers.DEFAULT:
+                    raise PyfuzzError(
+                        f"MemorySanitizer cannot check this target: {obstacle}. Leave `memory` "
+                        "out of --sanitize, and replay the corpus under Valgrind instead."
+                    )
+                if obstacle:
+                    self.progress.note(f"Reads of uninitialised memory go unchecked: {obstacle}.")
+                self._memory_obstacle = obstacle
+        return not self._memory_obstacle
+
+    def sanitized_builds(self) -> list[BuildKind]:
+        """Make all the builds that examine an input, and return the kinds besides the fast one."""
+        with self.meanwhile(partial(self.build, SANITIZED), self.checks_initialization):
+            self.build(FAST)
+        return [SANITIZED, MEMORY] if self.checks_initialization() else [SANITIZED]
+
     def fast_executor(self, mode: str | None = None, *, keep_output: bool = False) -> Executor:
         return Executor(self.executable(FAST, mode), keep_output=keep_output)
 
@@ -188,10 +216,25 @@ class Target:
             self.spec = replace(self.spec, plugins=tuple(paths_now))
         return bool(plugins)
 
+    def _try_memory_build(self) -> str:
+        try:
+            executable = self.executable(MEMORY)
+        except BuildError as error:
+            self.progress.detail(str(error))
+            return "its build with MemorySanitizer fails, as -v shows"
+        try:
+            with Executor(executable) as executor:
+                if executor.run_watched(b"", _PROBE_SECONDS).status is not Status.NO_START:
+                    return ""
+        except PyfuzzError as error:
+            self.progress.detail(str(error))
+        return "its build with MemorySanitizer ends before it takes an input"
+
     def _adopt(self, program: Program) -> None:
+        self._memory_obstacle = None
         self.program = program
         commands = Commands(self.progress)
-        self.builder = Builder(program, self.spec.sanitizers, self.toolchain, commands)
+        self.builder: Builder = Builder(program, self.spec.sanitizers, self.toolchain, commands)
 
     def _anchored(self, argument: str) -> str:
         """The target runs in a scratch directory, so the user's files get their whole path.

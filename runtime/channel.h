@@ -140,7 +140,7 @@ struct channel {
   uint64_t paths[MAX_BATCH];   /* A hash of the set of edges taken. */
   uint32_t work[MAX_BATCH];    /* The sum of the counters, and a share of the bytes allocated. */
   uint32_t novelty[MAX_BATCH]; /* The number of edges in a bucket not seen before. */
-  int32_t unfreed[MAX_BATCH];  /* Blocks allocated less blocks freed, if LSan is there. */
+  int32_t unfreed[MAX_BATCH];  /* Whether the input may have leaked: see sanitizers.c. */
 
   struct report reports[MAX_BATCH];
   char text[TEXT_CAPACITY]; /* Stacks and sanitizer reports. */

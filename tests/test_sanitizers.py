@@ -47,11 +47,6 @@ def test_the_users_compiler_exemptions_are_honoured(project, flag):
     assert replay(project, "--cflags", flag).kinds == ["leak"]
 
 
-def test_memory_is_refused_with_the_reason(project):
-    run = replay(project, "--sanitize", "memory")
-    assert (run.status, "false errors" in run["error"]) == (2, True)
-
-
 def test_thread_finds_a_race(project):
     before = "#include <pthread.h>\nint n; void *bump(void *p) { n++; usleep(9999); return 0; }"
     body = "pthread_t a, b; pthread_create(&a, 0, bump, 0); pthread_create(&b, 0, bump, 0);"

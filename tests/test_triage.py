@@ -3,6 +3,7 @@
 import threading
 import time
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 from pyfuzz.campaign.late_builds import LateBuilds
 from pyfuzz.compiler.builds import FAST, SANITIZED
@@ -93,3 +94,12 @@ def test_a_cached_sanitized_build_is_ready_from_the_start(project):
     with closing(LateBuilds(project.target("t.c"))) as late:
         late.start()
         assert SANITIZED.name in late.ready()
+
+
+def test_a_write_to_the_input_is_a_kind_of_its_own(project):
+    target = project.target(project.write("t.c", harness("*(int *)0 = 0; // BUG")))
+    with closing(Reproducer(target)) as reproducer:
+        outcome = reproducer.executor(FAST).run(b"")
+        report = outcome.report.replace("== signal at", "== overwrites-input at")
+        (fault,) = reproducer.read(replace(outcome, report=report), FAST.name)
+    assert (fault.kind, fault.frames[0].line) == ("overwrites-input", project.line_of("t.c"))

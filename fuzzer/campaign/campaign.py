@@ -15,10 +15,12 @@ from pyfuzz.campaign.options import CampaignOptions
 from pyfuzz.campaign.pool import EXCHANGE_SECONDS, Cursor, Launcher, WorkerPool
 from pyfuzz.campaign.queue import Queue
 from pyfuzz.campaign.stats import Monitor, Stats, StatsFiles
+from pyfuzz.compiler.builds import SANITIZED
 from pyfuzz.corpus.inputs import in_chunks
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.server import Executable
 from pyfuzz.report.text import plural, short_path
+from pyfuzz.sanitizers import DEFAULT
 from pyfuzz.search.feedback import Feedback
 from pyfuzz.search.messages import SEED, Entry, Report, Request, WorkerConfig
 from pyfuzz.search.worker import Worker
@@ -30,6 +32,8 @@ from pyfuzz.triage.triage import Triage
 _OWN_EXCHANGE_SECONDS = 0.02
 """Between two reports of the worker in this process."""
 _SHOW_SECONDS, _SAVE_SECONDS, _SYNC_SECONDS = 0.25, 1.0, 1.0
+_MEMORY_BUILD_SECONDS = 1.0
+"""How long a run whose time is up waits for MemorySanitizer's build, unless it was asked for."""
 _WRAP_UP_SECONDS, _LAST_SECONDS = 1.0, 2.2
 """Once the time is up, triage has so long for all its jobs, and so long for the urgent ones."""
 
@@ -151,8 +155,10 @@ class Campaign:
             )
 
     def _check_corpus(self, worker: Worker) -> None:
+        self._await_builds()
+        self._await_memory_build()
         while not self._has_enough():
-            self._await_builds()
+            self._follow_triage()
             request = self._request(self._cursor)._replace(seconds=0, is_last=True)
             self._merge(report := worker.work(request))
             if not (report.backlog or request.inputs):
@@ -164,17 +170,30 @@ class Campaign:
         while not self._follow_triage():
             self._late.wait(_OWN_EXCHANGE_SECONDS)
 
+    def _await_memory_build(self) -> None:
+        is_optional = self._target.spec.sanitizers == DEFAULT
+        deadline = (self._ended or 0) + _MEMORY_BUILD_SECONDS
+        while not (self._late.are_done or self._has_enough()):
+            if is_optional and self._is_due() and time.monotonic() > deadline:
+                self._note("The run ended before its check for uninitialised memory was built.")
+                return
+            self._late.wait(_OWN_EXCHANGE_SECONDS)
+
+    def _is_due(self) -> bool:
+        """Whether the run should have ended by now. One with only `--runs` can take its time."""
+        limit, passed = self._options.seconds, time.monotonic() - (self._started or 0)
+        is_late = limit is not None and passed >= limit
+        return is_late or self._is_out_of_time(self.elapsed()) or self._monitor.wants_stop
+
     def _await_triage(self) -> None:
-        """A run that has no time limit waits for all of it. Stored findings are always checked."""
-        jobs, limit, late = self.triage.jobs, self._options.seconds, 0.0
-        is_timed = self._is_out_of_time(self.elapsed())
+        """Checking the findings of earlier runs does not count against its time."""
+        jobs, late = self.triage.jobs, 0.0
         while not jobs.are_done and late < _LAST_SECONDS:
             self._monitor.stage("Examining and minimizing the findings")
             started = time.monotonic()
             jobs.wait(_OWN_EXCHANGE_SECONDS)
             self._follow_triage()
-            is_timed |= limit is not None and started - (self._started or 0) >= limit
-            if (is_timed or self._monitor.wants_stop) and self.triage.findings.is_reconciled:
+            if self._is_due() and self.triage.findings.is_reconciled:
                 late += time.monotonic() - started
             if late >= _WRAP_UP_SECONDS:
                 self.triage.wrap_up()
@@ -215,18 +234,18 @@ class Campaign:
 
     def _follow_triage(self) -> bool:
         """Start it once it has its build, and act on its news. False while a build is awaited."""
-        if not self._config.sanitizes and self.triage.jobs.are_done:
-            builds = None
-        else:
-            self._late.start()
-            builds = self._late.ready()
-        if builds:
-            self.triage.jobs.run()
-            self._builds = builds if self._config.sanitizes else {}
         if self.triage.blames_reset and self._mode == "reset":
             self._mode = "fork"
             self._note("Using fork mode: a crash after a reset did not repeat.")
-        return builds != {}
+        if not self._config.sanitizes and self.triage.jobs.are_done:
+            return True
+        self._late.start()
+        if is_ready := bool(builds := self._late.ready()):
+            self.triage.jobs.run()
+            if set(self._target.spec.sanitizers) <= {"memory"}:
+                builds = {kind: builds[kind] for kind in builds if kind != SANITIZED.name}
+            self._builds = builds
+        return is_ready
 
     def _exchange(self) -> bool:
         """Merge the other workers' reports, and tell whether the run is over."""

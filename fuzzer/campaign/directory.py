@@ -14,6 +14,7 @@ from pyfuzz.compiler.program import Program
 from pyfuzz.corpus.store import read_json, write_atomically
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
+from pyfuzz.sanitizers import DEFAULT
 from pyfuzz.target import Target, TargetSpec
 from pyfuzz.triage.fault import Detector
 from pyfuzz.triage.finding import FindingStore
@@ -117,6 +118,7 @@ class CampaignDirectory:
             run, then = spec.run, finding.conditions
             if finding.fault.detector is not Detector.SYSTEM:
                 both = tuple(dict.fromkeys(spec.sanitizers + then.sanitizers))
+                both = DEFAULT if set(both) == set(DEFAULT) else both
                 spec = replace(spec, sanitizers=then.sanitizers if "thread" in both else both)
             timeout, memory = (
                 min(run.timeout_ms, then.timeout_ms),

@@ -1,12 +1,16 @@
 """The builds that fuzzing does not wait for."""
 
+import os
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
-from pyfuzz.compiler.builds import SANITIZED
+from pyfuzz.compiler.builds import MEMORY, SANITIZED
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.server import Executable
 from pyfuzz.target import Target
+
+_MEMORY_NICENESS = 5
+"""On a busy core, MemorySanitizer's build then takes a quarter of the time and not half."""
 
 
 class LateBuilds:
@@ -14,6 +18,7 @@ class LateBuilds:
         self._target, self._thread = target, ThreadPoolExecutor(1)
         self._lock = threading.Lock()
         self._sanitized: Future[Executable] | None = None
+        self._memory: Future[Executable | None] | None = None
 
     def start(self) -> None:
         """Any thread may call this, and more than once. A cached build is ready on return."""
@@ -21,11 +26,16 @@ class LateBuilds:
             if self._sanitized is None:
                 is_cached = self._target.builder.has(SANITIZED)
                 self._sanitized = self._thread.submit(self._target.executable, SANITIZED)
-                self._sanitized.add_done_callback(lambda _: self._target.progress.stage(""))
-                self.wait(None if is_cached else 0)
+                self._memory = self._thread.submit(self._build_memory)
+                self._memory.add_done_callback(lambda _: self._target.progress.stage(""))
+                wait([self._sanitized], None if is_cached else 0)
 
-    def wait(self, seconds: float | None) -> None:
-        wait([self._sanitized] if self._sanitized else [], seconds)
+    @property
+    def are_done(self) -> bool:
+        return self._memory is None or self._memory.done()
+
+    def wait(self, seconds: float) -> None:
+        wait(filter(None, [self._memory]), seconds)
 
     def ready(self) -> dict[str, Executable]:
         """Those that have been made, by kind. A build's error is raised here."""
@@ -35,8 +45,15 @@ class LateBuilds:
             advice = "\nTo fuzz without sanitizers, add --sanitize none."
             advice *= bool(self._target.spec.sanitizers)
             raise PyfuzzError(f"The build for checking findings failed. {error}{advice}") from error
-        return {SANITIZED.name: self._sanitized.result()}
+        builds = {SANITIZED.name: self._sanitized.result()}
+        if self._memory and self._memory.done() and (memory := self._memory.result()):
+            builds[MEMORY.name] = memory
+        return builds
 
     def close(self) -> None:
         with self._target.builder.commands.cancelling():
             self._thread.shutdown(cancel_futures=True)
+
+    def _build_memory(self) -> Executable | None:
+        os.nice(_MEMORY_NICENESS)  # On Linux, this holds for the thread and what it starts.
+        return self._target.executable(MEMORY) if self._target.checks_initialization() else None

@@ -153,7 +153,7 @@ def _running(parser: argparse.ArgumentParser) -> None:
     add("--timeout MS", f"longer is a hang (default {RunOptions.timeout_ms})", type=limit)
     add("--memory MB", f"more is a finding (default {RunOptions.memory_mb})", type=limit)
     add("--mode", "how each input gets a clean state", choices=MODES)
-    add("--sanitize LIST|none", "of address, undefined, leak and thread (default: the first three)")
+    add("--sanitize LIST|none", "of address, undefined, leak, memory (the default four), thread")
     add("--allow-write PATH...", "let it change this file or directory", type=Path)
     add("--allow-network", "let it open sockets")
     add("--no-confine", "let it do all that you can do")

@@ -8,9 +8,10 @@ from functools import cached_property
 from pathlib import Path
 
 from pyfuzz.cache import cached, digest, evict, is_cached
-from pyfuzz.compiler.builds import CMPLOG, FAST, BuildKind, build_key
+from pyfuzz.compiler.builds import CMPLOG, FAST, MEMORY, BuildKind, build_key
 from pyfuzz.compiler.commands import BuildError, Commands
 from pyfuzz.compiler.linker import libraries_assembly, map_assembly
+from pyfuzz.compiler.memory_sanitizer import find_obstacle
 from pyfuzz.compiler.modules import ModuleCompiler
 from pyfuzz.compiler.program import Library, Program
 from pyfuzz.compiler.sections import embed
@@ -74,18 +75,33 @@ class Builder:
 
         if kind not in self._builds:
             evict()
-            sanitizers = self._sanitizers if kind.is_sanitized else ()
+            sanitizers = self._sanitizers_of(kind)
             key = build_key(self.toolchain, self._digest, kind, sanitizers)
             self._builds[kind] = Build(kind, cached(key, produce))
         return self._builds[kind]
 
     def has(self, kind: BuildKind) -> bool:
         """Whether `build` would return at once."""
-        sanitizers = self._sanitizers if kind.is_sanitized else ()
+        sanitizers = self._sanitizers_of(kind)
         return is_cached(build_key(self.toolchain, self._digest, kind, sanitizers))
 
     def listings(self) -> list[EdgeTable]:
         return [table for module in self._modules for table in module.listings()]
+
+    def memory_obstacle(self) -> str:
+        """Why MemorySanitizer would report false errors, if it would."""
+        programs = [self.program, *(library.program for library, _ in self._libraries)]
+
+        def modules() -> list[Path]:
+            linked = self._linked(self.build(FAST).directory)
+            return [self._main.merged(linked), *(each.merged([]) for _, each in self._libraries)]
+
+        def produce(directory: Path) -> None:
+            reason = find_obstacle(programs, modules, self.toolchain, self.commands)
+            (directory / "reason").write_text(reason)
+
+        key = build_key(self.toolchain, self._digest, "memory obstacle")
+        return (cached(key, produce) / "reason").read_text()
 
     def export(self) -> bytes:
         """The fast build with the artefact inside, which makes it a target by itself."""
@@ -96,6 +112,10 @@ class Builder:
 
     def emit_llvm(self, before: Path, after: Path) -> None:
         self._main.emit(self._linked(self.build(FAST).directory), before, after)
+
+    def _sanitizers_of(self, kind: BuildKind) -> Sequence[str]:
+        others = tuple(each for each in self._sanitizers if each != "memory" and kind.is_sanitized)
+        return ("memory",) if kind == MEMORY else others
 
     def _instrument(self, kind: BuildKind, directory: Path) -> None:
         tables: dict[ModuleCompiler, EdgeTable] = {}

@@ -1,6 +1,6 @@
 """The kinds of build, and what identifies one to the backend and to the cache.
 
-Each kind has a function of the same name in passes/pipelines.py.
+Each kind has a function of the same name in passes/pipelines.py. `memory` uses `sanitized`.
 """
 
 from pathlib import Path
@@ -33,8 +33,10 @@ FAST = BuildKind("fast", is_optimised=True, stack_bytes=8 << 20, slowdown=1)
 CMPLOG = BuildKind("cmplog")
 EXACT = BuildKind("exact", counter_bytes=4)
 SANITIZED = BuildKind("sanitized", is_whole_program=False, is_sanitized=True, extra_memory_mb=256)
+MEMORY = SANITIZED._replace(name="memory")
+"""MemorySanitizer cannot share a build with the others."""
 LISTING = BuildKind("listing", is_whole_program=False, makes_code=False)
-KINDS = {kind.name: kind for kind in (FAST, CMPLOG, EXACT, SANITIZED)}
+KINDS = {kind.name: kind for kind in (FAST, CMPLOG, EXACT, SANITIZED, MEMORY)}
 
 
 class Job(NamedTuple):

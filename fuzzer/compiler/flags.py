@@ -52,6 +52,10 @@ def sanitized(sanitizers: Sequence[str], users_flags: Sequence[str], optimise: b
     """Unoptimised by choice, since an optimiser deletes many bugs before a sanitizer sees them."""
     flags = [*_COMMON, "-O1" if optimise else "-O0", "-g", "-gno-split-dwarf", "-fno-lto"]
     flags += ["-fno-omit-frame-pointer", *sanitizer_flags(sanitizers)]
+    if "memory" in sanitizers:
+        # Only a use counts, as before clang 16. Origins say where the value came from.
+        flags += ["-fno-sanitize-memory-param-retval", "-fsanitize-memory-track-origins=1"]
+        flags.append("-fno-sanitize-recover=memory")
     if "undefined" in sanitizers:
         # vptr needs type information in every file, and callbacks of a near type are everywhere.
         flags += ["-fno-sanitize=vptr,function", "-fsanitize-recover=all", "-fno-sanitize-trap=all"]

@@ -43,7 +43,7 @@ class ModuleCompiler:
         """The linker's inputs. `libraries` show which symbols must stay visible."""
 
         def run_passes(directory: Path) -> None:
-            merged = self._merged(libraries)
+            merged = self.merged(libraries)
             self._commands.progress.stage(f"Numbering the edges and making the {kind.name} build")
             self._run_backend(kind, merged, directory / "program.o")
 
@@ -83,7 +83,7 @@ class ModuleCompiler:
 
     def emit(self, libraries: list[str], before: Path, after: Path) -> None:
         """Write the linked module as it is before the fast build's passes, and after them."""
-        self._run_backend(FAST, self._merged(libraries), after, emit=(before, after))
+        self._run_backend(FAST, self.merged(libraries), after, emit=(before, after))
 
     @cached_property
     def linker(self) -> Linker:
@@ -101,7 +101,7 @@ class ModuleCompiler:
     def _step(self, recipe: object, produce: Callable[[Path], None]) -> Path:
         return cached(build_key(self._toolchain, self.digest, recipe), produce)
 
-    def _merged(self, libraries: list[str]) -> Path:
+    def merged(self, libraries: list[str]) -> Path:
         def merge(directory: Path) -> None:
             inputs = self._inputs(self._program.parts, "bitcode", self._to_bitcode)
             self._commands.progress.stage("Linking the whole program")

@@ -43,6 +43,12 @@ class Checksums:
     def sites(self) -> list[int]:
         return list(self._forms)
 
+    def using(self, cmplog: CmpLog) -> "Checksums":
+        """A copy whose repairs leave this one, and so the search, as it is."""
+        copy = Checksums(cmplog)
+        copy._forms = dict(self._forms)
+        return copy
+
     def look_for(self, data: bytes, log: Records) -> None:
         """Test each comparison that this input passes with a value that it holds."""
         operands = values(log)

@@ -5,10 +5,12 @@ from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
 
+from pyfuzz.sanitizers import UNINITIALIZED
 from pyfuzz.target import Target
 from pyfuzz.triage.symbolizer import Frame
 
 TIMEOUT, OUT_OF_MEMORY, LEAK, STACK_OVERFLOW = "timeout", "out-of-memory", "leak", "stack-overflow"
+OVERWRITES_INPUT = "overwrites-input"
 
 # One bad access is reported in many words, depending on where it happens to land.
 _BAD_ACCESSES = (
@@ -52,6 +54,10 @@ class Fault:
     def is_fatal(self) -> bool:
         return self.detector >= Detector.SYSTEM
 
+    @property
+    def is_bad_access(self) -> bool:
+        return any(word in self.kind for word in _BAD_ACCESSES)
+
     def is_same_bug(self, other: "Fault") -> bool:
         return self._family() == other._family() and not self._places().isdisjoint(other._places())
 
@@ -62,7 +68,7 @@ class Fault:
         return self.is_same_bug(other) or (same_family and functions[0] == functions[1])
 
     def _family(self) -> str:
-        if any(word in self.kind for word in _BAD_ACCESSES):
+        if self.is_bad_access:
             return "segv"
         return "fpe" if self.kind == "integer-divide-by-zero" else self.kind
 
@@ -111,4 +117,7 @@ class Conditions:
         if fault.kind == OUT_OF_MEMORY and self.memory_mb > found_under.memory_mb:
             return False
         is_plain = fault.detector is Detector.SYSTEM
-        return is_plain or set(self.sanitizers) >= set(found_under.sanitizers)
+        needed = (
+            {"memory"} if fault.kind == UNINITIALIZED else {*found_under.sanitizers} - {"memory"}
+        )
+        return is_plain or needed <= set(self.sanitizers)

@@ -81,7 +81,7 @@ class FindingSet:
 
     def _recheck(self, index: int, reproducer: Reproducer) -> list[bytes]:
         finding = self._findings[index]
-        if not self._conditions.could_show(finding.fault, finding.conditions):
+        if not reproducer.could_show(finding.fault, finding.conditions):
             return []
         faults, again = _try_again(finding, reproducer)
         checked = [each for each in self._findings[:index] if not each.fixed]
@@ -101,7 +101,7 @@ def _try_again(finding: Finding, reproducer: Reproducer) -> tuple[list[Fault], F
     """A bug that shows only now and then must not pass for fixed."""
     case, deadline = finding.case(), time.monotonic() + _RECHECK_SECONDS
     for _ in range(1 if finding.fixed else _RECHECKS):
-        faults = distinct(reproducer.examine(case).faults)
+        faults = distinct(reproducer.examine_for(finding.fault, case).faults)
         again = next((fault for fault in faults if fault.resembles(finding.fault)), None)
         if again or time.monotonic() > deadline:
             break

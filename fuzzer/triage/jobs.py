@@ -93,8 +93,9 @@ class Jobs:
         with self._changed:
             self._is_closed = True
             self._changed.notify_all()
-        for thread in self._threads:
-            thread.join()
+        with self._target.builder.commands.cancelling():  # A job may be waiting for a build.
+            for thread in self._threads:
+                thread.join()
 
     def _serve(self, is_express: bool) -> None:
         try:

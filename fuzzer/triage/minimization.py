@@ -58,7 +58,7 @@ class Minimization:
         """The simplest case so far and its fault, if a whole examination bears it out."""
         smaller = Case(self._input.best, self._history.best)
         if smaller != self._case:
-            for again in reversed(reproducer.examine(smaller).faults):
+            for again in reversed(reproducer.examine_for(self.fault, smaller).faults):
                 if self._is_same(again):
                     return again, smaller
         return self.fault, self._case

@@ -1,15 +1,17 @@
 """Running inputs once each, and telling which bugs they show."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from pyfuzz.compiler.builds import FAST, SANITIZED
+from pyfuzz.compiler.builds import FAST, MEMORY
 from pyfuzz.corpus.inputs import Input, in_chunks, read_inputs
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.failure import Failure
 from pyfuzz.executor.outcome import Status
+from pyfuzz.sanitizers import UNINITIALIZED
 from pyfuzz.target import Target
 from pyfuzz.triage.fault import distinct
 from pyfuzz.triage.finding import Finding, known_as
@@ -27,7 +29,7 @@ class Replayed(NamedTuple):
 
 class Replay:
     def __init__(self, target: Target) -> None:
-        target.build(FAST, SANITIZED)
+        self._builds = [FAST, *target.sanitized_builds()]
         self.findings: list[Finding] = []
         self.gone: list[Finding] = []
         self.inputs = 0
@@ -42,7 +44,7 @@ class Replay:
         verdict, conditions = self._reproducer.examine(finding.case()), self._reproducer.conditions
         self.inputs += 1
         faults = distinct(verdict.faults)
-        is_fair = conditions.could_show(finding.fault, finding.conditions)
+        is_fair = self._reproducer.could_show(finding.fault, finding.conditions)
         if is_fair and not any(each.resembles(finding.fault) for each in faults):
             self.gone.append(finding)
         for fault in faults:
@@ -54,9 +56,11 @@ class Replay:
     def run(self, paths: Sequence[Path]) -> Iterator[Replayed]:
         """Yields the inputs that were looked at singly."""
         target, progress = self._target, self._target.progress
-        with target.fast_executor() as fast, Executor(target.executable(SANITIZED)) as sanitized:
-            target.warn_of_denials(fast, paths)
-            executors = [fast, sanitized] if len(paths) > 1 else []
+        with ExitStack() as resources:
+            kinds = self._builds if len(paths) > 1 else [FAST]
+            executors = [resources.enter_context(Executor(target.executable(n))) for n in kinds]
+            target.warn_of_denials(executors[0], paths)
+            executors = executors if len(paths) > 1 else []
             for done, chunk in enumerate(in_chunks(read_inputs(paths, progress.note), FEW_INPUTS)):
                 progress.stage("Replaying", done * FEW_INPUTS, len(paths))
                 failures = _sift(chunk, executors, everything=len(paths) <= FEW_INPUTS)
@@ -87,6 +91,8 @@ def _sift(chunk: list[Input], executors: list[Executor], everything: bool) -> di
     for executor in executors:
         for start, count in executor.batches(inputs):
             for outcome in executor.run_batch(count):
+                if executor.executable.kind == MEMORY.name and UNINITIALIZED not in outcome.report:
+                    continue
                 failure, index = Failure.of(outcome, executor), start + outcome.index
                 preceding = inputs[max(0, index - outcome.earlier_inputs) : index]
                 is_crash = outcome.status is Status.CRASH

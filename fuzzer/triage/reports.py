@@ -9,7 +9,16 @@ from pathlib import Path
 
 from pyfuzz.executor.failure import STACK, Failure
 from pyfuzz.executor.outcome import Outcome, Status
-from pyfuzz.triage.fault import LEAK, OUT_OF_MEMORY, STACK_OVERFLOW, TIMEOUT, Detector, Fault
+from pyfuzz.sanitizers import UNINITIALIZED
+from pyfuzz.triage.fault import (
+    LEAK,
+    OUT_OF_MEMORY,
+    OVERWRITES_INPUT,
+    STACK_OVERFLOW,
+    TIMEOUT,
+    Detector,
+    Fault,
+)
 from pyfuzz.triage.symbolizer import Frame, Symbolizer
 
 _FRAME = re.compile(r"^#(\d+) (.*)\+(0x[0-9a-f]+)$", re.MULTILINE)
@@ -17,12 +26,14 @@ _HEADING = re.compile(
     r"^(?:==pyfuzz== (?P<event>[\w-]+) at (?P<address>\w+)"
     r"|.*: runtime error: (?P<undefined>.*)"
     r"|(?P<leak>(?:Direct|Indirect) leak of .*) allocated from:"
-    r"|(?:==\d+==ERROR|WARNING): (?!Leak\w+: detected)\w+Sanitizer: (?P<error>.*))$",
+    r"|(?:==\d+==ERROR|WARNING|==\d+==WARNING(?=: Memory)): "
+    r"(?!Leak\w+: detected)\w+Sanitizer: (?P<error>.*))$",
     re.MULTILINE,
 )
 _SUMMARY = re.compile(r"^SUMMARY: \w+Sanitizer: (.*?)(?: \(.*| /.*| \S+:\d.*| )?$", re.MULTILINE)
 _ACCESS = re.compile(r"^(?:READ|WRITE) of size \d+", re.MULTILINE)
 _NEIGHBOUR = re.compile(r"is located (\d+ bytes .*?(?:region|variable '.*?'))|\) ('.*?') .*<== Mem")
+_ORIGIN = re.compile(r"Uninitialized value was (created by .*?)(?: in the stack frame.*)?$", re.M)
 _NOISE = re.compile(r"^(?:Shadow bytes around|==\d+==ABORTING).*", re.MULTILINE | re.DOTALL)
 
 _SIGNAL_KINDS = {signal.SIGSEGV: "segv", signal.SIGBUS: "segv", signal.SIGFPE: "fpe"}
@@ -67,6 +78,9 @@ class ReportReader:
             if heading["event"] == STACK_OVERFLOW:
                 frames = _from_recursion(self._own_frames(text))
                 return Fault(STACK_OVERFLOW, "it used up the stack", frames, Detector.SYSTEM)
+            if heading["event"] == OVERWRITES_INPUT:
+                message = "it wrote to its input, which is const"
+                return Fault(OVERWRITES_INPUT, message, self._own_frames(text), Detector.SYSTEM)
             if heading["event"] == "signal":
                 return self._signalled(outcome.signal, heading["address"], text, output)
         if not outcome.signal and sections and sections[-1][0]["undefined"]:
@@ -81,6 +95,11 @@ class ReportReader:
             message = access.group().lower()
             if near := _NEIGHBOUR.search(text):
                 message += f", {near[1]}" if near[1] else f", outside {near[2]}"
+        if kind == UNINITIALIZED:
+            origin = _ORIGIN.search(text)
+            places = self._own_frames(text[origin.end() :])[:1] if origin else ()
+            message = f"it used an uninitialised value{f', {origin[1]}' if origin else ''}"
+            message += "".join(f" at {Path(each.file).name}:{each.line}" for each in places)
         kind = OUT_OF_MEMORY if kind.startswith(_TOO_BIG) else kind
         return self._fault(kind, message, text, Detector.SANITIZER)
 

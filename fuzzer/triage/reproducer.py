@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 
-from pyfuzz.compiler.builds import FAST, KINDS, SANITIZED, BuildKind
+from pyfuzz.compiler.builds import FAST, KINDS, MEMORY, SANITIZED, BuildKind
 from pyfuzz.executor.confinement import describe_denial
 from pyfuzz.executor.executor import BatchOptions, Executor
 from pyfuzz.executor.failure import Failure
 from pyfuzz.executor.outcome import Outcome, Status
+from pyfuzz.sanitizers import UNINITIALIZED
 from pyfuzz.target import Target
 from pyfuzz.triage.fault import TIMEOUT, Conditions, Fault
 from pyfuzz.triage.reports import ReportReader
@@ -61,17 +62,27 @@ class Reproducer:
 
     def reproduce(self, failure: Failure, corpus: Sequence[bytes] = ()) -> Verdict:
         """Try the input alone, and then after inputs that may have run before it."""
-        alone = self.examine(Case(failure.data))
+        with_memory = failure.build == MEMORY.name or failure.signature is None
+        alone = self.examine(Case(failure.data), with_memory)
         # A limit that is not reached again was due to the machine, or to earlier inputs' leaks.
         if not failure.build or failure.status not in (Status.CRASH, Status.OK):
             return alone
-        later = (self.examine(Case(failure.data, each)) for each in _histories(failure, corpus))
+        cases = (Case(failure.data, each) for each in _histories(failure, corpus))
+        later = (self.examine(case, with_memory) for case in cases)
         for verdict in chain([alone], later):
             if any(fault.is_fatal or not failure.failed for fault in verdict.faults):
                 return verdict
         return replace(alone, faults=self.read(failure, failure.build), reproduced=False)
 
-    def examine(self, case: Case) -> Verdict:
+    def could_show(self, fault: Fault, found_under: Conditions) -> bool:
+        is_checked = fault.kind != UNINITIALIZED or self.target.checks_initialization()
+        return is_checked and self.conditions.could_show(fault, found_under)
+
+    def examine_for(self, fault: Fault, case: Case) -> Verdict:
+        """This waits for MemorySanitizer's build only if the fault needs it."""
+        return self.examine(case, with_memory=fault.kind == UNINITIALIZED)
+
+    def examine(self, case: Case, with_memory: bool = True) -> Verdict:
         """The sanitized build tells what happened. The fast one decides on time and memory."""
         fast, fast_faults, output = self._observe(FAST, case, _SAMPLING)
         if fast.status not in (Status.CRASH, Status.NO_START, *LIMITS):
@@ -94,6 +105,11 @@ class Reproducer:
             faults += fast_faults
         if faults and faults[-1].is_fatal and faults[-1].kind != TIMEOUT:
             faults[-1] = self._with_denial(faults[-1], case)
+        # To MemorySanitizer, a freed block or a neighbour's padding is uninitialised too.
+        is_moot = fast.status in LIMITS or any(n.is_fatal and n.is_bad_access for n in faults)
+        if with_memory and not is_moot and self.target.checks_initialization():
+            reads = self._observe(MEMORY, case, BatchOptions())[1]
+            faults = [each for each in reads if each.kind == UNINITIALIZED] + faults
         loop = fast_faults[-1] if fast.status is Status.TIMEOUT else None
         return Verdict(faults, case, output, loop=loop)
 
@@ -114,7 +130,7 @@ class Reproducer:
 
     def build_for(self, fault: Fault) -> BuildKind:
         """The build that reports such a fault best."""
-        return SANITIZED
+        return MEMORY if fault.kind == UNINITIALIZED else SANITIZED
 
     def executor(self, build: BuildKind) -> Executor:
         if build not in self._executors:

@@ -4,7 +4,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
-from pyfuzz.compiler.builds import FAST, SANITIZED
+from pyfuzz.compiler.builds import FAST
 from pyfuzz.corpus.shrink import shrink
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.executor import Executor
@@ -21,7 +21,7 @@ class Shrunk(NamedTuple):
 
 
 def minimize_input(target: Target, case: Case) -> Shrunk:
-    target.build(FAST, SANITIZED)
+    target.sanitized_builds()
     with closing(Reproducer(target)) as reproducer:
         faults = distinct(reproducer.examine(case).faults)
         target.progress.stage("Minimizing")

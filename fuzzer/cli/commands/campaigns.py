@@ -25,11 +25,10 @@ from pyfuzz.cli.paths import (
 )
 from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.cli.views import Screen, headline, panel, report_findings, show_blockers, summary
-from pyfuzz.compiler.builds import SANITIZED
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.report.edges import find_blockers, without_doubtful
 from pyfuzz.report.text import SourceTexts, plural, short_path
-from pyfuzz.triage.debugger import debug
+from pyfuzz.triage.debugger import build_to_debug, debug
 from pyfuzz.triage.finding import Finding
 from pyfuzz.triage.replay import Replay
 
@@ -151,9 +150,9 @@ def replay(options: Namespace, terminal: Terminal) -> Result:
         if len(paths) != 1:
             raise PyfuzzError("--gdb needs exactly one input. Name it with -i.")
         earlier = known[paths[0]].earlier_paths() if known else []
-        target.build(SANITIZED)  # Built while progress can still be shown.
+        kind = build_to_debug(target, earlier, paths[0])  # While progress can still be shown.
         terminal.show()
-        return Result({"findings": []}, debug(target, earlier, paths[0]))
+        return Result({"findings": []}, debug(target, kind, earlier, paths[0]))
 
     with closing(Replay(target)) as replay:
         others = [path for path in paths if path not in known]
