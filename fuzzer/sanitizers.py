@@ -51,7 +51,8 @@ def environment(
 ) -> dict[str, str]:
     """pyfuzz's options, merged key by key with the user's.
 
-    Thorough runs record whole allocation stacks, which is too slow for bulk work.
+    Thorough runs record whole allocation stacks and keep freed blocks apart for longer. Bulk work
+    is up to twice as fast when those blocks and the frames of returned calls fit in the cache.
     """
     users = {name: _users_options(name) for name in _VARIABLES}
     common = {
@@ -64,7 +65,11 @@ def environment(
         "malloc_context_size": 30 if thorough else 8,
     }
     own = {
-        "ASAN_OPTIONS": {"quarantine_size_mb": 16, "detect_stack_use_after_return": 1},
+        "ASAN_OPTIONS": {
+            "quarantine_size_mb": 64 if thorough else 4,
+            "detect_stack_use_after_return": 1,
+            "max_uar_stack_size_log": 20 if thorough else 16,
+        },
         "UBSAN_OPTIONS": {"print_stacktrace": 1, "report_error_type": 1},
         "TSAN_OPTIONS": {"halt_on_error": 1, "atexit_sleep_ms": 0},
     }
