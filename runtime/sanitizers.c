@@ -58,7 +58,7 @@ static struct site *site_of(const volatile void *block) {
   return &sites[hash >> (64 - SITE_BITS)];
 }
 
-/* True for the 1st, 2nd, 4th, 8th... input that keeps a block from some allocation stack. A known
+/* True for the 1st, 4th, 16th... input that keeps a block from some allocation stack. A known
  * leak or a cache thus soon costs no checks, and a new stack gets one at once. */
 static bool keeps_unusual_block(void) {
   if (!__asan_get_alloc_stack || block_count > MAX_BLOCKS) return true;
@@ -69,7 +69,8 @@ static bool keeps_unusual_block(void) {
     struct site *site = site_of(blocks[index]);
     if (site->last_input == input) continue;
     site->last_input = input;
-    is_unusual |= __builtin_popcount(++site->inputs) == 1;
+    uint32_t count = ++site->inputs;
+    is_unusual |= __builtin_popcount(count) == 1 && __builtin_ctz(count) % 2 == 0;
   }
   return is_unusual;
 }

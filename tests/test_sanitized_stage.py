@@ -26,7 +26,7 @@ def test_a_known_leak_is_seldom_suspected_and_a_new_one_at_once(project):
     target = project.target(project.write("t.c", LEAKS), sanitizers=("address", "leak"))
     with Executor(target.executable(SANITIZED)) as executor:
         executor.run_batch(executor.channel.load([b""] * 1000))
-        assert (executor.channel.unfreed[:1000] == 2).sum() == 10
+        assert (executor.channel.unfreed[:1000] == 2).sum() == 5
         executor.restart_child()
         executor.run_batch(executor.channel.load([b"", b"new"]))
         assert np.array_equal(executor.channel.unfreed[:2], [1, 2])

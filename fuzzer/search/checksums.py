@@ -32,6 +32,20 @@ class _Form(NamedTuple):
         return (value % (1 << 8 * self.width)).to_bytes(self.width, self.order)
 
 
+def _with_sums(data: bytes, checks: list[tuple[_Form, list[int]]]) -> bytes | None:
+    """Replace each stored sum with the computed one. None if the input does not hold one."""
+    at = 0
+    for form, pair in checks:
+        stored, computed = form.encode(pair[form.side]), form.encode(pair[1 - form.side])
+        # Sums are checked in the order in which they stand, which tells equal ones apart.
+        at = data.find(stored, at) if stored in data[at:] else data.rfind(stored)
+        if at < 0:
+            return None
+        data = data[:at] + computed + data[at + form.width :]
+        at += form.width
+    return data
+
+
 class Checksums:
     def __init__(self, cmplog: CmpLog) -> None:
         self._cmplog = cmplog
@@ -64,30 +78,34 @@ class Checksums:
                     self._try_out(data, site, value, form)
 
     def repair(self, data: bytes) -> bytes | None:
+        return self.repair_all([data])[0]
+
+    def repair_all(self, inputs: list[bytes]) -> list[bytes | None]:
         """Write the true sums. An inner sum changes the outer ones, so this takes rounds."""
         if not self._forms:
-            return data
+            return list(inputs)
+        results: list[bytes | None] = [None] * len(inputs)
+        pending = list(enumerate(inputs))
         for _ in range(_MAX_REPAIR_ROUNDS):
-            log = self._cmplog.log([data], np.array(self.sites), forced=self.sites)
-            repaired, at = data, 0
-            for site, pair in zip(log["site"].tolist(), values(log).tolist(), strict=True):
-                form = self._forms[site]
-                stored, computed = form.encode(pair[form.side]), form.encode(pair[1 - form.side])
-                # Sums are checked in the order in which they stand, which tells equal ones apart.
-                at = (
-                    repaired.find(stored, at) if stored in repaired[at:] else repaired.rfind(stored)
-                )
-                if at < 0:
-                    self._count_failure()
-                    return None
-                repaired = repaired[:at] + computed + repaired[at + form.width :]
-                at += form.width
-            if repaired == data:
+            log = self._cmplog.log([n for _, n in pending], np.array(self.sites), forced=self.sites)
+            checks: list[list[tuple[_Form, list[int]]]] = [[] for _ in pending]
+            rows = log["input"].tolist(), log["site"].tolist(), values(log).tolist()
+            for place, site, pair in zip(*rows, strict=True):
+                checks[place].append((self._forms[site], pair))
+            changed = []
+            for (index, data), own in zip(pending, checks, strict=True):
+                if (repaired := _with_sums(data, own)) == data:
+                    results[index] = data
+                elif repaired is not None:
+                    changed.append((index, repaired))
+            if not (pending := changed):
+                break
+        for result in results:
+            if result is not None:
                 self._net_failures = max(0, self._net_failures - 1)
-                return data
-            data = repaired
-        self._count_failure()
-        return None
+            elif self._forms:
+                self._count_failure()
+        return results
 
     def _count_failure(self) -> None:
         self._net_failures += 1

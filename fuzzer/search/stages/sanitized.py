@@ -110,8 +110,9 @@ class SanitizedStage(Stage):
         """These builds cannot force checksums. A few stay wrong, for the code that rejects them."""
         if not self.state.checksums.sites:
             return mutants
-        repair = self.state.checksums.using(self._cmplog).repair
-        return [(repair(data) or data) if next(self._repairs) else data for data in mutants]
+        repaired = self.state.checksums.using(self._cmplog).repair_all(mutants)
+        pairs = zip(mutants, repaired, self._repairs, strict=False)
+        return [new if new and is_wanted else old for old, new, is_wanted in pairs]
 
     @cached_property
     def _cmplog(self) -> CmpLog:
