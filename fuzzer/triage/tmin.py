@@ -4,13 +4,14 @@ from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
-from pyfuzz.compiler.builds import FAST, SANITIZED
+from pyfuzz.compiler.builds import FAST
 from pyfuzz.corpus.shrink import shrink
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.outcome import Status
 from pyfuzz.target import Target
 from pyfuzz.triage.fault import Fault, distinct
+from pyfuzz.triage.minimization import Minimization
 from pyfuzz.triage.reproducer import Case, Reproducer
 
 
@@ -20,13 +21,16 @@ class Shrunk(NamedTuple):
 
 
 def minimize_input(target: Target, case: Case) -> Shrunk:
-    target.build(FAST, SANITIZED)
+    target.sanitized_builds()
     with closing(Reproducer(target)) as reproducer:
         faults = distinct(reproducer.examine(case).faults)
         target.progress.stage("Minimizing")
         if not faults:
             return Shrunk(_keep_edges(target, case.data), None)
-        fault, case = reproducer.minimize(faults[0], case, give_up=lambda: False)
+        minimization = Minimization(faults[0], case)
+        while not minimization.is_done:
+            minimization.step(reproducer)
+        fault, case = minimization.result(reproducer)
         return Shrunk(case.data, fault)
 
 
