@@ -1,6 +1,7 @@
 """The options that several suites take."""
 
 import argparse
+import shlex
 from collections.abc import Callable, Collection
 
 from benchmarks.corpora import CAMPAIGN_FILES
@@ -19,6 +20,16 @@ def add_core(parser: argparse.ArgumentParser) -> None:
     cores = usable_cores()
     parser.add_argument(
         "--core", type=int, choices=cores, default=cores[-1], metavar="N", help="core to fuzz on"
+    )
+
+
+def add_pyfuzz_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--pyfuzz-args",
+        type=shlex.split,
+        default=[],
+        metavar="TEXT",
+        help="more options for pyfuzz run, as in --pyfuzz-args='--mode fork'",
     )
 
 

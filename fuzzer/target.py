@@ -140,7 +140,12 @@ class Target:
             kind.name, build.binary, build.interface, options, kind.stack_bytes, *place
         )
         if not kind.is_sanitized:
-            return replace(plain, features=build.features, scanned_features=len(build.features))
+            return replace(
+                plain,
+                features=build.features,
+                has_checks=build.kind.has_checks,
+                scanned_features=len(build.features),
+            )
         if resolve_mode(options, build.interface) == "reset":
             options = replace(options, mode="fork")  # Shadow memory is too large to snapshot.
         symbolizer = self.toolchain.tool("llvm-symbolizer")

@@ -4,6 +4,7 @@ Each has a flag byte that the engine sets: see `enum site_flag` in runtime/chann
 """
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 
 from pyfuzz.passes.edges import Numbering
@@ -52,6 +53,11 @@ class Comparison:
     is_equality: bool = True
     decision: int = -1
     """The first ID of the branch that ends its block, or -1."""
+    extent: tuple[str, str] | None = None
+    """A pointer and an element type. The second operand is then how many elements fit there."""
+    array_length: int = 0
+    """For an index into an array of known length."""
+    is_write: bool = False
 
     @property
     def width(self) -> int:
@@ -153,16 +159,23 @@ def log_operands(flags: Flags, comparisons: list[Comparison]) -> None:
     module.declare("void @__pyfuzz_log_values(ptr, i64, i64)")
     module.declare("void @__pyfuzz_log_wide(ptr, i128, i128)")
     module.declare("void @__pyfuzz_log_bytes(ptr, ptr, i64, ptr, i64, i32)")
-    inserted: dict[Instruction, list[Instruction]] = {}
+    module.declare("void @__pyfuzz_log_extent(ptr, i64, ptr, i64)")
+    module.declare("void @__pyfuzz_log_pointers(ptr, ptr, ptr)")
+    inserted: dict[Instruction, list[Instruction]] = defaultdict(list)
     for number, site in enumerate(comparisons):
         lines: list[str] = []
-        if site.instruction.is_call:
+        if site.extent:
+            size = f"i64 ptrtoint (ptr getelementptr ({site.extent[1]}, ptr null, i64 1) to i64)"
+            hook, arguments = "extent", [f"i64 {site.operands[0]}", site.extent[0], size]
+        elif site.kind is ComparisonKind.POINTERS:
+            hook, arguments = "pointers", [f"ptr {each}" for each in site.operands]
+        elif site.kind is ComparisonKind.BYTES and site.instruction.is_call:
             hook, arguments = "bytes", _string_arguments(module, site.instruction, lines)
         else:
             hook = "wide" if site.kind is ComparisonKind.BYTES else "values"
             arguments = [_widened(module, site, each, lines) for each in site.operands]
         call = f"call void @__pyfuzz_log_{hook}({flags.pointer(number)}, {', '.join(arguments)})"
-        inserted[site.instruction] = [Instruction(line) for line in (*lines, call)]
+        inserted[site.instruction] += map(Instruction, (*lines, call))
     for block in {site.block for site in comparisons}:
         block.insert_before(inserted)
 

@@ -11,10 +11,12 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
-from pyfuzz.passes.syntax import NAME, bracketed, globals_in, split
+from pyfuzz.passes.syntax import NAME, bracketed, field_types, globals_in, split
 
 _HEAD = re.compile(rf"(?:(%{NAME}) = )?(?:(?:must|no)?tail )?([#\w]+)")
-_CALLEE = re.compile(rf'([@%]{NAME})\(|\basm [a-z ]*"[^"]*", "[^"]*"\(|"[^"]*"|\)\(')
+_CALLEE = re.compile(
+    rf'([@%]{NAME})\(|\basm [a-z ]*"[^"]*", "[^"]*"\(|"[^"]*"|(?:\)|\b(?:null|undef|poison))\('
+)
 _LABEL_OPERAND = re.compile(rf'label (%{NAME})|"[^"]*"')
 _CASE = re.compile(r" i\d+ (-?\d+), label ")
 _DEBUG = re.compile(r"!dbg !(\d+)")
@@ -94,7 +96,7 @@ class Instruction:
 
     @property
     def callee(self) -> str | None:
-        """`@f` for a direct call, `%p` for an indirect one, None for inline assembly."""
+        """`@f` for a direct call, `%p` for an indirect one, None for assembly or a constant."""
         return self._callee_match()[1] if self.is_call else None
 
     @property
@@ -116,6 +118,10 @@ class Instruction:
     def cases(self) -> list[int]:
         """A switch's values. Its first successor is the default, and theirs follow."""
         return [int(each) for each in _CASE.findall(self.text, self.text.index("["))]
+
+    def beside(self, text: str) -> "Instruction":
+        """A new instruction at this one's source position."""
+        return Instruction(text if self.debug_id is None else f"{text}, !dbg !{self.debug_id}")
 
     def retarget(self, labels: list[str]) -> None:
         """Replace the labels that `successors` lists."""
@@ -188,6 +194,13 @@ class Function:
     def debug_id(self) -> int | None:
         return _debug_id(self.header)
 
+    @property
+    def frame_end(self) -> int:
+        """The index in the first block after the last `alloca` of a fixed size."""
+        places = enumerate(self.blocks[0].instructions, start=1)
+        allocas = ((place, each) for place, each in places if each.opcode == "alloca")
+        return max((n for n, each in allocas if "%" not in "".join(each.operands[1:])), default=0)
+
     def instructions(self) -> Iterator[Instruction]:
         for block in self.blocks:
             yield from block.instructions
@@ -210,11 +223,13 @@ class Module:
     metadata: dict[int, str] = field(default_factory=dict)
     uncounted: set[Function] = field(default_factory=set)
     """The functions that --include and --exclude leave out."""
+    name_prefix: str = "pf"
+    """Of fresh names. A module that has been through passes before needs another."""
     _serial: Iterator[int] = field(default_factory=count)
 
     def fresh_name(self) -> str:
         """An unused name for a value or a block."""
-        return f"%pf.{next(self._serial)}"
+        return f"%{self.name_prefix}.{next(self._serial)}"
 
     def add_metadata(self, text: str) -> str:
         number = next(reversed(self.metadata), -1) + 1
@@ -253,6 +268,11 @@ class Module:
             if name in line and line.startswith(("@", "declare ")) and globals_in(line)[0] == name:
                 return self.lines.pop(index)
         return None
+
+    def structures(self) -> dict[str, list[str]]:
+        """The types of the fields of each named structure."""
+        named = (line.partition(" = type ") for line in self.lines if line.startswith("%"))
+        return {name: field_types(body) for name, _, body in named}
 
     def own_functions(self) -> list[Function]:
         """The functions whose bodies this module emits and a pass may add code to."""

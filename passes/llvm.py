@@ -1,8 +1,8 @@
 """All use of llvmlite: bitcode to the model, and the model to machine code."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -48,14 +48,29 @@ def keep_crash_sites_apart() -> None:
     llvm.set_option("pyfuzz", "-enable-tail-merge=false")
 
 
-def generate(module: Module, *, optimise: bool) -> MachineCode:
+def generate(
+    module: Module, *, optimise: bool, last_pass: Callable[[Module], None] | None = None
+) -> MachineCode:
+    """`last_pass` sees the optimised module. Calls of its `alwaysinline` functions are inlined."""
     level = 2 if optimise else 0
     machine = _machine(level)
+    if last_pass and not optimise:
+        last_pass(module)
     native = llvm.parse_assembly(print_module(module))
     native.verify()
     builder = _pass_builder(machine, level)
     builder.getModulePassManager().run(native, builder)
     variables = [variable.name for variable in native.global_variables]
+    if last_pass and optimise:
+        module = replace(parse_module(str(native)), name_prefix="late")
+        native.close()
+        last_pass(module)
+        native = llvm.parse_assembly(print_module(module))
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        passes.run(native, _pass_builder(machine, level))
+        native.verify()
     return MachineCode(machine.emit_object(native), variables)
 
 

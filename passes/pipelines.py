@@ -5,7 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from pyfuzz.passes.allocations import reuse_blocks
-from pyfuzz.passes.comparisons import Flags, allow_forcing, find_comparisons, log_operands
+from pyfuzz.passes.bounds import check_indexes, find_bounds
+from pyfuzz.passes.comparisons import (
+    Comparison,
+    Flags,
+    allow_forcing,
+    find_comparisons,
+    log_operands,
+)
 from pyfuzz.passes.constants import watch_tables
 from pyfuzz.passes.counters import CounterMap
 from pyfuzz.passes.edges import Numbering, number_edges
@@ -13,27 +20,32 @@ from pyfuzz.passes.flow import Flow
 from pyfuzz.passes.instrument import count_edges
 from pyfuzz.passes.ir import Module
 from pyfuzz.passes.lines import count_lines, find_lines
-from pyfuzz.passes.table import COMPARISON, Domain, EdgeTable, MapSymbols
+from pyfuzz.passes.table import COMPARISON, PEAK_FEATURES, Domain, EdgeTable, MapSymbols
 from pyfuzz.passes.tabulate import add_search_aids, mark_implied, tabulate
 
 
-def fast(module: Module, symbols: MapSymbols) -> EdgeTable:
+def fast(module: Module, symbols: MapSymbols, has_checks: bool) -> EdgeTable:
     """A byte for each edge that no others imply, and for each value read from a constant table."""
     numbering = number_edges(module)
-    comparisons, flow = find_comparisons(module, numbering), Flow(module, numbering)
+    comparisons, flow = _comparisons(module, numbering, has_checks), Flow(module, numbering)
     implied, tight = flow.implied_edges(), flow.tight_edges()
     table = add_search_aids(mark_implied(tabulate(module, numbering), implied), module, comparisons)
-    table_values = watch_tables(_counters(module, symbols, Domain.TABLE_VALUES))
+    sizes = {Domain.EDGES: numbering.count - len(implied)}
+    sizes[Domain.TABLE_VALUES] = watch_tables(_counters(module, symbols, Domain.TABLE_VALUES))
+    if has_checks:
+        sizes[Domain.HEADROOM] = check_indexes(
+            _counters(module, symbols, Domain.HEADROOM), comparisons
+        )
+        sizes[Domain.PEAKS] = 0 if symbols.is_imported else PEAK_FEATURES  # The runtime marks them.
     allow_forcing(Flags(module, symbols.flags, symbols.is_imported), comparisons)
     count_edges(_counters(module, symbols, Domain.EDGES), numbering, implied, tight)
     reuse_blocks(module, symbols.is_imported)
-    edges = numbering.count - len(implied)
-    return table.with_domains({Domain.EDGES: edges, Domain.TABLE_VALUES: table_values})
+    return table.with_domains(sizes)
 
 
-def cmplog(module: Module, symbols: MapSymbols) -> EdgeTable:
+def cmplog(module: Module, symbols: MapSymbols, has_checks: bool) -> EdgeTable:
     """No counters, but a log of the comparisons' operands, numbered as in the fast build."""
-    comparisons = find_comparisons(module, number_edges(module))
+    comparisons = _comparisons(module, number_edges(module), has_checks)
     flags = Flags(module, symbols.flags, symbols.is_imported)
     log_operands(flags, comparisons)
     allow_forcing(flags, comparisons)
@@ -41,7 +53,7 @@ def cmplog(module: Module, symbols: MapSymbols) -> EdgeTable:
     return replace(nothing, comparisons=np.zeros(len(comparisons), COMPARISON))
 
 
-def exact(module: Module, symbols: MapSymbols) -> EdgeTable:
+def exact(module: Module, symbols: MapSymbols, _has_checks: bool) -> EdgeTable:
     """The fast build's edge IDs, each with a wide counter, and a probe on each line."""
     numbering, lines = number_edges(module), find_lines(module)
     table = tabulate(module, numbering, [(line.block, line.position) for line in lines])
@@ -50,14 +62,18 @@ def exact(module: Module, symbols: MapSymbols) -> EdgeTable:
     return table.with_domains({Domain.EDGES: numbering.count, Domain.LINES: len(lines)})
 
 
-def listing(module: Module, _: MapSymbols) -> EdgeTable:
+def listing(module: Module, *_: object) -> EdgeTable:
     """The lines and branches of one file, whether or not they get linked."""
     lines = [(line.block, line.position) for line in find_lines(module)]
     return tabulate(module, number_edges(module), lines)
 
 
-def sanitized(_module: Module, _: MapSymbols) -> None:
+def sanitized(_module: Module, *_: object) -> None:
     """clang instruments this build. A file comes here only to have its entropy replaced."""
+
+
+def _comparisons(module: Module, numbering: Numbering, has_checks: bool) -> list[Comparison]:
+    return find_comparisons(module, numbering) + (find_bounds(module) if has_checks else [])
 
 
 def _counters(module: Module, symbols: MapSymbols, domain: Domain, width: int = 1) -> CounterMap:

@@ -60,3 +60,7 @@ def unescape(text: str) -> bytes:
 def symbol(name: str) -> str:
     """The linker's name for `@name`."""
     return os.fsdecode(unescape(name[1:].strip('"'))).removeprefix("\x01")
+
+
+def field_types(structure: str) -> list[str]:
+    return split(structure.strip("<{}>").strip(), ",")

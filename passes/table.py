@@ -20,7 +20,13 @@ class Domain(IntEnum):
     EDGES = 0
     LINES = 1
     TABLE_VALUES = 2
+    HEADROOM = 3
+    """How near to an array's end a write has come."""
+    PEAKS = 4
+    """The magnitudes of the stack's depth and of the large allocations."""
 
+
+PEAK_FEATURES = 64
 
 COVERAGE_DOMAINS = (Domain.EDGES, Domain.LINES, Domain.TABLE_VALUES)
 """Those that stand for code or data reached."""
@@ -44,6 +50,9 @@ class ComparisonKind(IntEnum):
     FLOAT = 2
     BYTES = 3
     """A call such as `memcmp`, or integers of over 64 bits."""
+    BOUND = 4
+    """An integer against the value at which it would cause an error. No branch depends on it."""
+    POINTERS = 5
 
 
 SOURCE_BRANCHES = (EdgeKind.BRANCH, EdgeKind.SWITCH, EdgeKind.SELECT, EdgeKind.JUMP)

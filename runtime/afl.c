@@ -58,7 +58,7 @@ int __pyfuzz_afl_loop(unsigned rounds) {
     if (rounds && pyfuzz_channel->earlier_inputs + 1 >= rounds) pyfuzz_mode = MODE_FORK;
     pyfuzz_next_input(STATUS_OK);
     if (!buffer) pyfuzz_rewrite_input_file();
-    pyfuzz_channel->phase = PHASE_RUNNING;
+    pyfuzz_begin_input();
   } else {
     has_begun = true;
     pyfuzz_finish_starting();

@@ -6,29 +6,36 @@ void *__real_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);
 void *__real_realloc(void *block, size_t size);
 
-static void count_large(size_t size) {
+/* With checks, filling a block burns fuel too. Without them, the block is taken to be filled. */
+enum { BYTES_PER_FUEL = 2048, UNCHECKED_BYTES_PER_FUEL = 8 };
+
+static void count_large(size_t size, const void *caller) {
   struct channel *channel = pyfuzz_channel;
   if (!pyfuzz_is_child || channel->phase != PHASE_RUNNING) return;
-  channel->allocated += size < UINT32_MAX ? size : UINT32_MAX;
-  if (!channel->allocation_budget || channel->allocated <= channel->allocation_budget) return;
-  channel->verdict = STATUS_OVERSIZED;
-  _exit(0);
+  if (channel->has_checks && size > channel->memory_limit) pyfuzz_trip(caller, NULL);
+  size = size < UINT32_MAX ? size : UINT32_MAX;
+  channel->allocated += size;
+  pyfuzz_burn(size / (channel->has_checks ? BYTES_PER_FUEL : UNCHECKED_BYTES_PER_FUEL), caller);
 }
 
-size_t pyfuzz_counted(size_t size) {
-  if (UNLIKELY(size >= LARGE_BYTES)) count_large(size);
+size_t pyfuzz_counted(size_t size, const void *caller) {
+  if (UNLIKELY(size >= LARGE_BYTES)) count_large(size, caller);
   return size;
 }
 
-static void *counted_malloc(size_t size) { return __real_malloc(pyfuzz_counted(size)); }
+static void *counted_malloc(size_t size) {
+  return __real_malloc(pyfuzz_counted(size, __builtin_return_address(0)));
+}
 
 static void *counted_calloc(size_t count, size_t size) {
-  pyfuzz_counted(count * size);
+  size_t bytes;
+  bool overflows = __builtin_mul_overflow(count, size, &bytes);
+  pyfuzz_counted(overflows ? SIZE_MAX : bytes, __builtin_return_address(0));
   return __real_calloc(count, size);
 }
 
 static void *counted_realloc(void *block, size_t size) {
-  return __real_realloc(block, pyfuzz_counted(size));
+  return __real_realloc(block, pyfuzz_counted(size, __builtin_return_address(0)));
 }
 
 /* These are weak, so that the target's own wrappers take precedence. */

@@ -29,6 +29,14 @@ _Noreturn void pyfuzz_die(const char *what) {
   _exit(2);
 }
 
+/* The kernel reads the new signal mask before it rejects the request, and so tells without a fault. */
+bool pyfuzz_is_readable(const void *address) {
+  int saved_errno = errno;
+  bool faults = syscall(SYS_rt_sigprocmask, -1, (uintptr_t)address & ~(uintptr_t)7, NULL, 8) && errno == EFAULT;
+  errno = saved_errno;
+  return !faults;
+}
+
 static void note_own_mapping(const void *start) {
   if (count < MAX_OWN_MAPPINGS) starts[count++] = (uintptr_t)start;
 }
@@ -56,7 +64,7 @@ void *pyfuzz_map_guarded(size_t size, int flags, int descriptor) {
 void pyfuzz_share(void *start, size_t size, int descriptor, uint64_t offset) {
   int flags = MAP_SHARED | MAP_FIXED;
   if (mmap(start, size, PROT_READ | PROT_WRITE, flags, descriptor, offset) == MAP_FAILED)
-    pyfuzz_die("cannot share the counters and the comparisons' flags");
+    pyfuzz_die("cannot share variables with the engine");
   note_own_mapping(start);
 }
 

@@ -3,7 +3,8 @@
 
 #include <linux/futex.h>
 
-enum { ALLOCATED_BYTES_PER_UNIT = 64 };
+/* In the scheduler's units, which are about a nanosecond. */
+enum { STOP_WORK = 10000, NEW_PROCESS_WORK = 300000 };
 
 static bool has_room_for_report(const struct channel *channel) {
   return channel->hits_capacity - channel->hits_end >= pyfuzz_counter_count() &&
@@ -35,19 +36,34 @@ void pyfuzz_ask_for_mutation(void) {
   await_turn();
 }
 
+void pyfuzz_begin_input(void) {
+  pyfuzz_start_meters();
+  pyfuzz_channel->phase = PHASE_RUNNING;
+}
+
+/* Counts the failure at its site, and tells whether this one is to be reported. */
+static bool count_at_site(void) {
+  uint64_t count = ++*pyfuzz_site_count(pyfuzz_channel->site);
+  return !(count & (count - 1));
+}
+
 void pyfuzz_finish_input(enum status status) {
   struct channel *channel = pyfuzz_channel;
   uint32_t index = channel->cursor, hits_start = channel->hits_end;
   if (UNLIKELY(channel->verdict)) status = channel->verdict;
-  bool failed = status > STATUS_REJECTED;
-  bool noteworthy = failed || channel->text_end != channel->text_start;
+  bool noteworthy = (status > STATUS_REJECTED && !is_stop(status)) || channel->text_end != channel->text_start;
+  if (UNLIKELY(channel->site)) noteworthy |= count_at_site();
   bool wanted = noteworthy || channel->reporting == REPORT_ALL;
+  pyfuzz_read_meters();
+  channel->readings[index].status = status;
 
-  if (UNLIKELY(pyfuzz_collect_coverage(index, status == STATUS_OK, wanted))) {
+  if (UNLIKELY(pyfuzz_collect_coverage(index, status, wanted))) {
     channel->reports[channel->report_count++] = (struct report){
         .index = index,
         .status = status,
-        .allocated = channel->allocated,
+        .site = channel->site,
+        .check = channel->check,
+        .fuel = channel->readings[index].fuel,
         .signal = channel->signal,
         .earlier_inputs = channel->earlier_inputs,
         .hits_start = hits_start,
@@ -56,14 +72,16 @@ void pyfuzz_finish_input(enum status status) {
         .text_end = channel->text_end,
     };
     channel->text_start = channel->text_end;
-    channel->verdict = channel->signal = 0;
     /* Further hangs would each cost the whole time limit, so the engine decides what follows. */
     if (status > STATUS_CRASH || status == STATUS_NO_START || (noteworthy && channel->stop_on_failure))
       channel->count = index + 1;
   }
-  if (UNLIKELY(channel->allocated) && status != STATUS_OVERSIZED)
-    channel->work[index] += channel->allocated / ALLOCATED_BYTES_PER_UNIT;
-  channel->allocated = 0;
+  struct reading *reading = &channel->readings[index];
+  uint64_t work = (uint64_t)reading->work + reading->fuel;
+  if (UNLIKELY(is_stop(status))) work += pyfuzz_is_child ? STOP_WORK : NEW_PROCESS_WORK;
+  reading->work = work < UINT32_MAX ? work : UINT32_MAX;
+  if (UNLIKELY((channel->work_left -= work) < 0)) channel->count = index + 1;
+  channel->allocated = channel->site = channel->check = channel->verdict = channel->signal = 0;
   channel->cursor = index + 1;
   channel->earlier_inputs++;
   channel->executed++;

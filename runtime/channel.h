@@ -25,7 +25,9 @@ enum status {
   STATUS_OK,
   STATUS_REJECTED,  /* The harness returned -1. */
   STATUS_NO_START,  /* The child ended before it could take the input. */
-  STATUS_OVERSIZED, /* The input allocated more than the batch allows. */
+  STATUS_OVERSIZED, /* It ran out of fuel. */
+  STATUS_TRIPPED,   /* A memory check fired. */
+  STATUS_REPEATED,  /* It crashed at a site that has been reported in full. */
   STATUS_CRASH,
   STATUS_TIMEOUT,
   STATUS_OUT_OF_MEMORY
@@ -49,10 +51,27 @@ struct comparison {
   uint8_t unused[5];
 };
 
+/* Failures are counted by a hash of their innermost return addresses. The first few at a site are
+ * reported in full, and later ones only if they hit something new or the count is a power of two. */
+enum { MAX_FAILURE_SITES = 4096, FULL_REPORTS = 2, MAX_MUTED = 256 };
+struct failure_site {
+  uint64_t key, count;
+};
+
+/* What the meters showed for one input. */
+struct reading {
+  uint32_t status;
+  uint32_t work;      /* The sum of the counters, the fuel, and what stopping it cost. */
+  uint32_t fuel;
+  uint32_t depth;     /* Bytes of stack. */
+  uint32_t allocated; /* Bytes, in large blocks. */
+};
+
 struct report {
   uint32_t index;
   uint32_t status;
-  uint64_t allocated;
+  uint64_t site, check;
+  uint32_t fuel;
   uint32_t signal;
   uint32_t earlier_inputs; /* How many inputs the same child had run before. */
   uint32_t hits_start, hits_end;
@@ -97,12 +116,19 @@ struct channel {
   uint32_t cursor, count;
   uint32_t mode, reporting;
   uint32_t stop_on_failure, check_leaks, is_watched;
-  uint64_t allocation_budget; /* The bytes that each input may allocate, or 0 for no limit. */
+  uint32_t stops; /* Whether checks, fuel and known crashes end inputs early. */
+  int64_t fuel;   /* For each input, or 0 for no limit. */
+  int64_t setup_fuel; /* More of it for a process's first input. */
+  uint32_t never_recovers, has_recovered; /* See stops.c. The latter is for this batch. */
+  int64_t work_left; /* The batch ends early once its inputs have done this much. */
+  uint32_t muted_count;
+  uint64_t muted[MAX_MUTED]; /* The addresses of checks that raise false alarms. */
   uint32_t mutation, mutant_limit, mutation_seed;
   uint32_t report_count, hits_end, text_end, comparison_count;
 
   /* The input in progress. */
   uint64_t executed, allocated;
+  uint64_t site, check; /* Where it failed, and the address of the check that saw it. */
   int32_t child;
   uint32_t phase;
   uint32_t earlier_inputs;
@@ -118,7 +144,7 @@ struct channel {
   int32_t obstacle;
 
   /* Set once by the engine. Offsets count from the start of this structure. */
-  uint32_t entry;
+  uint32_t entry, has_checks;
   int32_t engine;
   uint32_t input_on_stdin, output_is_kept, needs_whole_exit;
   uint32_t counter_count, counter_bytes, flag_count, hits_capacity;
@@ -127,6 +153,8 @@ struct channel {
   uint64_t startup_offset;  /* The counters as they stood before a child's first input. */
   uint64_t seen_offset;     /* For each edge, a bit for each hit-count bucket seen so far. */
   uint64_t stash_offset;    /* Twice the bitmap's size, for the scan's own use. */
+  uint64_t failed_seen_offset, oversized_seen_offset; /* Like `seen`, for stopped inputs. */
+  uint64_t meters_offset, memory_limit;
   uint64_t hits_offset, mutation_offset, flags_offset, comparisons_offset;
   uint64_t data_offset, data_capacity;
   char home[MAX_PATH]; /* The user's working directory. */
@@ -138,10 +166,12 @@ struct channel {
   /* For each input of the batch. */
   uint32_t offsets[MAX_BATCH], sizes[MAX_BATCH];
   uint64_t paths[MAX_BATCH];   /* A hash of the set of edges taken. */
-  uint32_t work[MAX_BATCH];    /* The sum of the counters, and a share of the bytes allocated. */
   uint32_t novelty[MAX_BATCH]; /* The number of edges in a bucket not seen before. */
   int32_t unfreed[MAX_BATCH];  /* Whether the input may have leaked: see sanitizers.c. */
 
+  struct reading readings[MAX_BATCH];
+
+  struct failure_site failure_sites[MAX_FAILURE_SITES];
   struct report reports[MAX_BATCH];
   char text[TEXT_CAPACITY]; /* Stacks and sanitizer reports. */
 };

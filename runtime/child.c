@@ -9,15 +9,18 @@ void pyfuzz_finish_starting(void) {
   /* A fault that start-up handled, such as a probe for an instruction, is not the input's. */
   pyfuzz_channel->verdict = pyfuzz_channel->signal = 0;
   if (pyfuzz_mode == MODE_RESET) pyfuzz_reset_from_here();
-  pyfuzz_channel->phase = PHASE_RUNNING;
+  pyfuzz_begin_input();
 }
 
 /* Ends the input in progress. Returns only in persistent mode, once there is another. */
 void pyfuzz_next_input(enum status status) {
-  if (UNLIKELY(!pyfuzz_is_child || pyfuzz_channel->verdict)) _exit(0);
+  struct channel *channel = pyfuzz_channel;
+  if (UNLIKELY(!pyfuzz_is_child || channel->verdict >= STATUS_CRASH)) _exit(0);
   pyfuzz_account_for_leaks();
   pyfuzz_finish_input(status);
-  if (pyfuzz_mode != MODE_PERSISTENT) _exit(0);
+  if (pyfuzz_mode != MODE_PERSISTENT || (pyfuzz_is_tainted && channel->cursor >= channel->count))
+    _exit(0);
+  if (pyfuzz_end_quarantine) pyfuzz_end_quarantine();
   pyfuzz_await_input();
 }
 

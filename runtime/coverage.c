@@ -66,17 +66,21 @@ static void list_hits(uint32_t chunks, uint8_t *seen) {
   pyfuzz_channel->hits_end = end;
 }
 
-/* Lists the input's hits if they are wanted or novel, and tells whether it did. */
-bool pyfuzz_collect_coverage(uint32_t index, bool completed, bool wanted) {
-  if (UNLIKELY(!counter_count)) return wanted;
+/* Lists the input's hits if they are wanted or novel, and tells whether it did. A stopped input
+ * is compared with those that were stopped like it, so that it hides nothing from the corpus. */
+bool pyfuzz_collect_coverage(uint32_t index, enum status status, bool wanted) {
   struct channel *channel = pyfuzz_channel;
-  uint8_t *seen = shared_at(channel->seen_offset);
+  if (UNLIKELY(!counter_count)) return wanted;
+  uint8_t *seen = shared_at(!is_stop(status)             ? channel->seen_offset
+                            : status == STATUS_OVERSIZED ? channel->oversized_seen_offset
+                                                         : channel->failed_seen_offset);
   struct summary summary = scan(__pyfuzz_counters, seen, chunk_count, stash, stashed_numbers);
   channel->paths[index] = summary.path;
-  channel->work[index] = summary.work;
-  channel->novelty[index] = completed ? summary.novelty : 0;
+  channel->readings[index].work = summary.work;
+  channel->novelty[index] = status == STATUS_OK ? summary.novelty : 0;
 
-  bool novel = summary.novelty && completed && channel->reporting == REPORT_NOVEL;
+  bool is_sought = is_stop(status) || (status == STATUS_OK && channel->reporting == REPORT_NOVEL);
+  bool novel = summary.novelty && is_sought;
   if (UNLIKELY(novel || wanted)) list_hits(summary.chunks, novel ? seen : NULL);
   return novel || wanted;
 }

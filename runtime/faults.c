@@ -6,6 +6,7 @@
 
 enum {
   MAX_FRAMES = 64,
+  SITE_FRAMES = 8,
   SIGNAL_STACK_BYTES = 1 << 18,
   STACK_PROBE_REACH = 1 << 16,
   MAX_FRAME_BYTES = 1 << 26,
@@ -14,6 +15,7 @@ enum {
 
 static const int caught[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SAMPLE_SIGNAL};
 static struct sigaction target_actions[NSIG];
+struct range pyfuzz_const_input;
 extern void *__libc_stack_end;
 
 int __real_sigaction(int signal, const struct sigaction *action, struct sigaction *old);
@@ -23,6 +25,7 @@ int __real_pthread_sigmask(int how, const sigset_t *set, sigset_t *old);
 struct walk {
   uintptr_t address;
   int depth;
+  uint64_t site;
 };
 
 static int print_if_in_module(struct dl_phdr_info *module, size_t size, void *state) {
@@ -47,15 +50,19 @@ static _Unwind_Reason_Code print_frame(struct _Unwind_Context *frame, void *stat
   if (!interrupted && !walk->address) return _URC_NO_REASON; /* Still inside the handler. */
   /* A return address belongs to the line after the call. */
   walk->address = interrupted ? address : address - 1;
+  if (walk->depth < SITE_FRAMES) walk->site = hash_on(walk->site, walk->address);
   dl_iterate_phdr(print_if_in_module, walk);
   return walk->depth < MAX_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
-static void print_event(const char *event, const void *address) {
+/* Returns a hash of the innermost frames. */
+static uint64_t print_event(const char *event, const void *address) {
   char line[128];
   snprintf(line, sizeof line, "==pyfuzz== %s at 0x%zx\n", event, (size_t)address);
   pyfuzz_append_text(line);
-  _Unwind_Backtrace(print_frame, &(struct walk){0});
+  struct walk walk = {0};
+  _Unwind_Backtrace(print_frame, &walk);
+  return walk.site;
 }
 
 static bool is_stack_overflow(uintptr_t address, uintptr_t stack_pointer) {
@@ -63,7 +70,7 @@ static bool is_stack_overflow(uintptr_t address, uintptr_t stack_pointer) {
          address < (uintptr_t)__libc_stack_end;
 }
 
-static void record_fault(int signal, const siginfo_t *info, void *context) {
+static uint64_t record_fault(int signal, const siginfo_t *info, void *context) {
   static volatile bool unwinding;
   if (unwinding) _exit(1); /* The stack is smashed. Keep the frames recorded so far. */
   unwinding = true;
@@ -73,8 +80,11 @@ static void record_fault(int signal, const siginfo_t *info, void *context) {
   bool is_segv = signal == SIGSEGV && info->si_code > 0;
   if (is_segv && address == pyfuzz_program_counter(context)) pyfuzz_undo_call(context);
   bool overflow = is_segv && is_stack_overflow(address, pyfuzz_stack_pointer(context));
-  print_event(overflow ? "stack-overflow" : "signal", (void *)address);
+  bool is_input = is_segv && address - pyfuzz_const_input.start < pyfuzz_const_input.end - pyfuzz_const_input.start;
+  const char *event = is_input ? "overwrites-input" : overflow ? "stack-overflow" : "signal";
+  uint64_t site = print_event(event, (void *)address);
   unwinding = false;
+  return site;
 }
 
 /* Calls the target's own handler. One that fixes the fault and returns, as a garbage collector's
@@ -105,9 +115,12 @@ static void on_signal(int signal, siginfo_t *info, void *context) {
   } else {
     uint32_t text_end = channel->text_end, verdict = channel->verdict;
     uintptr_t faulted_at = pyfuzz_program_counter(context);
-    record_fault(signal, info, context);
-    if (faulted_at != pyfuzz_program_counter(context) || !target_recovers(signal, info, context))
-      _exit(1);
+    uint64_t site = record_fault(signal, info, context);
+    if (faulted_at != pyfuzz_program_counter(context) || !target_recovers(signal, info, context)) {
+      if (!pyfuzz_may_stop() || !site || !pyfuzz_note_site(site)) _exit(1);
+      channel->text_end = text_end;
+      pyfuzz_stop(STATUS_REPEATED);
+    }
     channel->text_end = text_end;
     channel->verdict = verdict;
     channel->signal = 0;

@@ -109,7 +109,7 @@ void *__pyfuzz_freelist_realloc(void *block, size_t size) {
 }
 
 void *__pyfuzz_freelist__Znwm(size_t size) {
-  return (operators_use_malloc ? take_block(size) : NULL) ?: _Znwm(pyfuzz_counted(size));
+  return (operators_use_malloc ? take_block(size) : NULL) ?: _Znwm(pyfuzz_counted(size, __builtin_return_address(0)));
 }
 
 void __pyfuzz_freelist__ZdlPv(void *block) {

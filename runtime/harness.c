@@ -1,18 +1,12 @@
 /* libFuzzer's contract. */
 #include "runtime.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-
 int LLVMFuzzerInitialize(int *argc, char ***argv) WEAK;
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t limit, unsigned seed) WEAK;
 size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const uint8_t *second,
                                  size_t second_size, uint8_t *out, size_t limit, unsigned seed) WEAK;
-void __asan_init(void) WEAK;
 
-enum { MALLOC_ALIGNMENT = 16 };
+enum { MALLOC_ALIGNMENT = 16, INPUT_REDZONE_BYTES = 1024 - SEAL_BYTES };
 
 /* The engine's own mutators do this, so that none is written twice. */
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t limit) {
@@ -43,6 +37,18 @@ static void mutate_in_place(uint8_t *batch, uint8_t *spare) {
   if (size && size <= limit) memcpy(parent, spare, channel->sizes[index] = size);
 }
 
+/* Runs the input again in read-only memory, so that the write itself faults. */
+static void find_write_to_input(const uint8_t *data, size_t size) {
+  uint8_t *copy = memcpy(pyfuzz_map_guarded(size, MAP_PRIVATE, -1), data, size);
+  mprotect(copy, size, PROT_READ);
+  pyfuzz_const_input = (struct range){(uintptr_t)copy, (uintptr_t)copy + size};
+  LLVMFuzzerTestOneInput(copy, size);
+  /* The kernel made the write, or the harness does it only once. */
+  pyfuzz_append_text("==pyfuzz== overwrites-input at 0x0\n");
+  pyfuzz_channel->verdict = STATUS_CRASH;
+  _exit(1);
+}
+
 /* ASan sees a read past the end only of a block that has exactly the input's size. */
 static int test_heap_copy(const uint8_t *data, size_t size) {
   uint8_t *copy = malloc(size ? size : 1);
@@ -50,6 +56,7 @@ static int test_heap_copy(const uint8_t *data, size_t size) {
   /* An empty block would still have one readable byte. */
   mark_arguments(2);
   int result = LLVMFuzzerTestOneInput(size ? copy : copy + 1, size);
+  if (pyfuzz_is_child && memcmp(copy, data, size)) find_write_to_input(data, size);
   free(copy);
   return result;
 }
@@ -63,19 +70,45 @@ static int test_guarded_copy(const uint8_t *data, size_t size, uint8_t *guard) {
   return LLVMFuzzerTestOneInput(copy, size);
 }
 
+/* Puts the copy between two redzones. Most of the second one stays from input to input. */
+static int test_fenced_copy(const uint8_t *data, size_t size, uint8_t *guard) {
+  uint8_t *seal = guard - SEAL_BYTES, *end = seal - INPUT_REDZONE_BYTES;
+  uint8_t *copy = end - round_up(size, MALLOC_ALIGNMENT);
+  if (UNLIKELY(*end != POISON || pyfuzz_is_tainted)) memset(end, POISON, INPUT_REDZONE_BYTES);
+  memset(end - MALLOC_ALIGNMENT, POISON, MALLOC_ALIGNMENT);
+  memcpy(seal, &(uint64_t){seal_for(seal - (copy + size))}, SEAL_BYTES);
+  memset(copy - REDZONE_BYTES, POISON, REDZONE_BYTES);
+  memcpy(copy - REDZONE_BYTES - SEAL_BYTES, &(uint64_t){seal_for(REDZONE_BYTES)}, SEAL_BYTES);
+  memcpy(copy, data, size);
+  int result = LLVMFuzzerTestOneInput(copy, size);
+  if (UNLIKELY(memcmp(copy, data, size) || copy[size] != POISON)) pyfuzz_trip(test_fenced_copy, NULL);
+  return result;
+}
+
+static int test(const uint8_t *data, size_t size, uint8_t *guard) {
+  if (__sanitizer_set_death_callback) return test_heap_copy(data, size);
+  return (pyfuzz_channel->has_checks ? test_fenced_copy : test_guarded_copy)(data, size, guard);
+}
+
 _Noreturn static void run_batches(void) {
+  static jmp_buf recovery_point;
   struct channel *channel = pyfuzz_channel;
   uint8_t *batch = shared_at(channel->data_offset);
-  uint8_t *spare = pyfuzz_map_guarded(channel->data_capacity, MAP_PRIVATE, -1);
-  uint8_t *guard = spare + channel->data_capacity;
+  uint8_t *spare = pyfuzz_map_guarded(channel->data_capacity + PAGE_BYTES, MAP_PRIVATE, -1);
+  uint8_t *guard = spare + channel->data_capacity + PAGE_BYTES;
   pyfuzz_finish_starting();
+  if (pyfuzz_mode == MODE_PERSISTENT) {
+    pyfuzz_recovery_point = &recovery_point;
+    if (_setjmp(recovery_point)) {
+      __pyfuzz_stack_seal += SEAL_EPOCH;
+      pyfuzz_next_input(STATUS_OK);
+    }
+  }
   for (;;) {
-    channel->phase = PHASE_RUNNING;
-    const uint8_t *input = batch + channel->offsets[channel->cursor];
-    size_t size = channel->sizes[channel->cursor];
+    pyfuzz_begin_input();
     int result = 0;
     if (UNLIKELY(channel->mutation)) mutate_in_place(batch, spare);
-    else result = __asan_init ? test_heap_copy(input, size) : test_guarded_copy(input, size, guard);
+    else result = test(batch + channel->offsets[channel->cursor], channel->sizes[channel->cursor], guard);
     pyfuzz_next_input(result == -1 ? STATUS_REJECTED : STATUS_OK);
   }
 }

@@ -133,7 +133,7 @@ static bool undo_input(void) {
 /* Runs on the signal stack, and jumps back to where the snapshot was taken. */
 _Noreturn static void next_input(void) {
   struct channel *channel = pyfuzz_channel;
-  if (channel->verdict) retire(); /* A crash may have damaged anything. */
+  if (channel->verdict && !is_stop(channel->verdict)) retire(); /* It may have damaged anything. */
   if (channel->phase == PHASE_RUNNING) pyfuzz_finish_input(STATUS_OK);
   if (!undo_input()) retire();
   pyfuzz_await_input();
@@ -215,7 +215,7 @@ void pyfuzz_reserve_heap(void) {
 }
 
 static bool arm(void) {
-  if (!&__libc_single_threaded || !__libc_single_threaded || !keep_descriptors()) return false;
+  if (!is_alone() || !keep_descriptors()) return false;
   if (call(SYS_close_range, self->descriptor_count, self->first_private - 1, 0, 0)) return false;
   self->directory = privately(open(".", O_PATH));
   self->input = privately(pyfuzz_open_input_file());

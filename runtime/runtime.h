@@ -5,6 +5,7 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -19,6 +20,8 @@
 #include "x86_64.h"
 
 #define WEAK __attribute__((weak))
+/* Called from cold blocks of the target, which then need not save any register. */
+#define SLOW_PATH __attribute__((preserve_most, noinline))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 /* AFL's buckets: 1, 2, 3, 4-7, 8-15, 16-31, 32-127 and more, by the count's two nibbles. */
@@ -27,6 +30,10 @@
 
 static inline size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
 
+static inline uint64_t hash_on(uint64_t hash, uint64_t value) {
+  return (hash ^ hash >> 29 ^ value) * 0x9E3779B97F4A7C15u;
+}
+
 struct range {
   uintptr_t start, end;
 };
@@ -34,6 +41,7 @@ struct range {
 /* glibc's internal name for sigaction. TSan intercepts the usual one, and then delays signals. */
 int __sigaction(int signal, const struct sigaction *action, struct sigaction *old);
 extern char __libc_single_threaded WEAK;
+static inline bool is_alone(void) { return &__libc_single_threaded && __libc_single_threaded; }
 void __sanitizer_set_death_callback(void (*callback)(void)) WEAK; /* Every sanitizer has it. */
 void __msan_unpoison(const volatile void *start, size_t size) WEAK;
 void __msan_unpoison_param(size_t count) WEAK;
@@ -52,6 +60,7 @@ extern struct channel *pyfuzz_channel; /* Null when the program runs without the
 extern bool pyfuzz_is_child; /* True in the fork server's child, but not in processes it forks. */
 void pyfuzz_append_text(const char *text);
 _Noreturn void pyfuzz_die(const char *what);
+bool pyfuzz_is_readable(const void *address);
 bool pyfuzz_is_own_mapping(uintptr_t start);
 void *pyfuzz_map_guarded(size_t size, int flags, int descriptor);
 void pyfuzz_share(void *start, size_t size, int descriptor, uint64_t offset);
@@ -59,15 +68,72 @@ bool pyfuzz_install_filter(const struct filter *filter);
 
 static inline void *shared_at(uint64_t offset) { return (char *)pyfuzz_channel + offset; }
 
+/* stops.c */
+extern jmp_buf *pyfuzz_recovery_point;
+extern bool pyfuzz_is_tainted;
+bool pyfuzz_may_stop(void);
+uint64_t *pyfuzz_site_count(uint64_t key);
+bool pyfuzz_note_site(uint64_t key);
+_Noreturn void pyfuzz_stop(enum status status);
+bool pyfuzz_note_check(const void *check, const void *caller);
+void pyfuzz_trip(const void *check, const void *caller);
+
+static inline bool is_stop(enum status status) {
+  return status >= STATUS_OVERSIZED && status <= STATUS_REPEATED;
+}
+
+/* meters.c. The passes rely on the order of the first two fields. */
+enum { LARGE_BYTES = 1 << 16, PEAK_FEATURES = 64 };
+extern union meters {
+  struct {
+    int64_t fuel;
+    uintptr_t stack_low, stack_base;
+    int64_t given;
+  };
+  char page[PAGE_BYTES];
+} __pyfuzz_meters;
+void pyfuzz_start_meters(void);
+void pyfuzz_read_meters(void);
+void pyfuzz_burn(size_t fuel, const void *place);
+
+/* redzones.c. passes/redzones.py has the same constants. */
+enum { POISON = 0x9D, REDZONE_BYTES = 24, MAX_REDZONE_BYTES = 2048 };
+enum { SEAL_BYTES = 8, SEAL_LENGTH_SHIFT = 8, SEAL_EPOCH = 1 << 24 };
+#define SEAL 0x005EA1C0DE00005Aull
+extern uint64_t __pyfuzz_stack_seal;
+const uint8_t *pyfuzz_find_redzone(const uint8_t *at, size_t size);
+
+static inline uint64_t seal_for(size_t length) { return SEAL + (length << SEAL_LENGTH_SHIFT); }
+
+/* Like memset, for 16 bytes or more. Most blocks are too small to be worth a call. */
+static inline void fill(uint8_t *at, uint8_t value, size_t length) {
+  if (length > 64) return (void)memset(at, value, length);
+  size_t middle = length > 32 ? 16 : 0;
+  memset(at, value, 16);
+  memset(at + middle, value, 16);
+  memset(at + length - 16 - middle, value, 16);
+  memset(at + length - 16, value, 16);
+}
+
+/* Makes a redzone, with its seal after it. */
+static inline void poison(uint8_t *at, size_t length) {
+  fill(at, POISON, length);
+  memcpy(at + length, &(uint64_t){seal_for(length)}, SEAL_BYTES);
+}
+
+/* heap.c, which only a build with checks has. */
+void pyfuzz_prepare_heap(void) WEAK;
+void pyfuzz_end_quarantine(void) WEAK;
+
 /* allocations.c */
-enum { LARGE_BYTES = 1 << 16 };
-size_t pyfuzz_counted(size_t size);
+size_t pyfuzz_counted(size_t size, const void *caller);
 bool pyfuzz_allocates_plainly(void);
 
 /* freelist.c */
 void pyfuzz_enable_free_lists(void);
 
 /* faults.c */
+extern struct range pyfuzz_const_input; /* A read-only copy of the input, while there is one. */
 void pyfuzz_catch_faults(void);
 
 /* sanitizers.c */
@@ -80,13 +146,14 @@ extern uint8_t __pyfuzz_flags[] WEAK; /* The link defines it, with a byte for ea
 /* coverage.c */
 void pyfuzz_share_counters(int descriptor);
 void pyfuzz_set_startup_counters_aside(void);
-bool pyfuzz_collect_coverage(uint32_t index, bool completed, bool wanted);
+bool pyfuzz_collect_coverage(uint32_t index, enum status status, bool wanted);
 void pyfuzz_discard_coverage(void);
 uint32_t pyfuzz_counter_count(void);
 
 /* batch.c */
 void pyfuzz_await_input(void);
 void pyfuzz_ask_for_mutation(void);
+void pyfuzz_begin_input(void);
 void pyfuzz_finish_input(enum status status);
 
 /* scratch.c */

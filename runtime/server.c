@@ -38,6 +38,7 @@ static void attach(int descriptor) {
   pyfuzz_share_counters(descriptor);
   uint32_t flags = pyfuzz_channel->flag_count;
   if (flags) pyfuzz_share(__pyfuzz_flags, flags, descriptor, pyfuzz_channel->flags_offset);
+  pyfuzz_share(&__pyfuzz_meters, sizeof __pyfuzz_meters, descriptor, pyfuzz_channel->meters_offset);
   close(descriptor);
 }
 
@@ -112,6 +113,8 @@ static bool await_child(pid_t child, enum mode mode) {
   if (channel->phase == PHASE_ABANDONED || was_stopped) {
     pyfuzz_discard_coverage();
     channel->abandoned++;
+    channel->allocated = channel->site = channel->check = channel->verdict = channel->signal = 0;
+    channel->text_end = channel->text_start;
     if (was_stopped) channel->obstacle = SIGNALS_BLOCKED;
     channel->phase = PHASE_IDLE;
     return true;
@@ -166,6 +169,7 @@ static void start(void) {
   pyfuzz_catch_faults();
   pyfuzz_hook_sanitizers();
   pyfuzz_enable_free_lists();
+  if (pyfuzz_prepare_heap) pyfuzz_prepare_heap();
   void *volatile block = malloc(1); /* Sets the heap up once for all children. */
   free(block);
   pyfuzz_confine_server();

@@ -118,11 +118,11 @@ def test_a_further_worker_runs_the_sanitizers_too(project):
     project.write(
         "t.c",
         harness(
-            "char *row = malloc(200); sink = row[size ? *data : 0]; free(row);",
+            "sink = 2147483647 - 199 + (size ? *data : 0);",
             "volatile int sink;",
         ),
     )
-    target = project.target("t.c", sanitizers=("address",))
+    target = project.target("t.c", sanitizers=("undefined",))
     builds = {kind.name: target.executable(kind) for kind in (FAST, CMPLOG)}
     request = Request([Entry(b"a")], 0.2, builds={SANITIZED.name: target.executable(SANITIZED)})
     with ExitStack() as resources:

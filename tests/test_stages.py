@@ -70,7 +70,7 @@ def test_a_stage_with_a_fixed_share_hears_of_everything_and_keeps_to_it(project,
     assert 15_000 < sum(batches) < 20_000
     assert 2 < len(reviews) < len(batches)
     assert len(ends) == 3
-    assert 0 <= 100_000 * len(steps) - (tuning.FIRST_CREDIT + ends[0] / 2) <= 100_000
+    assert 0 <= 100_000 * len(steps) - ends[0] / 2 <= 100_000
 
 
 def test_an_empty_input_that_fails_while_checksums_are_forced_is_a_finding(project, monkeypatch):

@@ -1,6 +1,5 @@
 """Seconds to each memory error, real or planted, beside the peers with ASan."""
 
-import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,7 +15,7 @@ from benchmarks.bugs.trials import Trial
 from benchmarks.bugs.verdicts import Judge
 from benchmarks.fuzzers import pyfuzz
 from benchmarks.fuzzers.interface import Settings
-from benchmarks.options import add_core, add_selection, add_time, at_least
+from benchmarks.options import add_core, add_pyfuzz_arguments, add_selection, add_time, at_least
 from benchmarks.recipes import Target
 from benchmarks.results import Results
 
@@ -43,13 +42,7 @@ def define(parser: ArgumentParser) -> None:
         help="count building too: pyfuzz starts without a build, and the peers' is added",
     )
     parser.add_argument("--pyfuzz", type=Path, metavar="PATH", help="another pyfuzz executable")
-    parser.add_argument(
-        "--pyfuzz-args",
-        type=shlex.split,
-        default=[],
-        metavar="TEXT",
-        help="more options for pyfuzz run, as in --pyfuzz-args='--mode fork'",
-    )
+    add_pyfuzz_arguments(parser)
     parser.add_argument(
         "--pyfuzz-env",
         type=_assignment,

@@ -1,7 +1,6 @@
 """Branches against time over repeated runs, beside the peers."""
 
 import os
-import shlex
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +17,7 @@ from benchmarks.fuzzers.interface import Campaign, Fuzzer, Settings
 from benchmarks.fuzzers.pyfuzz import Pyfuzz
 from benchmarks.inputs import inputs_in
 from benchmarks.options import (
+    add_pyfuzz_arguments,
     add_selection,
     add_time,
     at_least,
@@ -67,13 +67,7 @@ def define(parser: ArgumentParser) -> None:
         help="runs at once, each on a core of its own",
     )
     parser.add_argument("--fresh", action="store_true", help="redo the peers' cached runs")
-    parser.add_argument(
-        "--pyfuzz-args",
-        type=shlex.split,
-        default=[],
-        metavar="TEXT",
-        help="more options for pyfuzz run, as in --pyfuzz-args='--mode fork'",
-    )
+    add_pyfuzz_arguments(parser)
 
 
 def measure(options: Namespace) -> None:

@@ -22,7 +22,7 @@ from pyfuzz.executor.server import Executable
 from pyfuzz.report.text import plural, short_path
 from pyfuzz.sanitizers import DEFAULT
 from pyfuzz.search.feedback import Feedback
-from pyfuzz.search.messages import SEED, Entry, Report, Request, WorkerConfig
+from pyfuzz.search.messages import OVERSIZED, SEED, Entry, Report, Request, WorkerConfig
 from pyfuzz.search.worker import Worker
 from pyfuzz.target import Target
 from pyfuzz.triage.fault import TIMEOUT
@@ -60,7 +60,7 @@ class Campaign:
         self._next_show = self._next_save = self._next_sync = 0.0
         self._notes: set[str] = set()
         self._builds: dict[str, Executable] = {}
-        self._mode, self._favoured, self._sanitized = "", 0, 0
+        self._mode, self._favoured, self._sanitized, self._checked = "", 0, 0, 0
         self._findings_shown = 0
         self.executions = 0
         self.libraries: set[Path] = set()
@@ -108,7 +108,9 @@ class Campaign:
             workers=1 + self._pool.size,
             seconds=self._before.seconds + self.elapsed(),
             execs=self._before.execs + self.executions,
-            checked=self._before.checked + self._sanitized,
+            sanitized=self._before.sanitized + self._sanitized,
+            checked_execs=self._before.checked_execs + self._checked,
+            muted_checks=len(self.triage.muted),
             edges_total=int(coverable.sum()),
             edges_covered=int((feedback.covered & coverable).sum()),
             edges_unstable=len(feedback.features.edge_ids(feedback.unstable)),
@@ -131,6 +133,9 @@ class Campaign:
                     self._next_sync = self.elapsed() + _SYNC_SECONDS
                     self._pool.grow()
                     request = request._replace(inputs=[*request.inputs, *self._sync.new_entries()])
+                if self.triage.slow_inputs and request.runs != 0:
+                    slow = Entry(self.triage.slow_inputs.popleft(), OVERSIZED)
+                    request = request._replace(inputs=[*request.inputs, slow])
                 self._merge(worker.work(request))
                 self._follow_triage()
                 if self._exchange() or self.libraries or self._runs_left() == 0:
@@ -207,11 +212,16 @@ class Campaign:
         runs = (left := self._runs_left()) and left // (2 * self._pool.size + 2)
         if cursor.entries < known:  # It would only find again what the other entries have.
             runs = 0
-        return Request(entries, EXCHANGE_SECONDS, runs, fresh, self._mode == "fork")
+        return Request(
+            entries, EXCHANGE_SECONDS, runs, fresh, self._mode == "fork", self.triage.muted
+        )
 
     def _merge(self, report: Report) -> None:
         self.triage.add(report.failures, report.failure_counts)
         self._sanitized += report.sanitized
+        self._checked += report.checked + report.sanitized * (
+            "address" in self._target.spec.sanitizers
+        )
         self._favoured = report.favoured
         self._mode = "fork" if self._mode == "fork" else report.mode
         for entry in report.entries:

@@ -87,7 +87,7 @@ def mutator_error(function: str, failure: Failure, reproducer: Reproducer) -> Py
 
 
 class Warnings:
-    """Says, once each, why a running campaign is unlikely to get far."""
+    """Says, once each, what holds a running campaign back."""
 
     def __init__(self, feedback: Feedback) -> None:
         self._table, self._feedback = feedback.features.table, feedback
@@ -105,6 +105,7 @@ class Warnings:
             self._slow: has_settled and executions < _SLOW_RATE * seconds and not stats.hangs,
             self._unstable: stats.edges_unstable > _UNSTABLE_SHARE * stats.edges_covered,
             self._rejecting: is_stuck and is_shallow and stats.edges_total >= _SMALLEST_PROGRAM,
+            self._muted: stats.muted_checks > 0,
         }
         due = [
             warn for warn, holds in conditions.items() if holds and warn.__name__ not in self._told
@@ -137,6 +138,12 @@ class Warnings:
         best = gates.edges[np.argsort(-gates.edges_behind)[:1]]
         where = "".join(f" Most of its code lies behind {self._table.place(n)}." for n in best)
         return f"The target rejects nearly every input.{where} Give it valid seeds with -i."
+
+    def _muted(self) -> str:
+        return (
+            "A memory check of the fast build is muted, since the sanitizers never confirmed its "
+            "alarms. They still check that place, in their share of the inputs."
+        )
 
     def _places(self, features: NDArray[np.intp]) -> str:
         ids = self._feedback.features.edge_ids(features)[:20]

@@ -26,8 +26,12 @@ class Stats:
     workers: int = 1
     seconds: float = 0.0
     execs: int = 0
-    checked: int = 0
+    sanitized: int = 0
     """Executions under the sanitizers, which `execs` leaves out."""
+    checked_execs: int = 0
+    """Executions whose memory accesses were checked, by the fast build or by ASan."""
+    muted_checks: int = 0
+    """Those of the fast build that this run has turned off after false alarms."""
     edges_total: int = 0
     edges_covered: int = 0
     edges_unstable: int = 0
@@ -59,7 +63,8 @@ _KEYS = {
     "workers": "workers",
     "exact_run_time": "seconds",
     "execs_done": "execs",
-    "execs_sanitized": "checked",
+    "execs_sanitized": "sanitized",
+    "checked_execs": "checked_execs",
     "total_edges": "edges_total",
     "edges_found": "edges_covered",
     "var_byte_count": "edges_unstable",
@@ -119,6 +124,7 @@ def read_stats(instance: Path) -> Stats:
     try:
         lines = (instance / "fuzzer_stats").read_text().splitlines()
         values = {key.strip(): value for key, _, value in (n.partition(": ") for n in lines)}
+        values.setdefault("checked_execs", values["execs_sanitized"])  # Format 1 may lack it.
         kinds = {field: type(getattr(Stats, field)) for field in _KEYS.values()}
         return Stats(**{field: kinds[field](values[key]) for key, field in _KEYS.items()})
     except (FileNotFoundError, KeyError, ValueError):

@@ -139,8 +139,8 @@ def panel(stats: Stats, rate: float, edge_history: list[int]) -> RenderableType:
     grid.add_row("edges", Text.assemble(edges, (sparkline(edge_history), "cyan")))
     grid.add_row("corpus", plural(stats.corpus_count, "input"))
     grid.add_row("last find", f"{duration(stats.seconds - stats.last_find)} ago")
-    if stats.checked:
-        grid.add_row("sanitized", f"{abbreviated(stats.checked)} executions")
+    if stats.sanitized:
+        grid.add_row("sanitized", f"{abbreviated(stats.sanitized)} executions")
     grid.add_row("findings", Text(str(findings), "bold red" if findings else "green"))
     title = styled(f"pyfuzz: {stats.name}, {stats.mode} mode, {plural(stats.workers, 'worker')}")
     return Panel(grid, title=title, title_align="left", border_style="dim", width=76)

@@ -5,12 +5,14 @@ import os
 import pickle
 import sys
 import traceback
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pyfuzz.compiler.builds import Job
 from pyfuzz.compiler.toolchain import demangle
 from pyfuzz.passes import llvm, pipelines
+from pyfuzz.passes.checks import add_checks
 from pyfuzz.passes.constructors import lower_constructors
 from pyfuzz.passes.counters import surviving_places
 from pyfuzz.passes.entropy import replace_entropy
@@ -36,14 +38,20 @@ def run(job: Job) -> None:
         select_functions(module, names, settings.include, settings.exclude)
     mutators = {f"@{CUSTOM_MUTATOR}", f"@{CUSTOM_CROSS_OVER}"}  # They are the fuzzer's code.
     module.uncounted.update(each for each in module.functions if each.name in mutators)
-    table = getattr(pipelines, kind.name)(module, job.symbols)
+    table = getattr(pipelines, kind.name)(module, job.symbols, kind.has_checks)
 
     if job.emit:
         job.emit[1].write_bytes(llvm.serialize(module, job.emit[1].suffix))
         return
     if kind.makes_code:
         lower_constructors(module)
-        code = llvm.generate(module, optimise=kind.is_optimised)
+        # An unoptimised build needs the redzones only to measure objects for the solver.
+        checks = partial(
+            add_checks, is_library=job.symbols.is_imported, checks_accesses=kind.is_optimised
+        )
+        code = llvm.generate(
+            module, optimise=kind.is_optimised, last_pass=checks if kind.has_checks else None
+        )
         job.output.write_bytes(code.object_file)
         if table and kind.is_optimised and not job.symbols.is_imported:
             surviving = surviving_places(code.variables, job.symbols.counters(Domain.EDGES))

@@ -65,6 +65,9 @@ class Builder:
         self._digest = digest([module.digest for module in self._modules], links)
 
     def build(self, kind: BuildKind) -> Build:
+        if "address" not in self._sanitizers:
+            kind = kind._replace(has_checks=False)
+
         def produce(directory: Path) -> None:
             if kind.is_whole_program:
                 return self._instrument(kind, directory)
@@ -111,7 +114,8 @@ class Builder:
             return draft.read_bytes()
 
     def emit_llvm(self, before: Path, after: Path) -> None:
-        self._main.emit(self._linked(self.build(FAST).directory), before, after)
+        fast = self.build(FAST)
+        self._main.emit(fast.kind, self._linked(fast.directory), before, after)
 
     def _sanitizers_of(self, kind: BuildKind) -> Sequence[str]:
         others = tuple(each for each in self._sanitizers if each != "memory" and kind.is_sanitized)
@@ -133,13 +137,19 @@ class Builder:
                 "The target has only native objects, and those give no coverage. "
                 "Name its source files too, or build it with CC=pyfuzz-cc."
             )
-        self._link(directory, inputs_of, layout)
+        self._link(directory, inputs_of, layout, kind.has_checks)
         table = EdgeTable.join([tables[module] for module in self._modules])
-        if kind != CMPLOG and not len(table.edges):
+        if kind.name != CMPLOG.name and not len(table.edges):
             raise PyfuzzError("--include and --exclude leave nothing to count. Check the patterns.")
         table.save(directory / "table.npz")
 
-    def _link(self, directory: Path, inputs_of: _Inputs, layout: Callable[[], str]) -> None:
+    def _link(
+        self,
+        directory: Path,
+        inputs_of: _Inputs,
+        layout: Callable[[], str],
+        has_checks: bool = False,
+    ) -> None:
         """The libraries' builds stand beside the program's, where it finds them first."""
         for library, module in self._libraries:
             output = directory / _place(library)
@@ -157,7 +167,7 @@ class Builder:
         originals += [flag for flag in flags if flag.startswith("-Wl,--rpath=")]
         search = ["-Wl,--disable-new-dtags,-rpath,$ORIGIN/lib", *originals] if linked else []
         arguments = [str(assembly), *inputs, *linked, *search]
-        interface = self._main.linker.link(arguments, directory / "target")
+        interface = self._main.linker.link(arguments, directory / "target", has_checks)
         (directory / "interface").write_text(" ".join(sorted(interface)))
 
     def _linked(self, directory: Path) -> list[str]:

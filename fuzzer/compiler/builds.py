@@ -22,6 +22,8 @@ class BuildKind(NamedTuple):
     """If not, its files are compiled one by one."""
     is_sanitized: bool = False
     makes_code: bool = True
+    has_checks: bool = False
+    """Redzones, meters and the allocator for them. They are left out unless ASan is chosen."""
 
     # What it needs in order to run whatever the fast build runs.
     stack_bytes: int = 64 << 20
@@ -29,8 +31,8 @@ class BuildKind(NamedTuple):
     extra_memory_mb: int = 0
 
 
-FAST = BuildKind("fast", is_optimised=True, stack_bytes=8 << 20, slowdown=1)
-CMPLOG = BuildKind("cmplog")
+FAST = BuildKind("fast", is_optimised=True, has_checks=True, stack_bytes=8 << 20, slowdown=1)
+CMPLOG = BuildKind("cmplog", has_checks=True)
 EXACT = BuildKind("exact", counter_bytes=4)
 SANITIZED = BuildKind("sanitized", is_whole_program=False, is_sanitized=True, extra_memory_mb=256)
 MEMORY = SANITIZED._replace(name="memory")

@@ -40,9 +40,9 @@ class Linker:
         if not output.exists():  # No bitcode was needed.
             raise _no_entry_point()
 
-    def link(self, inputs: list[str], output: Path) -> set[str]:
+    def link(self, inputs: list[str], output: Path, has_checks: bool = False) -> set[str]:
         """Returns what the target has of the runtime's `INTERFACE`."""
-        sources = _runtime_sources(self.real_entropy)
+        sources = _runtime_sources(self.real_entropy, has_checks)
         hooked = _hooked_names(sources)
         if self.is_library:
             hooked.remove("main")
@@ -90,15 +90,16 @@ def runtime_objects(toolchain: Toolchain, commands: Commands, sources: list[Path
 
 def standalone_flags(toolchain: Toolchain) -> list[str]:
     """What a native link needs for a harness to replay files, and for AFL++'s macros to work."""
-    sources = _runtime_sources(real_entropy=True)
+    sources = _runtime_sources(real_entropy=True, has_checks=False)
     objects = runtime_objects(toolchain, Commands(), sources)
     return [*objects, *_wrap(_hooked_names(sources)), "-pthread", "-ldl"]
 
 
-def _runtime_sources(real_entropy: bool) -> list[Path]:
+def _runtime_sources(real_entropy: bool, has_checks: bool) -> list[Path]:
     """In the order of the link, where only the last follows the target."""
     sources = sorted(runtime.DIRECTORY.glob("*.c"), key=lambda each: (each.stem == "no_main", each))
-    return [each for each in sources if not (real_entropy and each.stem == "entropy")]
+    is_wanted = {"entropy": not real_entropy, "heap": has_checks}
+    return [each for each in sources if is_wanted.get(each.stem, True)]
 
 
 def _hooked_names(sources: list[Path]) -> set[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pyfuzz.cache import cached, digest
 from pyfuzz.compiler import flags
-from pyfuzz.compiler.builds import FAST, LISTING, SANITIZED, BuildKind, Job, build_key
+from pyfuzz.compiler.builds import LISTING, SANITIZED, BuildKind, Job, build_key
 from pyfuzz.compiler.commands import BuildError, Command, Commands
 from pyfuzz.compiler.linker import Linker
 from pyfuzz.compiler.program import NativeObject, Part, Program, Settings, Source
@@ -81,9 +81,9 @@ class ModuleCompiler:
         outputs = self._commands.each("Listing the sources' lines", work, self._program.sources)
         return [EdgeTable.load(output.with_name("table.npz")) for output in outputs]
 
-    def emit(self, libraries: list[str], before: Path, after: Path) -> None:
+    def emit(self, kind: BuildKind, libraries: list[str], before: Path, after: Path) -> None:
         """Write the linked module as it is before the fast build's passes, and after them."""
-        self._run_backend(FAST, self.merged(libraries), after, emit=(before, after))
+        self._run_backend(kind, self.merged(libraries), after, emit=(before, after))
 
     @cached_property
     def linker(self) -> Linker:

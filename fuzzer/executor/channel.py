@@ -46,6 +46,9 @@ class Channel:
             "counters": map_bytes,
             "startup": map_bytes,
             "seen": map_bytes,
+            "failed_seen": map_bytes,
+            "oversized_seen": map_bytes,
+            "meters": mmap.PAGESIZE,
             "stash": 2 * _whole_pages(map_bytes),
             "hits": (hits_capacity + 1) * ffi.sizeof("struct hit"),
             "flags": flag_count,
@@ -80,8 +83,9 @@ class Channel:
         self.offsets: NDArray[np.uint32] = _view(self.header.offsets, np.uint32)
         self.sizes: NDArray[np.uint32] = _view(self.header.sizes, np.uint32)
         self.paths: NDArray[np.uint64] = _view(self.header.paths, np.uint64)
-        self.work: NDArray[np.uint32] = _view(self.header.work, np.uint32)
         self.novelty: NDArray[np.uint32] = _view(self.header.novelty, np.uint32)
+        self.readings = _view(self.header.readings, _record_type("struct reading"))
+        self.failure_sites = _view(self.header.failure_sites, _record_type("struct failure_site"))
         self.unfreed: NDArray[np.int32] = _view(self.header.unfreed, np.int32)
 
     def configure(self, **settings: object) -> None:
@@ -133,7 +137,7 @@ class Channel:
         """Report the input in progress as having run with no coverage."""
         header = self.header
         self.counters[:] = 0
-        self.novelty[header.cursor] = header.verdict = 0
+        self.novelty[header.cursor] = header.verdict = header.site = 0
         header.reports[header.report_count] = ffi.new("struct report *", [header.cursor])[0]
         header.report_count += 1
         header.cursor += 1
@@ -153,7 +157,9 @@ class Channel:
             feature_map=feature_map,
             report=self.text(report.text_start, report.text_end),
             earlier_inputs=report.earlier_inputs,
-            allocated=report.allocated,
+            fuel=report.fuel,
+            site=report.site,
+            check=report.check,
         )
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.channel import MAX_BATCH, Channel
 from pyfuzz.executor.native import ffi, futex_wait, futex_wake, lib
-from pyfuzz.executor.outcome import Outcome, Reporting
+from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.executor.server import MODE_NUMBERS, Executable, Server, resolve_mode
 from pyfuzz.executor.watchdog import TICK_SECONDS, Watchdog
 from pyfuzz.passes.processor import OBSTACLES
@@ -51,8 +51,19 @@ class BatchOptions(NamedTuple):
     check_leaks: bool = False
     is_watched: bool = False
     """Makes the reports name denied system calls and opened libraries. Needs fork mode."""
-    allocation_budget: int = 0
-    """An input that asks for more bytes in large blocks ends as `OVERSIZED`. 0 is no limit."""
+    stops: bool = False
+    """Ends an input cheaply when a check fires, a known crash recurs or its fuel runs out.
+
+    Such inputs are counted by their site, and get an outcome only now and then.
+    """
+    fuel: int = 0
+    """For each input, besides an amount for each of its bytes. 0 is no limit."""
+    setup_fuel: int = 0
+    """More of it for a process's first input, since many harnesses set up in their first call."""
+    work_limit: int = 2**63 - 1
+    """The batch ends early once its inputs have done this much work."""
+    muted: Sequence[int] = ()
+    """The addresses of checks to ignore."""
     logged: Sequence[int] | NDArray[np.intp] = ()
     """The comparisons whose operands are logged."""
     forced: Sequence[int] = ()
@@ -103,7 +114,11 @@ class Executor:
         header.cursor, header.count, header.verdict, header.mode = 0, count, 0, mode
         header.reporting, header.stop_on_failure = options.reporting, options.stop_on_failure
         header.check_leaks, header.is_watched = options.check_leaks, options.is_watched
-        header.allocation_budget, header.mutation = options.allocation_budget, lib.MUTATION_NONE
+        header.stops, header.fuel, header.mutation = options.stops, options.fuel, lib.MUTATION_NONE
+        header.work_left, header.setup_fuel = options.work_limit, options.setup_fuel
+        header.has_recovered = False
+        header.muted_count = muted = min(len(options.muted), lib.MAX_MUTED)
+        header.muted[0:muted] = options.muted[:muted]
         if change := options.mutation:
             kind = lib.MUTATION_CROSS_OVER if change.is_cross_over else lib.MUTATION_CUSTOM
             header.mutation, header.mutant_limit = kind, change.limit
@@ -114,6 +129,8 @@ class Executor:
             self._hand_over(options)
             if header.report_count:
                 outcomes += self.channel.take_outcomes(self.executable.features)
+        if header.has_recovered and outcomes and outcomes[-1].status is Status.TIMEOUT:
+            header.never_recovers = True  # A stopped input may well have left a lock held.
         return outcomes
 
     def batches(

@@ -14,6 +14,7 @@ from pyfuzz.passes.features import Numbers
 STACK = re.compile(r"(?:^#\d+ .*\n)+", re.MULTILINE)
 _OWN_OFFSET = re.compile(r"^#\d+ (?!/lib|/usr/lib).*\+(\w+)$", re.MULTILINE)
 _SIGNATURE_FRAMES = 6
+_LIMITS = (Status.OVERSIZED, Status.TIMEOUT, Status.OUT_OF_MEMORY)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,8 @@ class Failure:
     preceding: Sequence[bytes] = ()
     """The earlier inputs that were in the same batch."""
     features: Numbers = field(default_factory=lambda: np.zeros(0, np.uint32))
+    check: int = 0
+    """The address of the fast build's check that fired. It may be a false alarm."""
 
     @classmethod
     def of(cls, outcome: Outcome, executor: Executor) -> "Failure":
@@ -50,6 +53,7 @@ class Failure:
             outcome.earlier_inputs,
             list(map(read, range(max(0, index - outcome.earlier_inputs), index))),
             telling_features(outcome),
+            outcome.check,
         )
 
     @property
@@ -64,13 +68,14 @@ def stack_offsets(report: str) -> list[tuple[str, ...]]:
 
 def signature(outcome: Outcome, executor: Executor) -> Hashable:
     """Return a key that is equal for failures that are very likely the same bug."""
-    return executor.executable.kind, outcome.status, outcome.signal, *stack_offsets(outcome.report)
+    stacks = stack_offsets(outcome.report)
+    return outcome.site or (executor.executable.kind, outcome.status, outcome.signal, *stacks)
 
 
 def telling_features(outcome: Outcome) -> Numbers:
     """Return all features of a crash, but only those in loops for an input that hit a limit."""
     looping = outcome.hits >= BUCKET_FLOORS[-1]
-    is_limit = outcome.status is not Status.CRASH and looping.any()
+    is_limit = outcome.status in _LIMITS and looping.any()
     return outcome.features[looping] if is_limit else outcome.features
 
 

@@ -22,6 +22,8 @@ class Status(IntEnum):
     REJECTED = lib.STATUS_REJECTED
     NO_START = lib.STATUS_NO_START
     OVERSIZED = lib.STATUS_OVERSIZED
+    TRIPPED = lib.STATUS_TRIPPED
+    REPEATED = lib.STATUS_REPEATED
     CRASH = lib.STATUS_CRASH
     TIMEOUT = lib.STATUS_TIMEOUT
     OUT_OF_MEMORY = lib.STATUS_OUT_OF_MEMORY
@@ -54,8 +56,12 @@ class Outcome:
     """The stacks and sanitizer reports that the runtime recorded."""
     earlier_inputs: int
     """How many inputs the same process had run before."""
-    allocated: int
-    """How many bytes the input allocated in large blocks."""
+    fuel: int
+    """What it used: a unit for each loop iteration, and more for large copies and allocations."""
+    site: int
+    """A hash of where it failed or was stopped, or 0. After a bad index the input goes on."""
+    check: int
+    """The address of the check that fired, or 0."""
 
     @property
     def failed(self) -> bool:

@@ -45,6 +45,7 @@ class Executable:
     """Where the relative paths that it gives to dlopen start from."""
     has_libraries: bool
     features: FeatureMap | None = None
+    has_checks: bool = False
     scanned_features: int = 0
     """How many features, from the first, the runtime reports on."""
     environment: Mapping[str, str] = field(default_factory=dict)
@@ -82,6 +83,8 @@ class Server:
             output_is_kept=keep_output,
             needs_whole_exit=keep_output or executable.has_libraries,
             entry=executable.entry,
+            has_checks=executable.has_checks,
+            memory_limit=options.memory_mb << 20,
             home=bytes(executable.home),
             confinement=confinement,
             reset_filter=filter_settings(filters.resetting()),

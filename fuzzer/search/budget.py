@@ -45,6 +45,8 @@ class Pay(Enum):
 class Share(NamedTuple):
     fraction: float
     pay: Pay = Pay.BY_RESULTS
+    advance: float = 0
+    """The work that a stage with a fixed share may do before it has earned any."""
 
 
 class Budget:
@@ -59,7 +61,7 @@ class Budget:
         self._fixed = {name: shares[name] for name in shares if name not in self._searching}
         prior = [shares[name].fraction for name in self._searching]
         self._bandit, self._owed = Bandit(prior, tuning.STAGE_FLOOR), np.zeros(len(prior))
-        self.credits = dict.fromkeys(self._fixed, float(tuning.FIRST_CREDIT))
+        self.credits = {name: share.advance for name, share in self._fixed.items()}
         """The work that each stage with a fixed share may still do."""
 
     def next_stage(self) -> str:
@@ -76,7 +78,7 @@ class Budget:
         self._owed += cost * self._bandit.shares()
         self._owed[arm] -= cost
         self.spent += cost
-        for name, (fraction, pay) in self._fixed.items():
+        for name, (fraction, pay, _) in self._fixed.items():
             if pay is Pay.BY_WORK:
                 self.credits[name] += cost * fraction
             elif self.credits[name] < tuning.MAX_TIMED_CREDIT:

@@ -73,9 +73,9 @@ class Checksums:
         ):
             if site not in self._forms and self._trials[site] < _MAX_TRIALS:
                 width = max(2, 1 << (-(-value.bit_length() // 8) - 1).bit_length())
-                forms = (_Form(0, width, order) for order in ("big", "little"))
-                if form := next((each for each in forms if each.encode(value) in data), None):
-                    self._try_out(data, site, value, form)
+                for form in (_Form(0, width, "big"), _Form(0, width, "little")):
+                    if site not in self._forms and form.encode(value) in data:
+                        self._try_out(data, site, value, form)
 
     def repair(self, data: bytes) -> bytes | None:
         return self.repair_all([data])[0]
@@ -127,9 +127,20 @@ class Checksums:
         log = self._cmplog.log(probes, np.array([site]), forced=self.sites)
         for side in (0, 1):
             sums = {
-                pair[1 - side]
+                pair[1 - side]: probes[index]
                 for index, pair in zip(log["input"].tolist(), values(log).tolist(), strict=True)
                 if pair[side] == value and form.encode(pair[1 - side]) not in probes[index]
             }
-            if len(sums) >= _MIN_DISTINCT_SUMS:
+            if len(sums) >= _MIN_DISTINCT_SUMS and self._is_in_order(site, value, form, sums):
                 self._forms[site] = form._replace(side=side)
+
+    def _is_in_order(self, site: int, value: int, form: _Form, sums: dict[int, bytes]) -> bool:
+        """A value such as 0xFFFFFFFF does not show its byte order, so other sums are tried."""
+        stored = form.encode(value)
+        if stored != stored[::-1]:
+            return True
+        trials = [probe.replace(stored, form.encode(each), 1) for each, probe in sums.items()]
+        log = self._cmplog.log(trials, np.array([site]), forced=self.sites)
+        operands = values(log)
+        is_passed = (operands[:, 0] == operands[:, 1]) & (operands[:, 0] != value)
+        return len(set(log["input"][is_passed])) > len(trials) // 2

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pyfuzz.executor.channel import COMPARISON
 from pyfuzz.executor.executor import Executor
 from pyfuzz.passes.table import ComparisonKind, Records
+from pyfuzz.search import tuning
 from pyfuzz.search.runner import Runner
 
 _TIMEOUT_SECONDS = 0.1
@@ -18,7 +19,7 @@ _LARGEST_FLOAT = 3e38
 
 
 class Unsolved(NamedTuple):
-    """An input, and the comparisons on its path that guard an edge not yet taken."""
+    """An input, and the comparisons on its path that are worth a descent."""
 
     data: bytes
     parent: int
@@ -28,8 +29,8 @@ class Unsolved(NamedTuple):
 class CmpLog:
     def __init__(self, executor: Executor, runner: Runner, sites: Records) -> None:
         self.sites, self.executions = sites, 0
-        self.unsolved: Unsolved | None = None
-        """The cmplog stage leaves its latest input here, for the descent stage."""
+        self.unsolved: dict[str, Unsolved] = {}
+        """Each stage that substitutes leaves its latest input here, for a descent."""
         self._executor, self._runner = executor, runner
 
     def log(
@@ -38,6 +39,7 @@ class CmpLog:
         """The comparisons at the `logged` sites, in order."""
         executor, runner = self._executor, self._runner
         options = runner.limits._replace(
+            fuel=runner.limits.fuel * tuning.CMPLOG_SLOWDOWN,
             mode=runner.executor.mode,
             timeout_seconds=_TIMEOUT_SECONDS,
             logged=logged,

@@ -15,6 +15,7 @@ from pyfuzz.search.rng import Rng, below
 RECORD = np.dtype(
     [
         ("size", np.int64),
+        ("fuel", np.int64),
         ("score", np.float64),  # The cost of a run times the size. Lower is better.
         ("spent", np.float64),  # The cost of the entry's own run and of its mutants.
         ("mutants", np.float64),
@@ -86,7 +87,7 @@ class Corpus:
     def records(self) -> NDArray[np.void]:
         return self._records.values
 
-    def add(self, entry: Entry, work: int) -> int:
+    def add(self, entry: Entry, work: int, fuel: int = 0) -> int:
         """`work` is the cost of running it. Returns its index."""
         size = len(entry.data)
         cost = work + size // tuning.BYTES_PER_UNIT
@@ -94,8 +95,10 @@ class Corpus:
         self._contents.add(entry.data)
         self._data.extend(np.frombuffer(entry.data, np.uint8))
         self._bounds.extend([len(self._data.values)])
-        self._records.extend([(size, cost * (size + 1), cost, 1, 1, 0, 0, False)])
-        self.length_limit.make_room(size)
+        self._records.extend([(size, fuel, cost * (size + 1), cost, 1, 1, 0, 0, False)])
+        # One long find must not make all mutants long.
+        if entry.parent is None or size <= 2 * self.length_limit.for_parent(0, 0):
+            self.length_limit.make_room(size)
         return len(self) - 1
 
 

@@ -9,8 +9,10 @@ from pyfuzz.executor.executor import EVERY_OUTCOME, BatchOptions
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.jit import Integers
 from pyfuzz.passes.features import Numbers
+from pyfuzz.passes.table import Records
 from pyfuzz.search import tuning
-from pyfuzz.search.messages import SEED, SYNC, Entry
+from pyfuzz.search.messages import OVERSIZED, SEED, SYNC, Entry
+from pyfuzz.search.scheduler import NOBODY
 from pyfuzz.search.state import State
 from pyfuzz.search.trim import trim
 
@@ -28,6 +30,7 @@ _FALLBACK_SEEDS = (b"", b"0", b"A" * 16, bytes(16), b"\n")
 class Evaluation(NamedTuple):
     completed: int
     cost: float
+    readings: Records
     rewards: dict[int, float]
     """For each find, by its place in the batch."""
 
@@ -43,20 +46,26 @@ class Evaluator:
         self._batches = self._finds = 0
         self._is_warm = False
 
-    def evaluate(self, parents: Integers, stage: str, charges_parents: bool) -> Evaluation:
+    def evaluate(self, parents: Integers, stage: "Stage") -> Evaluation:
         """Run the batch in the channel, which has one input for each parent, and keep its finds."""
         state, runner, channel = self._state, self._runner, self._runner.channel
         self._batches += 1
         forced = self._checksums.sites if self._batches % tuning.UNFORCED_EVERY else []
+        parents_fuel = int(state.corpus.records["fuel"][parents].max(initial=0))
+        fuel = max(runner.usual_fuel, tuning.PARENT_FUEL_MARGIN * parents_fuel)
+        runner.limits = runner.limits._replace(fuel=fuel)
         options = runner.limits._replace(reporting=Reporting.NOVEL, forced=forced)
         outcomes = runner.run_batch(len(parents), options)
-        parents, cost = parents[: runner.executor.completed], 0.0
+        parents = parents[: runner.executor.completed]
+        readings = channel.readings[: len(parents)].copy()
         for each in self._stages:
             each.on_batch(parents, outcomes)
-        if charges_parents:
-            cost = state.scheduler.charge(parents, channel.work, channel.sizes, runner.base_cost)
+        charged = parents if stage.charges_parents else np.full(len(parents), NOBODY)
+        cost = state.scheduler.charge(
+            charged, readings["work"].copy(), channel.sizes, runner.base_cost
+        )
         for outcome in outcomes:
-            if outcome.failed:
+            if outcome.status >= Status.CRASH:
                 penalty = _LIMIT_COSTS.get(outcome.status, tuning.CRASH_COST)
                 state.scheduler.penalise(parents[outcome.index], penalty)
 
@@ -64,13 +73,15 @@ class Evaluator:
         for data, outcome in [
             (channel.input(n.index), n) for n in outcomes if n.status is Status.OK
         ]:
-            if find := self._calibrate(data, outcome, forced):
-                entry = Entry(find[0], stage, state.corpus[parents[outcome.index]])
+            if not stage.keeps_hit_counts and not self._feedback.has_new_feature(outcome):
+                self._feedback.forget(self._feedback.novel(outcome))
+            elif find := self._calibrate(data, outcome, forced):
+                entry = Entry(find[0], stage.name, state.corpus[parents[outcome.index]])
                 rewards[outcome.index] = 1.0 if self.admit(entry, find[1]) else tuning.BUCKET_REWARD
         repaired = map(self._checksums.repair, runner.take_forced_failures())
         if failures := [each for each in repaired if each is not None]:
-            runner.run(failures, Reporting.FAILURES)
-        return Evaluation(len(parents), cost, rewards)
+            runner.run(failures, Reporting.ALL)
+        return Evaluation(len(parents), cost, readings, rewards)
 
     def import_inputs(self, inputs: Sequence[Entry]) -> None:
         """Run inputs from outside under the user's limits. Only seeds count as executions."""
@@ -81,6 +92,10 @@ class Evaluator:
         self._import([each for each in unknown if not each.stage], EVERY_OUTCOME)
         foreign = [each for each in unknown if each.stage == SYNC]
         self._import(foreign, limits._replace(reporting=Reporting.NOVEL))
+        for entry in (each for each in unknown if each.stage == OVERSIZED):
+            for outcome in runner.run_batch(runner.channel.load([entry.data]), limits):
+                if outcome.status is Status.OK and self._feedback.is_beyond_corpus(outcome):
+                    self.admit(entry, outcome)
         runner.executions = executions
 
     def start_from_nothing(self) -> None:
@@ -96,14 +111,14 @@ class Evaluator:
         novelty = self._feedback.novel(outcome)
         is_new = self._feedback.learn(novelty)
         index = self._add(
-            entry._replace(novelty=novelty), outcome.features, int(outcome.hits.sum())
+            entry._replace(novelty=novelty), outcome.features, int(outcome.hits.sum()), outcome.fuel
         )
         for stage in self._stages:
             stage.on_entry(index, outcome, is_new)
         return is_new
 
-    def _add(self, entry: Entry, features: Numbers, work: int) -> int:
-        index = self._state.corpus.add(entry, self._runner.base_cost + work)
+    def _add(self, entry: Entry, features: Numbers, work: int, fuel: int = 0) -> int:
+        index = self._state.corpus.add(entry, self._runner.base_cost + work + fuel, fuel)
         self._state.scheduler.consider(index, features)
         if entry.stage:
             outbox = self._state.outbox
@@ -118,6 +133,8 @@ class Evaluator:
             self._is_warm = True
             for outcome in runner.run_batch(runner.channel.load(contents[:1]), runner.users_limits):
                 self._feedback.note_reached(outcome.features)
+                if outcome.status is Status.OK:
+                    runner.limits = runner.limits._replace(setup_fuel=outcome.fuel)
         for start, count in runner.executor.batches(contents, options.interrupted):
             for outcome in runner.run_batch(count, options):
                 entry = inputs[start + outcome.index]

@@ -63,6 +63,9 @@ class Feedback:
     def has_new_feature(self, outcome: Outcome) -> bool:
         return not (self._reached[outcome.features] | (self._known[outcome.features] != 0)).all()
 
+    def is_beyond_corpus(self, outcome: Outcome) -> bool:
+        return not self._known[outcome.features].all()
+
     def learn(self, novelty: Novelty) -> bool:
         """Tells whether a feature is new to the corpus, and not just one of its buckets."""
         known = self._known[novelty.features]

@@ -15,6 +15,8 @@ from pyfuzz.search.tuning import DEFAULT_SCHEDULE
 
 SEED, SYNC = "seed", "sync"
 """The stages of entries that come from files. A seed is kept whether or not it is new."""
+OVERSIZED = "oversized"
+"""The stage of entries that are too slow for the search's own limits."""
 
 
 class Entry(NamedTuple):
@@ -53,6 +55,8 @@ class Request(NamedTuple):
     """The most executions to search for."""
     builds: Mapping[str, Executable] = {}
     needs_fork_mode: bool = False
+    muted: Sequence[int] = ()
+    """The addresses of the checks that have raised only false alarms."""
     is_last: bool = False
     """Asks the stages to work off their backlog."""
 
@@ -72,6 +76,8 @@ class Report:
     libraries: list[Path] = field(default_factory=list)
     """Those that the target was seen to open."""
     executions: int = 0
+    checked: int = 0
+    """Those of the executions whose memory accesses were checked."""
     sanitized: int = 0
     backlog: int = 0
     favoured: int = 0

@@ -194,7 +194,7 @@ def write_operands(rng: Rng, log: Records, sites: Sites, edits: Edits) -> None:
                 if sites.is_open[edge] and left:
                     left -= 1
                     _solve_integer(rng, edits, first, sites.case_values[edge], site["width"], 0)
-        elif site["kind"] == ComparisonKind.INTEGER:
+        elif site["kind"] in (ComparisonKind.INTEGER, ComparisonKind.BOUND):
             for _ in range(directions if first != second or not site["is_equality"] else 0):
                 _solve_integer(rng, edits, first, second, site["width"], 1 - site["is_equality"])
                 first, second = second, first

@@ -5,15 +5,17 @@ import time
 from collections import Counter, deque
 from collections.abc import Hashable, Sequence
 
-from pyfuzz.executor.executor import BatchOptions, Executor
+import numpy as np
+
+from pyfuzz.executor.executor import EVERY_OUTCOME, BatchOptions, Executor
 from pyfuzz.executor.failure import FailingFeatures, Failure, signature, telling_features
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.search import tuning
 from pyfuzz.search.feedback import Feedback
 from pyfuzz.search.messages import Report
 
-_SENT_OCCURRENCES = (1, 2, 4, 8, 16)
-"""A failure is sent several times, in case the first does not reproduce."""
+_SENT_OCCURRENCES = {3, *(2**n for n in range(32))}
+"""A failure is sent several times, in case the first does not reproduce or is a false alarm."""
 
 
 class Outbox:
@@ -24,12 +26,16 @@ class Outbox:
         self._occurrences: Counter[Hashable] = Counter()
         self._failing = FailingFeatures()
 
-    def add_failure(self, outcome: Outcome, executor: Executor) -> None:
-        """Count it, and send it if it looks new. Its batch must still be in the channel."""
+    def add_failure(self, outcome: Outcome, executor: Executor, is_new_code: bool = True) -> None:
+        """Send it if it looks new. Its batch must still be in the channel.
+
+        A failure at a known site looks new only if it has reached code that no other input has.
+        """
         key = signature(outcome, executor)
         self._occurrences[key] += 1
-        self.report.failure_counts[key] += 1
+        self.report.failure_counts[key] += not outcome.site  # The runtime counts the others.
         is_new = self._failing.add(outcome.status, telling_features(outcome))
+        is_new &= is_new_code or not outcome.site
         if is_new or self._occurrences[key] in _SENT_OCCURRENCES:
             self.report.failures.append(Failure.of(outcome, executor))
 
@@ -37,16 +43,20 @@ class Outbox:
 class Runner:
     def __init__(self, executor: Executor, feedback: Feedback, outbox: Outbox) -> None:
         self.executor, self.channel = executor, executor.channel
-        self.executions = 0
+        self.executions = self.checked = 0
+        self.usual_fuel = tuning.MAX_FUEL
         self.last_execution: int | None = None
         """Where the budget of executions ends."""
-        self.limits = BatchOptions()
+        self.limits = BatchOptions(
+            stops=True, fuel=self.usual_fuel, work_limit=tuning.MAX_BATCH_COST
+        )
         """The search's own limits on a mutant, which are tighter than the user's."""
         self._feedback, self._outbox = feedback, outbox
         self._forced_failures: list[bytes] = []
         self._failing_when_forced = FailingFeatures()
         self._recent_seconds: deque[float] = deque(maxlen=100)
         self._has_hung = False
+        self._site_counts = np.zeros(len(self.channel.failure_sites), np.uint64)
 
     @property
     def base_cost(self) -> int:
@@ -64,8 +74,11 @@ class Runner:
     def run_batch(self, count: int, options: BatchOptions) -> list[Outcome]:
         outcomes = self.executor.run_batch(count, options)
         self.executions += self.executor.completed
+        self.checked += self.executor.completed * (
+            options.stops and self.executor.executable.has_checks
+        )
         for outcome in outcomes:
-            if not outcome.failed or outcome.status is Status.OVERSIZED:
+            if not (outcome.failed or outcome.check) or outcome.status is Status.OVERSIZED:
                 continue
             self._has_hung |= outcome.status is Status.TIMEOUT
             if options.forced:
@@ -74,8 +87,10 @@ class Runner:
                 place = 0 if is_new else len(self._forced_failures)
                 self._forced_failures.insert(place, self.channel.input(outcome.index))
             else:
-                self._feedback.note_reached(outcome.features)
-                self._outbox.add_failure(outcome, self.executor)
+                is_new_code = self._feedback.has_new_feature(outcome)
+                if outcome.failed:
+                    self._feedback.note_reached(outcome.features)
+                self._outbox.add_failure(outcome, self.executor, is_new_code)
         return outcomes
 
     def run(
@@ -87,10 +102,19 @@ class Runner:
 
     def run_twice(self, data: bytes) -> list[Outcome]:
         started = time.perf_counter()
-        outcomes = self.run([data, data], Reporting.ALL)
+        options = self.limits._replace(reporting=Reporting.ALL, work_limit=EVERY_OUTCOME.work_limit)
+        outcomes = self.run_batch(self.affordable(self.channel.load([data, data])), options)
         if len(outcomes) == 2 and not any(outcome.failed for outcome in outcomes):
             self._recent_seconds.append((time.perf_counter() - started) / 2)
         return outcomes
+
+    def count_failures(self) -> None:
+        """Report how often each site has failed, since most such inputs get no outcome."""
+        keys, counts = self.channel.failure_sites["key"], self.channel.failure_sites["count"]
+        for place in np.flatnonzero(counts != self._site_counts):
+            fresh = int(counts[place] - self._site_counts[place])
+            self._outbox.report.failure_counts[int(keys[place])] += fresh
+        self._site_counts = counts.copy()
 
     def take_forced_failures(self) -> list[bytes]:
         """Inputs that failed with checksums forced. They count only if they fail with true ones."""

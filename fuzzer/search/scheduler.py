@@ -15,7 +15,7 @@ from pyfuzz.search import tuning
 from pyfuzz.search.corpus import Corpus, Growing
 from pyfuzz.search.rng import Rng, fraction
 
-_NOBODY = -1
+NOBODY = -1
 
 Entries = NDArray[np.void]
 Floats = NDArray[np.float64]
@@ -25,7 +25,7 @@ Counts = NDArray[np.uint32]
 class Scheduler:
     def __init__(self, corpus: Corpus, feature_count: int) -> None:
         self._corpus, self._features = corpus, Growing(np.uint32)
-        self._champions = np.full(feature_count, _NOBODY)
+        self._champions = np.full(feature_count, NOBODY)
         """For each feature, the entry with the best score that has it."""
         self._cumulative: Floats = np.zeros(0)
         self._spent = self._next_weighing = self._next_cull = 0.0
@@ -71,7 +71,7 @@ class Scheduler:
         return float(record["spent"] / record["mutants"])
 
     def charge(self, parents: Integers, work: Counts, sizes: Counts, base_cost: int) -> float:
-        """Book a batch's mutants to their parents, and return the total cost."""
+        """Book a batch's mutants to their parents, if not `NOBODY`, and return the total cost."""
         cost = _charge(self._corpus.records, parents, work, sizes, base_cost)
         self._spent += cost
         return cost
@@ -113,7 +113,7 @@ def _challenge(entries: Entries, index: int, features: Counts, champions: Intege
     won = False
     for feature in features:
         holder = champions[feature]
-        if holder == _NOBODY or entries[index]["score"] < entries[holder]["score"]:
+        if holder == NOBODY or entries[index]["score"] < entries[holder]["score"]:
             champions[feature], won = index, True
     entries[index]["favoured"] = won
     return won
@@ -126,7 +126,7 @@ def _cull(entries: Entries, features: Counts, champions: Integers, covered: Mask
     for index in range(len(entries)):
         entries[index]["favoured"] = False
     for feature, champion in enumerate(champions):
-        if champion != _NOBODY and not covered[feature]:
+        if champion != NOBODY and not covered[feature]:
             entry = entries[champion]
             entry["favoured"] = True
             for taken in features[entry["features_start"] : entry["features_end"]]:
@@ -165,7 +165,8 @@ def _charge(entries: Entries, parents: Integers, work: Counts, sizes: Counts, ba
     total = 0
     for index, parent in enumerate(parents):
         cost = base + work[index] + sizes[index] // tuning.BYTES_PER_UNIT
-        entries[parent]["spent"] += cost
-        entries[parent]["mutants"] += 1
+        if parent != NOBODY:
+            entries[parent]["spent"] += cost
+            entries[parent]["mutants"] += 1
         total += cost
     return float(total)

@@ -34,6 +34,7 @@ class State:
         self.builds, fast = dict(config.builds), config.builds[FAST.name]
         assert fast.features is not None
         self.table, self.options, self.interface = fast.features.table, fast.options, fast.interface
+        self.has_checks = fast.has_checks
         self.mutator = PythonMutator(config.mutator, config.seed) if config.mutator else None
         self.is_structured = CUSTOM_MUTATOR in fast.interface or bool(
             self.mutator and self.mutator.post_processes

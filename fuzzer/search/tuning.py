@@ -19,7 +19,8 @@ BUCKET_REWARD = 0.1
 """For a find with only a new hit count. One with a new feature earns 1."""
 
 # Shares that do not follow results.
-OVERSIZED_SHARE, SANITIZED_SHARE = 0.02, 0.15
+OVERSIZED_SHARE, SANITIZED_SHARE = 0.04, 0.08
+BOUNDARY_SHARE, BOUNDARY_DESCENT_SHARE, GROWTH_SHARE = 0.06, 0.02, 0.06
 AUDIT_SHARES = {"persistent": 0.01, "reset": 0.05, "fork": 0.02}
 FIRST_CREDIT, MAX_TIMED_CREDIT = 20_000_000, 100_000_000
 """The work that such a stage may do at once, and that one paid by the clock may save up."""
@@ -28,7 +29,7 @@ FIRST_CREDIT, MAX_TIMED_CREDIT = 20_000_000, 100_000_000
 EXECUTION_COSTS = {"persistent": 100, "reset": 5000, "fork": 100_000}
 """Of an input that does nothing. The `speed` and `programs` suites give these rates."""
 BYTES_PER_UNIT = 2
-"""Bytes of input, or of a large allocation, that cost one unit."""
+"""Bytes of input that cost one unit."""
 CRASH_COST, TIMEOUT_COST, OUT_OF_MEMORY_COST = 300_000, 10_000_000, 1_000_000_000
 IDLE_STEP_COST = 1000
 """Charged to a stage that had nothing to do, so that the others get their turn."""
@@ -42,6 +43,8 @@ REVIEW_COST, REVIEW_GROWTH = 2000, 1.3
 # The scheduler.
 BATCH_COST = 2_000_000
 """Keeps the hand-over to the target at 1% of the time, by the `profile` suite."""
+MAX_BATCH_COST = 20_000_000
+"""A batch whose inputs prove slower than expected is cut short here."""
 FIRST_BATCH, BATCH_GROWTH = 32, 8
 """A batch has this many inputs, and one more for so many executions, so early finds count soon."""
 MUTANTS_PER_PICK = 32
@@ -82,7 +85,13 @@ MAX_SOLVED_COMPARISONS = 160
 """Of one input's log, in one step."""
 
 # Limits on one input.
-MIN_ALLOCATION_BUDGET, ALLOCATION_MARGIN = 8 << 20, 4
-"""A mutant may allocate this many bytes in large blocks, or so many times a usual seed's."""
+MIN_FUEL, MAX_FUEL = 1 << 11, 1 << 20
+"""The range of a mutant's fuel, in loop iterations. The runtime adds some for each byte."""
+PARENT_FUEL_MARGIN = 4
+"""A mutant gets at least so many times what its parent uses."""
+STOPPED_SHARE, FUEL_DECREASE, FUEL_INCREASE = 0.15, 0.5, 1.1
+"""After each batch the fuel falls if stopped mutants took this share of its work, or else rises."""
+HANG_FUEL, HANG_FUEL_MARGIN = 1 << 24, 16
+"""An input that uses this much, and so many times a usual entry's, goes to triage as a hang."""
 MIN_TIMEOUT_SECONDS, TIMEOUT_MARGIN = 0.001, 20
 """After a hang, an input may take this long, or so many times as long as a usual find."""

@@ -17,7 +17,17 @@ from pyfuzz.search.messages import Entry, Report, Request, WorkerConfig
 from pyfuzz.search.operands import Edits, Sites, write_operands
 from pyfuzz.search.rng import draw, seeded
 from pyfuzz.search.scheduler import Policy, Scheduler
-from pyfuzz.search.stages import audit, cmplog, custom, descent, havoc, oversized, sanitized
+from pyfuzz.search.stages import (
+    audit,
+    boundary,
+    cmplog,
+    custom,
+    descent,
+    growth,
+    havoc,
+    oversized,
+    sanitized,
+)
 from pyfuzz.search.stages.stage import Result, Stage
 from pyfuzz.search.state import State
 
@@ -28,6 +38,9 @@ STAGES: list[type[Stage]] = [
     custom.CrossOverStage,
     cmplog.CmpLogStage,
     descent.DescentStage,
+    boundary.BoundaryStage,
+    boundary.BoundaryDescentStage,
+    growth.GrowthStage,
     oversized.OversizedStage,
     sanitized.SanitizedStage,
     audit.AuditStage,
@@ -59,6 +72,7 @@ class Worker:
         state.builds |= request.builds
         if request.needs_fork_mode:
             runner.executor.use_fork_mode()
+        runner.limits = runner.limits._replace(muted=request.muted)
         self._overdue = float("inf")
         runner.last_execution = None if request.runs is None else runner.executions + request.runs
         state.evaluator.import_inputs(request.inputs)
@@ -76,9 +90,11 @@ class Worker:
 
     def take_report(self) -> Report:
         state, runner = self._state, self._state.runner
+        runner.count_failures()
         report, state.outbox.report = state.outbox.report, Report()
         report.executions = runner.executions - state.outbox.executions_reported
         state.outbox.executions_reported = runner.executions
+        report.checked, runner.checked = runner.checked, 0
         report.mode, report.favoured = runner.executor.mode, state.corpus.records["favoured"].sum()
         report.reached = state.feedback.only_reached.tolist()
         report.unstable = state.feedback.unstable.tolist()

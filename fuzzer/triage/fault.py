@@ -22,7 +22,9 @@ _BAD_ACCESSES = (
 
 # A failure inside such a helper is blamed on its caller.
 _ALLOCATORS = r"(?i:\w*(?:[mcz]alloc|realloc|strn?dup|memdup)\w*|x?alloc(?:ate)?|operator new)"
+_DEALLOCATORS = re.compile(r"(?i:\w*(?:free|realloc|dealloc)\w*|operator delete\S*)")
 _HELPERS = {
+    "double-free": _DEALLOCATORS,
     "abort": re.compile(r"(?i:(?:\w*_)?(?:die|fatal(?:_?error)?|panic|(?:assert|check)_?fail\w*))"),
     LEAK: re.compile(_ALLOCATORS),
     OUT_OF_MEMORY: re.compile(_ALLOCATORS),
@@ -49,6 +51,8 @@ class Fault:
     """The whole report, symbolized."""
     last_line: int = 0
     """Where a hang's loop ends. It starts at the innermost frame's line."""
+    freed_by: tuple[Frame, ...] = ()
+    """The stack that freed the block, if this process has seen the fault."""
 
     @property
     def is_fatal(self) -> bool:
@@ -58,8 +62,15 @@ class Fault:
     def is_bad_access(self) -> bool:
         return any(word in self.kind for word in _BAD_ACCESSES)
 
+    @property
+    def is_memory_error(self) -> bool:
+        others = "double-free", "bad-free", OVERWRITES_INPUT, OUT_OF_MEMORY
+        return self.is_bad_access or self.kind in others
+
     def is_same_bug(self, other: "Fault") -> bool:
-        return self._family() == other._family() and not self._places().isdisjoint(other._places())
+        frees = {_blame(each.freed_by, _DEALLOCATORS) for each in (self, other) if each.freed_by}
+        is_alike = self._family() == other._family() and len(frees) <= 1
+        return is_alike and not self._places().isdisjoint(other._places())
 
     def resembles(self, other: "Fault") -> bool:
         """Whether it can be the same bug, in a program whose lines have moved since."""
@@ -82,12 +93,15 @@ class Fault:
             return {top.function, *(function for function, depth in depths.items() if depth > 2)}
         if self.kind == TIMEOUT:
             return {(top.file, line) for line in range(top.line, max(top.line, self.last_line) + 1)}
-        helper = _HELPERS.get(self.kind)
-        names = ((frame, frame.function.partition("(")[0].split("::")[-1]) for frame in self.frames)
-        culprit = next(
-            (frame for frame, name in names if not (helper and helper.fullmatch(name))), top
-        )
-        return {(culprit.file, culprit.line)}
+        return {_blame(self.frames, _HELPERS.get(self.kind))}
+
+
+def _blame(frames: tuple[Frame, ...], helper: re.Pattern[str] | None) -> tuple[str, int]:
+    """The innermost line outside the functions with a helper's name."""
+    names = ((frame, frame.function.partition("(")[0].split("::")[-1]) for frame in frames)
+    others = (frame for frame, name in names if not (helper and helper.fullmatch(name)))
+    culprit = next(others, frames[0])
+    return culprit.file, culprit.line
 
 
 def distinct(faults: list[Fault]) -> list[Fault]:

@@ -111,6 +111,7 @@ class FindingStore:
             "input": str(finding.input.relative_to(self._instance)),
             "earlier_inputs": finding.earlier_inputs and finding.earlier_inputs.name,
         }
+        del record["fault"]["freed_by"]
         record["fault"]["witness"] = record["fault"].pop("detector")  # Its name in format 1.
         write_atomically(self._reports / f"{name}.json", json.dumps(record, indent=1).encode())
         if outdated and outdated != finding.earlier_inputs:

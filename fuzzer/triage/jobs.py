@@ -1,7 +1,8 @@
 """Doing triage's jobs beside the search, by priority and within a share of the time.
 
 There are two threads, whose work is mostly in other processes. One is kept free for new
-signatures, so that neither a hang nor a backlog delays them. The other does all the rest.
+signatures, so that neither a hang nor a backlog delays them. The other does all the rest,
+and helps out when the first is busy.
 """
 
 import heapq
@@ -27,7 +28,9 @@ _SAVED_SECONDS = 0.2
 class Priority(IntEnum):
     NEW_SIGNATURE = 0
     FIRST_LIMIT = 1
-    """The first hang, or the first input over the memory limit. Those below share the budget."""
+    """One of the first hangs, or of the first inputs over the memory limit. Those below
+    share the budget.
+    """
     VARIANT = 2
     """It may well be new: an input that an earlier run held, or new callers of a known place."""
     REPEAT = 3
@@ -130,7 +133,9 @@ class Jobs:
         if is_express:  # In the end it minimizes, so that a backlog cannot crowd that out.
             return [urgent, Priority.MINIMIZING] if self._is_hurried else [urgent]
         is_affordable = self._is_hurried or time.monotonic() >= self._paid_until
-        if self._waiting[urgent] or urgent in self._running or not is_affordable:
+        if urgent in self._running:  # That job may take long, and must not hold up the next.
+            return [urgent, Priority.FIRST_LIMIT]
+        if self._waiting[urgent] or not is_affordable:
             return [Priority.FIRST_LIMIT]
         return [each for each in Priority if each != urgent]
 

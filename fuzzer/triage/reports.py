@@ -117,7 +117,8 @@ class ReportReader:
 
     def _fault(self, kind: str, message: str, text: str, detector: Detector) -> Fault:
         details = _FRAME.sub(self._describe_frame, _NOISE.sub("", text)).strip()
-        return Fault(kind, message, self._own_frames(text), detector, details)
+        freed_by = self._own_frames(text.partition("\nfreed by thread")[2])
+        return Fault(kind, message, self._own_frames(text), detector, details, freed_by=freed_by)
 
     def _frames(self, line: re.Match[str]) -> list[Frame]:
         return self.symbolizer.frames(line[2] or str(self.binary), line[3])

@@ -13,14 +13,17 @@ from pyfuzz.executor.failure import Failure
 from pyfuzz.executor.outcome import Outcome, Status
 from pyfuzz.sanitizers import UNINITIALIZED
 from pyfuzz.target import Target
-from pyfuzz.triage.fault import TIMEOUT, Conditions, Fault
+from pyfuzz.triage.fault import OUT_OF_MEMORY, TIMEOUT, Conditions, Detector, Fault
 from pyfuzz.triage.reports import ReportReader
 from pyfuzz.triage.symbolizer import Symbolizer
 
 _SAMPLING = BatchOptions(stack_samples=12)
 _MAX_HISTORY, _MAX_HISTORY_BYTES = 1 << 20, 256 << 20
+_FEWEST_ROUNDS = 4
 _KNOWN_HANG_SECONDS = 0.05
 """What an input that has hung before gets, to show its loop."""
+_SHORT_SECONDS = 0.25
+"""For a run under the sanitizers that may be slow, and that other runs can stand in for."""
 _DEEPEST_FRAME = "\n#63 "
 """The runtime records no more of a stack."""
 LIMITS = (Status.TIMEOUT, Status.OUT_OF_MEMORY)
@@ -62,8 +65,15 @@ class Reproducer:
 
     def reproduce(self, failure: Failure, corpus: Sequence[bytes] = ()) -> Verdict:
         """Try the input alone, and then after inputs that may have run before it."""
+        if failure.status is Status.TRIPPED and (
+            verdict := self._confirm_alarm(Case(failure.data))
+        ):
+            return verdict
         with_memory = failure.build == MEMORY.name or failure.signature is None
         alone = self.examine(Case(failure.data), with_memory)
+        if failure.status is Status.TRIPPED and not any(each.is_fatal for each in alone.faults):
+            case = self._first_to_fail(failure) if failure.mode == "persistent" else None
+            return self.examine(case, with_memory) if case else alone
         # A limit that is not reached again was due to the machine, or to earlier inputs' leaks.
         if not failure.build or failure.status not in (Status.CRASH, Status.OK):
             return alone
@@ -93,17 +103,22 @@ class Reproducer:
         options = _SAMPLING._replace(check_leaks=True)
         if fast.status is Status.TIMEOUT:
             options = options._replace(timeout_seconds=_KNOWN_HANG_SECONDS)
+        elif fast.status is Status.OUT_OF_MEMORY:
+            options = options._replace(timeout_seconds=_SHORT_SECONDS)
         checked, faults, output = self._observe(SANITIZED, case, options)
         if fast.status is checked.status is Status.TIMEOUT and _DEEPEST_FRAME in checked.report:
             # The optimiser turns some endless recursions into loops. Here they use up the stack.
             options = options._replace(timeout_seconds=self.conditions.timeout_ms / 1000 + 1)
             checked, faults, output = self._observe(SANITIZED, case, options)
-        # Its lines are more exact, but it may have been stopped before it got to the loop.
-        if checked.status in LIMITS and not any(map(faults[-1].resembles, fast_faults)):
-            faults.pop()
+        # Its lines are more exact, but it may have been stopped before it got to the loop, or
+        # sampled only in the sanitizers' own code, which has no line.
+        if checked.status in LIMITS:
+            has_line = all(frame.line for frame in faults[-1].frames[:1])
+            if not (has_line and any(map(faults[-1].resembles, fast_faults))):
+                faults.pop()
         if not any(fault.is_fatal for fault in faults):
             faults += fast_faults
-        if faults and faults[-1].is_fatal and faults[-1].kind != TIMEOUT:
+        if faults and faults[-1].is_fatal and faults[-1].kind not in (TIMEOUT, OUT_OF_MEMORY):
             faults[-1] = self._with_denial(faults[-1], case)
         # To MemorySanitizer, a freed block or a neighbour's padding is uninitialised too.
         is_moot = fast.status in LIMITS or any(n.is_fatal and n.is_bad_access for n in faults)
@@ -138,6 +153,26 @@ class Reproducer:
             executor = Executor(executable, keep_output=True)
             self._executors[build] = self._resources.enter_context(executor)
         return self._executors[build]
+
+    def _confirm_alarm(self, case: Case) -> Verdict | None:
+        """One short run mostly does. The fast build might go on past the error for long."""
+        options = BatchOptions(timeout_seconds=_SHORT_SECONDS)
+        outcome, faults, output = self._observe(SANITIZED, case, options)
+        is_clear = outcome.status is Status.CRASH and faults[-1].detector is Detector.SANITIZER
+        return Verdict(faults, case, output) if is_clear else None
+
+    def _first_to_fail(self, failure: Failure) -> Case | None:
+        """Run its batch over and over, since an alarm may depend on how many inputs came before."""
+        batch, executor = [*failure.preceding, failure.data], self.executor(SANITIZED)
+        affordable = min(
+            _MAX_HISTORY // len(batch), _MAX_HISTORY_BYTES // (1 + sum(map(len, batch)))
+        )
+        inputs = batch * min(2 * failure.earlier_inputs // len(batch) + _FEWEST_ROUNDS, affordable)
+        options = BatchOptions(mode="persistent", stop_on_failure=True, interrupted=self.poll)
+        failed = (each.index for each in executor.run_all(inputs, options) if each.failed)
+        first = next(failed, None)
+        executor.restart_child()
+        return None if first is None else Case(inputs[first], inputs[:first])
 
     def _observe(
         self, build: BuildKind, case: Case, options: BatchOptions

@@ -1,7 +1,7 @@
 """From the workers' failures to a campaign's findings."""
 
 import threading
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -22,8 +22,12 @@ _MINIMIZE_SECONDS = 3.0
 _SITE_FRAMES, _URGENT_PER_SITE = 2, 8
 """A bug that is reached along many paths has many signatures with the same innermost frames.
 Only so many of them are urgent."""
+_URGENT_LIMITS = 3
+"""The very first suspected hang may turn out to be only slow."""
 _LONG_HISTORY = 1000
 """More earlier inputs than this are cut down before they are written."""
+_FALSE_ALARMS = 4
+"""A check is muted after so many, unless it has been right."""
 
 
 @dataclass
@@ -49,11 +53,14 @@ class Triage:
         self.findings, self.jobs = FindingSet(store, Conditions.of(target), stamp), Jobs(target)
         self.blames_reset = False
         """Set once a crash in reset mode has not happened again in a fresh process."""
+        self.slow_inputs: deque[bytes] = deque()
+        """Suspected hangs that ended well, for the campaign to take."""
         self._target, self._store, self._corpus = target, store, corpus
         self._buckets: dict[Hashable, CrashBucket] = defaultdict(CrashBucket)
         self._features, self._sites = FailingFeatures(), Counter[Hashable]()
         self._loops: list[tuple[Fault, Finding]] = []
         """The confirmed hangs, as the fast build shows them."""
+        self._false_alarms, self._true_checks = Counter[int](), set[int]()
         self._is_wrapping_up = False
         self._lock = threading.Lock()
         self._unexamined: dict[bytes, list[Failure]] = {}
@@ -69,6 +76,13 @@ class Triage:
     def unexamined(self) -> int:
         """How many inputs are held on disk."""
         return len(self._unexamined)
+
+    @property
+    def muted(self) -> list[int]:
+        """The checks that only keep the search from the code behind them."""
+        with self._lock:
+            wrong = [check for check, count in self._false_alarms.items() if count >= _FALSE_ALARMS]
+        return [check for check in wrong if check not in self._true_checks]
 
     def add(self, failures: Iterable[Failure], counts: Mapping[Hashable, int]) -> None:
         """Those that look new are queued, and saved in case the run ends before their turn."""
@@ -116,7 +130,7 @@ class Triage:
     def _priority(self, failure: Failure, bucket: CrashBucket) -> Priority:
         if failure.status in LIMITS:
             self._sites[failure.status] += 1
-            is_first = self._sites[failure.status] == 1
+            is_first = self._sites[failure.status] <= _URGENT_LIMITS
             return Priority.FIRST_LIMIT if is_first else Priority.FURTHER_LIMIT
         if bucket.has_been_queued:
             return Priority.REPEAT
@@ -160,7 +174,11 @@ class Triage:
     def _examine(self, failure: Failure, reproducer: Reproducer) -> None:
         if not self._is_repeat(failure):
             findings = self._known_hang(failure, reproducer) or self._confirm(failure, reproducer)
-            if findings and failure.signature is not None:
+            if failure.check and not any(each.fault.is_memory_error for each in findings):
+                with self._lock:
+                    self._false_alarms[failure.check] += 1
+            elif findings and failure.signature is not None:
+                self._true_checks.add(failure.check)
                 self._buckets[failure.signature].findings = findings
         self._release(failure)
 
@@ -175,11 +193,16 @@ class Triage:
         return [finding] if finding else []
 
     def _confirm(self, failure: Failure, reproducer: Reproducer) -> list[Finding]:
+        if failure.check and self._false_alarms[failure.check] != _FALSE_ALARMS - 1:
+            # A long history is slow to replay, so only a check's last chance gets one.
+            failure = replace(failure, earlier_inputs=len(failure.preceding))
         verdict = reproducer.reproduce(failure, self._corpus)
         was_reset = failure.mode == "reset" and self._target.options.mode == "auto"
         if was_reset and not verdict.reproduced:
             self.blames_reset = True
             return []
+        if failure.status is Status.TIMEOUT and not any(n.is_fatal for n in verdict.faults):
+            self.slow_inputs.append(failure.data)
         return [self._record(fault, verdict, reproducer) for fault in distinct(verdict.faults)]
 
     def _record(self, fault: Fault, verdict: Verdict, reproducer: Reproducer) -> Finding:

@@ -68,7 +68,9 @@ def run(options: Namespace, terminal: Terminal) -> Result:
 def _as_json(stats: Stats, findings: list[Finding], directory: CampaignDirectory) -> dict[str, Any]:
     return {
         "execs": stats.execs,
-        "execs_sanitized": stats.checked,
+        "execs_sanitized": stats.sanitized,
+        "checked_execs": stats.checked_execs,
+        "muted_checks": stats.muted_checks,
         "seconds": stats.seconds,
         "execs_per_sec": stats.execs_per_sec,
         "mode": stats.mode,

@@ -31,7 +31,9 @@ class AuditStage(Stage):
     def __init__(self, state: State) -> None:
         super().__init__(state)
         self._executor = state.runner.executor
-        self.share = Share(tuning.AUDIT_SHARES[self._executor.mode], Pay.BY_CLOCK)
+        self.share = Share(
+            tuning.AUDIT_SHARES[self._executor.mode], Pay.BY_CLOCK, tuning.FIRST_CREDIT
+        )
         self._waiting: deque[bytes] = deque(maxlen=_BACKLOG)
         self._compares, self._next_comparison = state.options.mode == "auto", 0
         self._denials: set[str] = set()

@@ -6,7 +6,7 @@ import numpy as np
 
 from pyfuzz.executor.channel import MAX_BATCH
 from pyfuzz.executor.outcome import Outcome
-from pyfuzz.passes.table import ComparisonKind, Records
+from pyfuzz.passes.table import ComparisonKind, Mask, Records
 from pyfuzz.search import tuning
 from pyfuzz.search.budget import Share
 from pyfuzz.search.cmplog import Unsolved
@@ -34,10 +34,7 @@ class CmpLogStage(SolvingStage):
         """Inputs that pass a keyword but take no new edge, as happens in a loop over keywords."""
         self._words: set[bytes] = set()
         self._tries, self._is_outdated = np.zeros(len(sites)), True
-        # These sites can compare with something new each time, so they are always of interest.
-        self._varies = (sites["is_equality"] & ~sites["has_constant"] != 0) | (
-            sites["decision"] < 0
-        )
+        self._is_open = state.table.coverable
 
     def on_entry(self, index: int, outcome: Outcome, has_new_feature: bool) -> None:
         self._is_outdated |= has_new_feature
@@ -48,22 +45,41 @@ class CmpLogStage(SolvingStage):
     def step(self) -> Result:
         state, cmplog, before = self.state, self.state.cmplog, self.state.cmplog.executions
         if self._is_outdated:
-            self._find_candidates()
+            self._is_outdated, (logged, self._descents) = False, self.find_sites()
+            self._candidates = np.flatnonzero(logged)
         data, parent = self._choose()
         limit = state.corpus.length_limit.for_parent(len(data), growth=_OPERAND_ROOM)
         candidates, patience = self._candidates, tuning.SITE_PATIENCE
         chance = self._random.random(len(candidates)) * (patience + self._tries[candidates])
         log = cmplog.log([data], candidates[chance < patience])
         self._tries[log["site"]] += 1
-        if len(data) <= min(limit, _MAX_PROBED_BYTES):
-            state.checksums.look_for(data, log)
-            self._offer_to_descent(data, parent, log)
-        self._follow_new_words(data, parent, log, limit)
-        if state.checksums.sites:
-            log = log[~np.isin(log["site"], state.checksums.sites)]
-        log = log[self._random.permutation(len(log))[: tuning.MAX_SOLVED_COMPARISONS]]
-        count = self._write(data, cmplog.as_byte_strings(log), limit)
+        sites = log["site"][self._descents[log["site"]]]
+        if len(sites) and 0 < len(data) <= min(limit, _MAX_PROBED_BYTES):
+            cmplog.unsolved[self.name] = Unsolved(data, parent, sites)
+        count = self.edit(data, parent, log[self._random.permutation(len(log))], limit)
         return self.evaluate(count, parent, cmplog.executions - before)
+
+    def find_sites(self) -> tuple[Mask, Mask]:
+        """The comparisons to log, and those to descend on: any that guard an edge not yet taken."""
+        table, sites = self.state.table, self.state.table.comparisons
+        self._is_open = table.coverable & ~self.state.feedback.covered
+        has_open = np.zeros(len(table.edges) + 1, np.bool_)  # The last stands for no decision.
+        has_open[table.edges["decision"][self._is_open]] = True
+        guards = has_open[sites["decision"]]
+        # These can compare with something new each time, so they are always of interest.
+        varies = (sites["is_equality"] & ~sites["has_constant"] != 0) | (sites["decision"] < 0)
+        varies &= sites["kind"] < ComparisonKind.BOUND
+        is_number = np.isin(sites["kind"], (ComparisonKind.INTEGER, ComparisonKind.FLOAT))
+        return guards | varies, guards & is_number
+
+    def edit(self, data: bytes, parent: int, log: Records, limit: int) -> int:
+        """Fill the batch from the shuffled log, and return its number of inputs."""
+        checksums = self.state.checksums
+        if len(data) <= min(limit, _MAX_PROBED_BYTES):
+            checksums.look_for(data, log)
+        self._follow_new_words(data, parent, log, limit)
+        log = log[~np.isin(log["site"], checksums.sites)] if checksums.sites else log
+        return self.write(data, log, limit)
 
     def _choose(self) -> tuple[bytes, int]:
         """A lead, or else the latest entry with a new feature, or else any entry."""
@@ -73,30 +89,15 @@ class CmpLogStage(SolvingStage):
         parent = fresh.pop() if fresh else int(state.scheduler.pick(state.rng, 1)[0])
         return state.corpus[parent][:_MAX_INPUT_BYTES], parent
 
-    def _find_candidates(self) -> None:
-        """Work only on the comparisons that guard an edge which is still to be taken."""
-        table, self._is_outdated = self.state.table, False
-        self._is_open = table.coverable & ~self.state.feedback.covered
-        has_open = np.zeros(len(table.edges) + 1, np.bool_)  # The last stands for no decision.
-        has_open[table.edges["decision"][self._is_open]] = True
-        self._guards = has_open[table.comparisons["decision"]]
-        self._candidates = np.flatnonzero(self._guards | self._varies)
-
-    def _write(self, data: bytes, log: Records, limit: int) -> int:
+    def write(self, data: bytes, log: Records, limit: int) -> int:
         """Fill the batch with copies of `data` that each hold a comparison's other operand."""
         channel, table, count = self.state.runner.channel, self.state.table, np.zeros(1, np.int64)
         batch = Batch(channel.data, channel.offsets, channel.sizes[:MAX_BATCH])
         parent, text = np.frombuffer(bytearray(data), np.uint8), np.zeros(_OPERAND_ROOM, np.uint8)
         sites = Sites(table.comparisons, table.case_values, self._is_open)
+        log = self.state.cmplog.as_byte_strings(log[: tuning.MAX_SOLVED_COMPARISONS])
         write_operands(self.state.rng, log, sites, Edits(parent, batch, count, limit, text))
         return int(count[0])
-
-    def _offer_to_descent(self, data: bytes, parent: int, log: Records) -> None:
-        sites = log["site"][self._guards[log["site"]]]
-        kinds = self.state.table.comparisons["kind"][sites]
-        sites = sites[(kinds == ComparisonKind.INTEGER) | (kinds == ComparisonKind.FLOAT)]
-        if len(sites) and data:
-            self.state.cmplog.unsolved = Unsolved(data, parent, sites)
 
     def _follow_new_words(self, data: bytes, parent: int, log: Records, limit: int) -> None:
         for index in np.flatnonzero(log["has_constant"]):
@@ -104,6 +105,6 @@ class CmpLogStage(SolvingStage):
             if word not in self._words:
                 self._words.add(word)
                 self._tries[log["site"][index]] = 0
-                count = min(self._write(data, log[index : index + 1], limit), _MAX_LEADS_PER_WORD)
+                count = min(self.write(data, log[index : index + 1], limit), _MAX_LEADS_PER_WORD)
                 edited = map(self.state.runner.channel.input, range(count))
                 self._leads.extend(((each + _LEAD_PADDING)[:limit], parent) for each in edited)

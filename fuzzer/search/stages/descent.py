@@ -12,6 +12,7 @@ from pyfuzz.passes.table import ComparisonKind
 from pyfuzz.search import tuning
 from pyfuzz.search.budget import Share
 from pyfuzz.search.cmplog import CmpLog, values
+from pyfuzz.search.stages.cmplog import CmpLogStage
 from pyfuzz.search.stages.stage import Result, SolvingStage
 from pyfuzz.search.state import State
 
@@ -25,6 +26,7 @@ Distance = Callable[[Operands], NDArray[np.float64]]
 
 class DescentStage(SolvingStage):
     name, share = "descend", Share(tuning.DESCENT_SHARE)
+    follows = CmpLogStage.name
 
     def __init__(self, state: State) -> None:
         super().__init__(state)
@@ -32,8 +34,7 @@ class DescentStage(SolvingStage):
 
     def step(self) -> Result:
         cmplog, before = self.state.cmplog, self.state.cmplog.executions
-        unsolved, cmplog.unsolved = cmplog.unsolved, None
-        if unsolved is None:
+        if not (unsolved := cmplog.unsolved.pop(self.follows, None)):
             return Result(tuning.SOLVER_STEP_COST)
         site = int(unsolved.sites[self._attempts[unsolved.sites].argmin()])
         self._attempts[site] += 1

@@ -67,7 +67,8 @@ class SanitizedStage(Stage):
         chosen = self._rare.find(channel.paths[:count], channel.sizes)[:room].tolist()
         if budget.credits[self.name] > 0 and len(self._mutants) + len(chosen) < self._batch_size:
             chosen += range(0, count, max(1, count // self._batch_size))
-        self._mutants += map(channel.input, chosen)
+        ended_well = channel.readings["status"] <= Status.REJECTED  # Others go to triage anyway.
+        self._mutants += (channel.input(index) for index in chosen if ended_well[index])
         budget.charge(self.name, 0, seconds=time.perf_counter() - started)
 
     def step(self) -> Result | None:

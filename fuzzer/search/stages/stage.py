@@ -25,6 +25,10 @@ class Stage(ABC):
     name: str
     """Its finds carry this in their file names."""
     share: Share
+    charges_parents = False
+    """Whether its inputs count as their parents' share of the scheduler's time."""
+    keeps_hit_counts = True
+    """Whether a new hit count is enough for one of its inputs to join the corpus."""
 
     def __init__(self, state: State) -> None:
         self.state = state
@@ -54,7 +58,7 @@ class Stage(ABC):
 class MutatingStage(Stage):
     """Makes one mutant of each parent that the scheduler picks."""
 
-    share = Share(tuning.MUTATION_SHARE)
+    share, charges_parents = Share(tuning.MUTATION_SHARE), True
 
     @abstractmethod
     def fill(self, parents: Integers, length_limit: int) -> int:
@@ -73,7 +77,7 @@ class MutatingStage(Stage):
             mutants = map(runner.channel.input, range(count))
             count = runner.channel.load(list(map(state.mutator.post_process, mutants)))
         lengths.count(count)
-        count, cost, rewards = state.evaluator.evaluate(parents[:count], self.name, True)
+        count, cost, _, rewards = state.evaluator.evaluate(parents[:count], self)
         self.learn(count, rewards)
         return Result(cost, sum(rewards.values()))
 
@@ -88,7 +92,6 @@ class SolvingStage(Stage):
     def evaluate(self, count: int, parent: int, logged: int) -> Result:
         """Run the edits in the channel, which it took `logged` runs of the cmplog build to make."""
         parents = np.full(self.state.runner.affordable(count), parent)
-        count, _, rewards = self.state.evaluator.evaluate(parents, self.name, False)
-        runs = count + tuning.CMPLOG_SLOWDOWN * logged
-        cost = tuning.SOLVER_STEP_COST + runs * self.state.scheduler.mutant_cost(parent)
-        return Result(cost, sum(rewards.values()))
+        _, cost, _, rewards = self.state.evaluator.evaluate(parents, self)
+        cost += tuning.CMPLOG_SLOWDOWN * logged * self.state.scheduler.mutant_cost(parent)
+        return Result(tuning.SOLVER_STEP_COST + cost, sum(rewards.values()))
