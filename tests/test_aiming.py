@@ -73,6 +73,14 @@ def test_a_hang_in_half_of_all_inputs_does_not_hide_what_lies_behind_it(project)
     assert all(each["frames"][0]["line"] for each in run["findings"])
 
 
+def test_filling_a_vast_block_within_the_limit_is_no_hang(project):
+    body = """if (size < 4) return 0;
+              size_t length = (data[0] + 1ul) << 22;
+              free(block = memset(malloc(length), 1, length));"""
+    project.write("t.c", harness(body, "static char *volatile block;"))
+    assert project.fuzz("t.c", "--timeout", 500, runs=3000, sanitize="address").kinds == []
+
+
 def test_early_frees_are_told_apart_by_where_they_free(project):
     helpers = f"""{SINK}
         __attribute__((noinline)) static void free_block(void *block) {{ free(block); }}"""

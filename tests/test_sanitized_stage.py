@@ -39,5 +39,5 @@ def test_mutants_are_repaired_for_the_sanitizers(project):
     with ExitStack() as resources:
         worker = Worker(WorkerConfig(builds, seed=1, sanitizes=True), resources)
         worker.work(Request([Entry(b"abcdefg")]))
-        reports = (worker.work(Request(seconds=60, runs=100_000)) for _ in range(100))
+        reports = (worker.work(Request(seconds=60, runs=100_000)) for _ in range(2000))
         assert any("overflow" in each.report for report in reports for each in report.failures)

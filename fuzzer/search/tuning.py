@@ -93,5 +93,7 @@ STOPPED_SHARE, FUEL_DECREASE, FUEL_INCREASE = 0.15, 0.5, 1.1
 """After each batch the fuel falls if stopped mutants took this share of its work, or else rises."""
 HANG_FUEL, HANG_FUEL_MARGIN = 1 << 24, 16
 """An input that uses this much, and so many times a usual entry's, goes to triage as a hang."""
+MAX_SEARCHED_ALLOCATION = 128 << 20
+"""Filling more is not worth new coverage: its page faults alone can pass for a hang."""
 MIN_TIMEOUT_SECONDS, TIMEOUT_MARGIN = 0.001, 20
 """After a hang, an input may take this long, or so many times as long as a usual find."""

@@ -70,7 +70,8 @@ class OversizedStage(Stage):
         cost = int(reading["work"])
         # An input that is stopped with fuel to spare has asked for one vast copy, which is no hang.
         may_fail = outcome.fuel > fuel // 2 or reading["allocated"] > state.options.memory_mb << 20
-        if outcome.status is Status.OVERSIZED and (may_fail or is_new):
+        is_modest = reading["allocated"] <= tuning.MAX_SEARCHED_ALLOCATION
+        if outcome.status is Status.OVERSIZED and (may_fail or (is_new and is_modest)):
             state.feedback.note_reached(outcome.features)
             suspect = replace(outcome, status=Status.TIMEOUT)
             state.outbox.add_failure(suspect, runner.executor)
