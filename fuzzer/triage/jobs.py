@@ -23,6 +23,8 @@ _SHARE = 0.1
 """Of the time, for the jobs that are not urgent."""
 _SAVED_SECONDS = 0.2
 """The most work that they may save up."""
+_PATIENCE_SECONDS = 1.0
+"""An urgent job holds up the next for so long, which mostly keeps findings in their order."""
 
 
 class Priority(IntEnum):
@@ -49,7 +51,7 @@ class Jobs:
         self._running: list[Priority] = []
         self._serial, self._changed = count(), threading.Condition()
         self._threads: list[threading.Thread] = []
-        self._paid_until = -math.inf
+        self._paid_until = self._express_start = -math.inf
         self._is_hurried = self._is_closed = False
         self._dropped: set[Priority] = set()
         self._error: Exception | None = None
@@ -123,6 +125,8 @@ class Jobs:
                 for priority in self._allowed(is_express):
                     if self._waiting[priority] and priority not in self._dropped:
                         self._running.append(priority)
+                        if is_express:
+                            self._express_start = time.monotonic()
                         return priority, heapq.heappop(self._waiting[priority])[-1]
                 debt = self._paid_until - time.monotonic()
                 self._changed.wait(None if is_express else max(debt, _SAVED_SECONDS / 2))
@@ -133,9 +137,9 @@ class Jobs:
         if is_express:  # In the end it minimizes, so that a backlog cannot crowd that out.
             return [urgent, Priority.MINIMIZING] if self._is_hurried else [urgent]
         is_affordable = self._is_hurried or time.monotonic() >= self._paid_until
-        if urgent in self._running:  # That job may take long, and must not hold up the next.
+        if urgent in self._running and time.monotonic() > self._express_start + _PATIENCE_SECONDS:
             return [urgent, Priority.FIRST_LIMIT]
-        if self._waiting[urgent] or not is_affordable:
+        if self._waiting[urgent] or urgent in self._running or not is_affordable:
             return [Priority.FIRST_LIMIT]
         return [each for each in Priority if each != urgent]
 
