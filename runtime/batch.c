@@ -4,7 +4,7 @@
 #include <linux/futex.h>
 
 /* In the scheduler's units, which are about a nanosecond. */
-enum { STOP_WORK = 10000, NEW_PROCESS_WORK = 300000 };
+enum { STOP_WORK = 10000, ALARM_WORK = 500, NEW_PROCESS_WORK = 300000 };
 
 static bool has_room_for_report(const struct channel *channel) {
   return channel->hits_capacity - channel->hits_end >= pyfuzz_counter_count() &&
@@ -78,7 +78,8 @@ void pyfuzz_finish_input(enum status status) {
   }
   struct reading *reading = &channel->readings[index];
   uint64_t work = (uint64_t)reading->work + reading->fuel;
-  if (UNLIKELY(is_stop(status))) work += pyfuzz_is_child ? STOP_WORK : NEW_PROCESS_WORK;
+  if (UNLIKELY(is_stop(status)))
+    work += !pyfuzz_is_child ? NEW_PROCESS_WORK : status == STATUS_TRIPPED ? ALARM_WORK : STOP_WORK;
   reading->work = work < UINT32_MAX ? work : UINT32_MAX;
   if (UNLIKELY((channel->work_left -= work) < 0)) channel->count = index + 1;
   channel->allocated = channel->site = channel->check = channel->verdict = channel->signal = 0;

@@ -1,6 +1,9 @@
 /* How the fork server's child starts its first input, moves on to the next, and exits. */
 #include "runtime.h"
 
+/* Most batches are a few inputs that trim a find, and a new process for each would cost too much. */
+enum { TAINTED_INPUTS = 8192 };
+
 enum mode pyfuzz_mode;
 
 /* In reset mode, this returns once for each input. */
@@ -18,10 +21,11 @@ void pyfuzz_next_input(enum status status) {
   if (UNLIKELY(!pyfuzz_is_child || channel->verdict >= STATUS_CRASH)) _exit(0);
   pyfuzz_account_for_leaks();
   pyfuzz_finish_input(status);
-  if (pyfuzz_mode != MODE_PERSISTENT || (pyfuzz_is_tainted && channel->cursor >= channel->count))
-    _exit(0);
+  bool is_spent = pyfuzz_is_tainted && channel->earlier_inputs >= TAINTED_INPUTS;
+  if (pyfuzz_mode != MODE_PERSISTENT || (is_spent && channel->cursor >= channel->count)) _exit(0);
   if (pyfuzz_end_quarantine) pyfuzz_end_quarantine();
   pyfuzz_await_input();
+  channel->has_recovered |= pyfuzz_is_tainted;
 }
 
 /* This runs as the last of the program's destructors. */

@@ -2,7 +2,7 @@
  *
  * A new process costs as much as a thousand inputs. So where stops are frequent, a harness jumps
  * back to its loop instead. That may leave the target's state half updated, so such a tainted
- * process ends with its batch, and an input that fails in a new way there gets a fresh one. */
+ * process soon ends, and an input that fails in a new way there gets a fresh one. */
 #include "runtime.h"
 
 enum { PROBES = 8, FREQUENT_WITHIN = 2048, MAX_LEAKED_BYTES = 64 << 20 };

@@ -82,7 +82,7 @@ class Checksums:
 
     def repair_all(self, inputs: list[bytes]) -> list[bytes | None]:
         """Write the true sums. An inner sum changes the outer ones, so this takes rounds."""
-        if not self._forms:
+        if not (self._forms and inputs):
             return list(inputs)
         results: list[bytes | None] = [None] * len(inputs)
         pending = list(enumerate(inputs))

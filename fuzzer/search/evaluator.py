@@ -78,7 +78,7 @@ class Evaluator:
             elif find := self._calibrate(data, outcome, forced):
                 entry = Entry(find[0], stage.name, state.corpus[parents[outcome.index]])
                 rewards[outcome.index] = 1.0 if self.admit(entry, find[1]) else tuning.BUCKET_REWARD
-        repaired = map(self._checksums.repair, runner.take_forced_failures())
+        repaired = self._checksums.repair_all(runner.take_forced_failures())
         if failures := [each for each in repaired if each is not None]:
             runner.run(failures, Reporting.ALL)
         return Evaluation(len(parents), cost, readings, rewards)

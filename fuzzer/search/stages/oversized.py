@@ -84,6 +84,8 @@ class OversizedStage(Stage):
         runner = self.state.runner
         readings = runner.channel.readings[:count]
         wasted = readings["fuel"][readings["status"] == Status.OVERSIZED].sum()
-        is_tight = wasted > tuning.STOPPED_SHARE * readings["work"].sum()
+        # The cost of a frequent bug must not make the stopped loops look cheap.
+        searched = readings["work"][readings["status"] <= Status.OVERSIZED].sum()
+        is_tight = wasted > tuning.STOPPED_SHARE * searched
         fuel = runner.usual_fuel * (tuning.FUEL_DECREASE if is_tight else tuning.FUEL_INCREASE)
         runner.usual_fuel = int(min(max(fuel, tuning.MIN_FUEL), tuning.MAX_FUEL))
