@@ -2,18 +2,21 @@
 
 import itertools
 import os
+import re
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from pyfuzz.corpus.store import write_atomically
 from pyfuzz.errors import PyfuzzError
 
 MAX_INPUT_BYTES = 256 << 20
 
 Warn = Callable[[str], None]
 Item = TypeVar("Item")
-_MAX_STEM_BYTES = 240
+_MAX_NAME_BYTES = 120
+"""Windows limits a whole path to 260 characters."""
 
 
 class Input(NamedTuple):
@@ -98,35 +101,41 @@ def _walk(directory: Path, visited: set[tuple[int, int]], warn: Warn) -> Iterato
             yield from _walk(directory / entry.name, visited, warn)
 
 
-def check_destination(directory: Path, sources: Sequence[Path]) -> None:
+def check_destination(directory: Path, sources: Sequence[Path], option: str = "-o") -> None:
     if os.path.lexists(directory) and not directory.is_dir():
-        raise PyfuzzError(f"{directory} is not a directory. Choose another name with -o.")
+        raise PyfuzzError(f"{directory} is not a directory. Choose another name with {option}.")
     for source in sources:
         if directory.resolve().is_relative_to(source.resolve()):
             raise PyfuzzError(
                 f"{directory} is inside {source}, and inputs are never changed. "
-                "Choose a directory outside it with -o."
+                f"Choose a directory outside it with {option}."
             )
 
 
 def export_inputs(inputs: Iterable[Input], directory: Path) -> list[Path]:
-    """Copy the inputs under their own names, adding a number rather than overwriting a file."""
+    """Copy the inputs under portable names, adding a number rather than overwriting a file."""
     directory.mkdir(parents=True, exist_ok=True)
-    return [_export(each, directory) for each in inputs]
+    taken = {path.name.casefold(): path for path in directory.iterdir()}
+    return [_export(each, directory, taken) for each in inputs]
 
 
-def _export(source: Input, directory: Path) -> Path:
-    stem = os.fsdecode(os.fsencode(source.path.name)[:_MAX_STEM_BYTES])
-    path, numbers = directory / source.path.name, itertools.count(2)
-    while True:
-        try:
-            with path.open("xb") as file:
-                file.write(source.data)
-            return path
-        except FileExistsError:
-            if path.is_file() and path.read_bytes() == source.data:
-                return path
-        except OSError:
-            path.unlink(missing_ok=True)
-            raise
-        path = directory / f"{stem}.{next(numbers)}"
+def portable_name(name: str) -> str:
+    """One that Windows can check out, and that CI services neither refuse nor skip as hidden."""
+    from pathvalidate import sanitize_filename  # It is slow to load, and few commands export.
+
+    text = os.fsencode(name)[:_MAX_NAME_BYTES].decode(errors="ignore")
+    return re.sub(r"^\.|^$", "_", sanitize_filename(text, "_", platform="universal"))
+
+
+def _export(source: Input, directory: Path, taken: dict[str, Path]) -> Path:
+    """`taken` holds the directory's files by names in which case does not count."""
+    stem = portable_name(source.path.name)
+    for name in itertools.chain([stem], (f"{stem}.{number}" for number in itertools.count(2))):
+        other = taken.get(name.casefold())
+        if other is None:
+            break
+        if other.is_file() and other.read_bytes() == source.data:
+            return other
+    taken[name.casefold()] = path = directory / name
+    write_atomically(path, source.data)
+    return path

@@ -1,5 +1,6 @@
 """Numbered input files, named as AFL++ names them."""
 
+import errno
 import json
 import os
 import re
@@ -16,17 +17,37 @@ _UNSAFE_IN_LABEL = re.compile(r"[^A-Za-z0-9_.+@=-]")
 _MAX_VALUE_LENGTH = 100
 
 
-def write_atomically(path: Path, data: bytes, draft: Path | None = None) -> None:
-    """Readers see the whole file or none of it, even if the writer is killed with `kill -9`."""
+def write_atomically(
+    path: Path, data: bytes, draft: Path | None = None, *, is_synced: bool = False
+) -> None:
+    """Readers see the whole file or none of it, even if the writer is killed with `kill -9`.
+
+    If it is synced, that also holds after a power cut.
+    """
     draft = draft or path.with_name(f".{path.name}.draft")
     try:
         draft.unlink(missing_ok=True)
         if not _create_whole(str(draft.parent), draft.name, data):
             draft.write_bytes(data)
+        if is_synced:
+            sync(draft)
         draft.replace(path)
     except OSError:
         draft.unlink(missing_ok=True)
         raise
+
+
+def sync(*paths: Path) -> None:
+    """Wait until these files, or the names in these directories, are on the disk."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # Some network file systems cannot sync a directory.
+                raise
+        finally:
+            os.close(descriptor)
 
 
 def _create_whole(directory: str, name: str, data: bytes) -> bool:
@@ -55,7 +76,7 @@ def read_json(
         if record["version"] > newest_version:
             raise PyfuzzError(f"{path} was written by a newer pyfuzz. Upgrade to open it.")
         return decode(record)
-    except (ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise PyfuzzError(
             f"{path} is damaged ({error!r}). Remove it, and pyfuzz run will write it again."
         ) from error

@@ -13,6 +13,7 @@ from pyfuzz.campaign.options import CampaignOptions
 from pyfuzz.campaign.run import CampaignResult, run_campaign
 from pyfuzz.campaign.stats import Monitor
 from pyfuzz.cmin import Minimized, Minimizer
+from pyfuzz.corpus.cases import Case
 from pyfuzz.corpus.inputs import find_inputs
 from pyfuzz.executor.options import RunOptions
 from pyfuzz.executor.outcome import Status
@@ -22,7 +23,7 @@ from pyfuzz.report.edges import map_input
 from pyfuzz.sanitizers import DEFAULT, parse_choice
 from pyfuzz.target import Target, TargetSpec
 from pyfuzz.triage.fault import Fault, distinct
-from pyfuzz.triage.reproducer import Case, Reproducer
+from pyfuzz.triage.reproducer import Reproducer
 from pyfuzz.triage.tmin import minimize_input
 
 AnyPath = str | Path

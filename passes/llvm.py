@@ -20,11 +20,15 @@ class MachineCode:
     """The global variables that are left after optimisation."""
 
 
-def read_bitcode(bitcode: bytes, *, keep_dead_code: bool = False) -> Module:
+def read_bitcode(
+    bitcode: bytes, *, keep_dead_code: bool = False, locals_in_registers: bool = False
+) -> Module:
     with llvm.create_context() as context, llvm.parse_bitcode(bitcode, context) as native:
         if not keep_dead_code:
             passes = llvm.create_new_module_pass_manager()
             passes.add_global_dead_code_eliminate_pass()
+            if locals_in_registers:
+                passes.add_sroa_pass()
             passes.run(native, _pass_builder(_machine(level=0), level=0))
         return parse_module(str(native))
 

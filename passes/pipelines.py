@@ -29,7 +29,8 @@ def fast(module: Module, symbols: MapSymbols, has_checks: bool) -> EdgeTable:
     numbering = number_edges(module)
     comparisons, flow = _comparisons(module, numbering, has_checks), Flow(module, numbering)
     implied, tight = flow.implied_edges(), flow.tight_edges()
-    table = add_search_aids(mark_implied(tabulate(module, numbering), implied), module, comparisons)
+    table = tabulate(module, numbering, [(n.block, n.position) for n in find_lines(module)])
+    table = add_search_aids(mark_implied(table, implied), module, comparisons)
     sizes = {Domain.EDGES: numbering.count - len(implied)}
     sizes[Domain.TABLE_VALUES] = watch_tables(_counters(module, symbols, Domain.TABLE_VALUES))
     if has_checks:

@@ -115,7 +115,7 @@ class EdgeTable:
     calls: Records
     """From a block to the entry block of each function that it calls directly."""
     lines: Records
-    """The exact build's line probes. Their IDs follow the edges'."""
+    """The lines of each block. In the exact build each is a probe, whose ID follows the edges'."""
     coverable: Mask
     """False for the edges that the optimiser has proved dead."""
     unpaired_sites: NDArray[np.int64]

@@ -8,7 +8,6 @@ enum {
   MAX_FRAMES = 64,
   SITE_FRAMES = 8,
   SIGNAL_STACK_BYTES = 1 << 18,
-  STACK_PROBE_REACH = 1 << 16,
   MAX_FRAME_BYTES = 1 << 26,
   MAX_REPEATED_FAULTS = 100,
 };
@@ -16,7 +15,6 @@ enum {
 static const int caught[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SAMPLE_SIGNAL};
 static struct sigaction target_actions[NSIG];
 struct range pyfuzz_const_input;
-extern void *__libc_stack_end;
 
 int __real_sigaction(int signal, const struct sigaction *action, struct sigaction *old);
 int __real_sigprocmask(int how, const sigset_t *set, sigset_t *old);
@@ -56,18 +54,20 @@ static _Unwind_Reason_Code print_frame(struct _Unwind_Context *frame, void *stat
 }
 
 /* Returns a hash of the innermost frames. */
-static uint64_t print_event(const char *event, const void *address) {
+static uint64_t print_event(const char *event, uintptr_t address, bool is_write) {
   char line[128];
-  snprintf(line, sizeof line, "==pyfuzz== %s at 0x%zx\n", event, (size_t)address);
+  snprintf(line, sizeof line, "==pyfuzz== %s at 0x%zx%s\n", event, address, is_write ? " writing" : "");
   pyfuzz_append_text(line);
   struct walk walk = {0};
   _Unwind_Backtrace(print_frame, &walk);
   return walk.site;
 }
 
+/* A call or a push faults just below the stack pointer. A large frame has moved the pointer itself
+ * out of the stack. Anything else near a thread's stack is only another mapping. */
 static bool is_stack_overflow(uintptr_t address, uintptr_t stack_pointer) {
-  return address + STACK_PROBE_REACH - stack_pointer < MAX_FRAME_BYTES &&
-         address < (uintptr_t)__libc_stack_end;
+  if (address < stack_pointer) return stack_pointer - address <= RED_ZONE_BYTES + sizeof address;
+  return address - stack_pointer < MAX_FRAME_BYTES && !pyfuzz_is_readable((void *)stack_pointer);
 }
 
 static uint64_t record_fault(int signal, const siginfo_t *info, void *context) {
@@ -82,7 +82,7 @@ static uint64_t record_fault(int signal, const siginfo_t *info, void *context) {
   bool overflow = is_segv && is_stack_overflow(address, pyfuzz_stack_pointer(context));
   bool is_input = is_segv && address - pyfuzz_const_input.start < pyfuzz_const_input.end - pyfuzz_const_input.start;
   const char *event = is_input ? "overwrites-input" : overflow ? "stack-overflow" : "signal";
-  uint64_t site = print_event(event, (void *)address);
+  uint64_t site = print_event(event, address, is_segv && pyfuzz_is_write_fault(context));
   unwinding = false;
   return site;
 }
@@ -111,7 +111,7 @@ static void on_signal(int signal, siginfo_t *info, void *context) {
     __sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     raise(signal);
   } else if (signal == SAMPLE_SIGNAL) {
-    print_event("sample", NULL);
+    print_event("sample", 0, false);
   } else {
     uint32_t text_end = channel->text_end, verdict = channel->verdict;
     uintptr_t faulted_at = pyfuzz_program_counter(context);

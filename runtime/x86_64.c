@@ -55,6 +55,7 @@ scan_function *pyfuzz_widest_scan(void) {
 
 uintptr_t pyfuzz_stack_pointer(const void *context) { return REGISTERS(context)[REG_RSP]; }
 uintptr_t pyfuzz_program_counter(const void *context) { return REGISTERS(context)[REG_RIP]; }
+bool pyfuzz_is_write_fault(const void *context) { return REGISTERS(context)[REG_ERR] & 2; }
 
 /* After a call to a wild address, steps back into the caller, from where a stack can be read. */
 void pyfuzz_undo_call(void *context) {

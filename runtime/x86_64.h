@@ -1,5 +1,6 @@
 /* The processor's constants, and what x86_64.c offers to the rest of the runtime. */
 #define PAGE_BYTES ((size_t)4096)
+#define RED_ZONE_BYTES 128 /* What a function may use below the stack pointer. */
 
 #ifndef SYS_landlock_restrict_self /* Older kernel headers lack these two. */
 #define SYS_landlock_restrict_self 446
@@ -20,6 +21,7 @@ typedef struct summary scan_function(uint8_t *counters, const uint8_t *seen, uin
 scan_function *pyfuzz_widest_scan(void);
 uintptr_t pyfuzz_stack_pointer(const void *context);
 uintptr_t pyfuzz_program_counter(const void *context);
+bool pyfuzz_is_write_fault(const void *context);
 void pyfuzz_undo_call(void *context);
 uint64_t pyfuzz_float_modes(void);
 void pyfuzz_set_float_modes(uint64_t modes);

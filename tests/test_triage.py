@@ -9,8 +9,10 @@ from pyfuzz.campaign.late_builds import LateBuilds
 from pyfuzz.compiler.builds import FAST, SANITIZED
 from pyfuzz.executor.failure import Failure
 from pyfuzz.executor.outcome import Status
-from pyfuzz.triage.finding import FindingStore
+from pyfuzz.progress import SILENT
+from pyfuzz.triage.finding_store import FindingStore
 from pyfuzz.triage.jobs import Jobs, Priority
+from pyfuzz.triage.known import KnownInputs
 from pyfuzz.triage.reproducer import Reproducer
 from pyfuzz.triage.triage import Triage
 from tests.project import harness, wait_until
@@ -32,7 +34,7 @@ def triaging(project, timeout_ms):
     target = project.target(project.write("t.c", HANG_AND_CRASH), timeout_ms=timeout_ms)
     target.build(FAST, SANITIZED)
     store = FindingStore(project.root)
-    with closing(Triage(target, store, [], dict)) as triage:
+    with closing(Triage(target, store, [], dict, KnownInputs([], SILENT))) as triage:
         triage.jobs.run()
         yield triage, store
 

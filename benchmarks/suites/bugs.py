@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.bugs import peers, tables, verdicts
+from benchmarks.bugs.grouping import Grouping, grouping_table, judge_grouping
 from benchmarks.bugs.ours import Variant
 from benchmarks.bugs.peers import PEERS
 from benchmarks.bugs.scores import OURS, Series
@@ -60,22 +61,25 @@ def measure(options: Namespace) -> None:
     libraries = [PLANTED.get(name, name) for name in options.targets]
     results = Results("bugs", [], libraries, **versions, judge=verdicts.version())
     all_series: list[Series] = []
+    groupings: dict[str, Grouping] = {}
     for name in options.targets:
         subject = prepare_subject(name)
         judge = Judge(subject)
         for fuzzer in options.fuzzers:
             if fuzzer == OURS:
                 trials = list(_our_trials(variant, subject.target, options, results.directory))
+                groupings[name] = judge_grouping(trials, judge)
             else:
                 trials = list(_peer_trials(PEERS[fuzzer], subject.target, options))
             if trials:
                 all_series.append(_judged(name, fuzzer, trials, judge, options))
-                results.save(series=all_series)
+                results.save(series=all_series, groupings=groupings)
     title = "from source" if options.from_source else "with everything built"
     results.finish(
         tables.times(all_series, title),
         tables.counts(all_series),
         tables.rates(all_series),
+        grouping_table(groupings),
         tables.summary(all_series, title),
     )
 

@@ -45,7 +45,8 @@ def measure(options: Namespace) -> None:
     )
     for name in options.targets:
         targets = [_build(prepare(name), is_buggy) for is_buggy in (False, True)]
-        times, executions = [], []
+        times: list[float] = []
+        executions = []
         for seed in range(1, options.repeats + 1):
             announce(f"Fuzzing {name}, seed {seed}")
             sound, buggy = (_fuzz(each, prepare(name).seeds, seed, options) for each in targets)

@@ -1,5 +1,6 @@
 """One run of a campaign. It merges what its workers report, stores it, and has it triaged."""
 
+import math
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
@@ -19,6 +20,7 @@ from pyfuzz.compiler.builds import SANITIZED
 from pyfuzz.corpus.inputs import in_chunks
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.server import Executable
+from pyfuzz.report.lines import LineCounter
 from pyfuzz.report.text import plural, short_path
 from pyfuzz.sanitizers import DEFAULT
 from pyfuzz.search.feedback import Feedback
@@ -26,16 +28,21 @@ from pyfuzz.search.messages import OVERSIZED, SEED, Entry, Report, Request, Work
 from pyfuzz.search.worker import Worker
 from pyfuzz.target import Target
 from pyfuzz.triage.fault import TIMEOUT
+from pyfuzz.triage.known import KnownInputs
 from pyfuzz.triage.reproducer import Reproducer
 from pyfuzz.triage.triage import Triage
 
 _OWN_EXCHANGE_SECONDS = 0.02
 """Between two reports of the worker in this process."""
 _SHOW_SECONDS, _SAVE_SECONDS, _SYNC_SECONDS = 0.25, 1.0, 1.0
+_COUNT_SECONDS = 10.0
+"""Between two saves of the findings' counts, each of which waits for the disk."""
 _MEMORY_BUILD_SECONDS = 1.0
 """How long a run whose time is up waits for MemorySanitizer's build, unless it was asked for."""
-_WRAP_UP_SECONDS, _LAST_SECONDS = 1.0, 2.2
-"""Once the time is up, triage has so long for all its jobs, and so long for the urgent ones."""
+_WRAP_UP_SECONDS, _LAST_SECONDS = 1.2, 2.2
+"""Once the time is up, all work may go on for so long, and triage's urgent jobs for so long."""
+_LAST_INPUT_SECONDS = 0.3
+"""How far past the end of the run an input may go on, however long `--timeout` is."""
 
 
 class Campaign:
@@ -45,6 +52,7 @@ class Campaign:
         late: LateBuilds,
         directory: CampaignDirectory,
         options: CampaignOptions,
+        known: KnownInputs,
         config: WorkerConfig,
         launcher: Launcher,
         monitor: Monitor,
@@ -57,17 +65,20 @@ class Campaign:
         self._started: float | None = None
         self._ended: float | None = None
         self._last_find, self._last_edge = self._before.last_find, (0.0, 0)
-        self._next_show = self._next_save = self._next_sync = 0.0
+        self._next_show = self._next_save = self._next_count = self._next_sync = 0.0
         self._notes: set[str] = set()
         self._builds: dict[str, Executable] = {}
         self._mode, self._favoured, self._sanitized, self._checked = "", 0, 0, 0
-        self._findings_shown = 0
+        self._findings_shown = self._given = 0
+        self._overtime = 0.0
+        """Since the run should have ended, without the builds and the user's own inputs."""
         self.executions = 0
         self.libraries: set[Path] = set()
         """Libraries from pyfuzz-cc that the target has opened. The run restarts to count them."""
 
         self.feedback, self._queue = Feedback(target.fast.features), Queue(directory.queue)
-        self.triage = Triage(target, directory.findings, self._queue.inputs, self._stamp)
+        self.triage = Triage(target, directory.findings, self._queue.inputs, self._stamp, known)
+        self._lines = LineCounter(target.fast.table, target.toolchain)
         self._sync, self._warnings = AflSync(directory.queue), Warnings(self.feedback)
         self._pool, self._cursor = (
             WorkerPool(launcher, config, self._request, monitor.note),
@@ -83,7 +94,7 @@ class Campaign:
                 for chunk in self._queue.read_seeds(seeds, self._monitor):
                     self._merge(worker.work(Request(chunk)))
                 self._is_loaded |= not self._monitor.wants_stop
-                self._cursor.entries = len(self._queue.inputs)
+                self._given = self._cursor.entries = len(self._queue.inputs)
                 self._fuzz(worker)
                 self._finish(worker)
             except BaseException:
@@ -119,6 +130,9 @@ class Campaign:
             crashes=len(kinds) - kinds.count(TIMEOUT),
             hangs=kinds.count(TIMEOUT),
             last_find=self._last_find,
+            lines_total=self._lines.total,
+            lines_covered=self._lines.covered(feedback.covered),
+            seconds_left=0 if self._ended or not self._options.seconds else self._seconds_left(),
         )
 
     def _fuzz(self, worker: Worker) -> None:
@@ -147,28 +161,34 @@ class Campaign:
         self._exchange()
 
     def _finish(self, worker: Worker) -> None:
-        """Leave no corpus entry unchecked. Triage then gets the time that is left."""
+        """The sanitizers see the rest of the corpus. Triage then gets the time that is left."""
         self._check_corpus(worker)
         self._await_builds()
         self._await_triage()
         self.triage.close()
         self.triage.save_counts()
         if (held := self.triage.unexamined) and not self.libraries:
-            self._note(
-                f"The run ended before it had examined {plural(held, 'failing input')}, which it "
-                f"has saved. `pyfuzz run {short_path(self._root)} --runs 0` takes that up."
-            )
+            self._note_undone(f"examined {plural(held, 'failing input')}, which it has saved")
+
+    def _note_undone(self, work: str) -> None:
+        command = f"pyfuzz run {short_path(self._root)} --runs 0"
+        self._note(f"The run ended before it had {work}. `{command}` takes that up.")
 
     def _check_corpus(self, worker: Worker) -> None:
         self._await_builds()
         self._await_memory_build()
         while not self._has_enough():
             self._follow_triage()
+            started, total = time.monotonic(), len(self._queue.inputs)
             request = self._request(self._cursor)._replace(seconds=0, is_last=True)
             self._merge(report := worker.work(request))
+            if self._is_due() and total - report.backlog >= self._given:
+                self._overtime += time.monotonic() - started
             if not (report.backlog or request.inputs):
                 break
-            total = len(self._queue.inputs)
+            if self._overtime > _WRAP_UP_SECONDS:
+                self._note_undone(f"sanitized {plural(report.backlog, 'input')} of its corpus")
+                break
             self._monitor.stage("Checking the corpus", total - report.backlog, total)
 
     def _await_builds(self) -> None:
@@ -192,15 +212,15 @@ class Campaign:
 
     def _await_triage(self) -> None:
         """Checking the findings of earlier runs does not count against its time."""
-        jobs, late = self.triage.jobs, 0.0
-        while not jobs.are_done and late < _LAST_SECONDS:
+        jobs = self.triage.jobs
+        while not jobs.are_done and self._overtime < _LAST_SECONDS:
             self._monitor.stage("Examining and minimizing the findings")
             started = time.monotonic()
             jobs.wait(_OWN_EXCHANGE_SECONDS)
             self._follow_triage()
             if self._is_due() and self.triage.findings.is_reconciled:
-                late += time.monotonic() - started
-            if late >= _WRAP_UP_SECONDS:
+                self._overtime += time.monotonic() - started
+            if self._overtime >= _WRAP_UP_SECONDS:
                 self.triage.wrap_up()
 
     def _request(self, cursor: Cursor) -> Request:
@@ -212,9 +232,13 @@ class Campaign:
         runs = (left := self._runs_left()) and left // (2 * self._pool.size + 2)
         if cursor.entries < known:  # It would only find again what the other entries have.
             runs = 0
-        return Request(
-            entries, EXCHANGE_SECONDS, runs, fresh, self._mode == "fork", self.triage.muted
-        )
+        request = Request(entries, EXCHANGE_SECONDS, runs, fresh, self._mode == "fork")
+        longest = self._seconds_left() + _LAST_INPUT_SECONDS
+        return request._replace(muted=self.triage.muted, longest_input=longest)
+
+    def _seconds_left(self) -> float:
+        limit = self._options.seconds
+        return math.inf if limit is None else max(limit - self.elapsed(), 0)
 
     def _merge(self, report: Report) -> None:
         self.triage.add(report.failures, report.failure_counts)
@@ -285,7 +309,8 @@ class Campaign:
 
     def _has_enough(self) -> bool:
         findings = self.triage.findings
-        return self._options.stop_on_finding and findings.is_reconciled and bool(findings.open)
+        is_wanted = self._options.stop_on_finding and findings.is_reconciled
+        return is_wanted and not all(each.known for each in findings.open)
 
     def _publish(self, elapsed: float) -> None:
         stats, findings = self.stats(), self.triage.findings
@@ -295,6 +320,8 @@ class Campaign:
         if elapsed >= self._next_save:
             self._next_save = elapsed + _SAVE_SECONDS
             self._save(stats)
+        if elapsed >= self._next_count:
+            self._next_count = elapsed + _COUNT_SECONDS
             self.triage.save_counts()
         for warning in self._warnings.due(stats, elapsed, self.executions):
             self._note(warning)

@@ -17,7 +17,7 @@ from pyfuzz.progress import Progress
 from pyfuzz.sanitizers import DEFAULT
 from pyfuzz.target import Target, TargetSpec
 from pyfuzz.triage.fault import Detector
-from pyfuzz.triage.finding import FindingStore
+from pyfuzz.triage.finding_store import FindingStore
 
 FORMAT_VERSION = 1
 _MANIFEST = "campaign.json"
@@ -85,6 +85,16 @@ class CampaignDirectory:
         """Create or reopen the campaign, for this process alone."""
         self.check_writable(target)
         self.instance.mkdir(parents=True, exist_ok=True)
+        with self.locked():
+            manifest = {"version": FORMAT_VERSION, "target": target.spec.encode()}
+            write_atomically(self._manifest, json.dumps(manifest, indent=1).encode())
+            write_atomically(self._artefact, target.program.encode())
+            for name in ("queue", "crashes", "hangs"):
+                (self.instance / name).mkdir(exist_ok=True)
+            yield
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
         lock = filelock.FileLock(self.instance / ".lock")
         try:
             lock.acquire(blocking=False)
@@ -94,11 +104,6 @@ class CampaignDirectory:
                 "with -o."
             ) from None
         try:
-            manifest = {"version": FORMAT_VERSION, "target": target.spec.encode()}
-            write_atomically(self._manifest, json.dumps(manifest, indent=1).encode())
-            write_atomically(self._artefact, target.program.encode())
-            for name in ("queue", "crashes", "hangs"):
-                (self.instance / name).mkdir(exist_ok=True)
             yield
         finally:
             lock.release()

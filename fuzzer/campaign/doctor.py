@@ -5,11 +5,12 @@ from contextlib import closing
 from pathlib import Path
 
 from pyfuzz.compiler.toolchain import Toolchain, install_advice
+from pyfuzz.corpus.cases import Case
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
 from pyfuzz.search.worker import load_kernels
 from pyfuzz.target import Target, TargetSpec
-from pyfuzz.triage.reproducer import Case, Reproducer
+from pyfuzz.triage.reproducer import Reproducer
 
 _PROBE = Path(__file__).with_name("probe.cpp")
 

@@ -55,5 +55,6 @@ class LateBuilds:
             self._thread.shutdown(cancel_futures=True)
 
     def _build_memory(self) -> Executable | None:
+        self._target.builder.roles  # noqa: B018 - The first finding would otherwise wait for it.
         os.nice(_MEMORY_NICENESS)  # On Linux, this holds for the thread and what it starts.
         return self._target.executable(MEMORY) if self._target.checks_initialization() else None

@@ -22,6 +22,8 @@ class CampaignOptions:
     jobs: int | None = None
     """By default all usable cores, or one if `runs` is given, so that the run can repeat."""
     ray: str | None = None
+    known: tuple[Path, ...] = ()
+    """Inputs that are known to fail. Their bugs are marked, and do not stop the run."""
 
     def after(self, seconds: float, runs: int) -> "CampaignOptions":
         """With what is left of the limits."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.health import check_target
@@ -21,6 +22,7 @@ from pyfuzz.passes.table import Mask
 from pyfuzz.search.messages import WorkerConfig
 from pyfuzz.target import Target
 from pyfuzz.triage.finding import Finding
+from pyfuzz.triage.known import KnownInputs
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class CampaignResult:
     directory: CampaignDirectory
     covered: Mask
     """By edge ID."""
+    known_passing: list[Path]
+    """The known inputs that no longer fail."""
 
 
 def _usual_launcher(options: CampaignOptions) -> Launcher:
@@ -55,6 +59,7 @@ def run_campaign(
 
     seed = secrets.randbits(32) if options.seed is None else options.seed
     while True:
+        known = KnownInputs(options.known, monitor)
         with closing(LateBuilds(target)) as late:
             _prepare(target, late)
             from pyfuzz.campaign.campaign import Campaign
@@ -70,11 +75,14 @@ def run_campaign(
             )
             with directory.claimed(target):
                 launcher = find_launcher(options)
-                campaign = Campaign(target, late, directory, options, config, launcher, monitor)
+                campaign = Campaign(
+                    target, late, directory, options, known, config, launcher, monitor
+                )
                 stats = campaign.run(seeds)
         if not target.add_plugins(campaign.libraries):
             findings = campaign.triage.findings.open
-            return CampaignResult(stats, findings, directory, campaign.feedback.covered)
+            covered = campaign.feedback.covered
+            return CampaignResult(stats, findings, directory, covered, known.passing)
         monitor.note(
             f"The target has loaded {min(campaign.libraries)}, which is counted from now on."
         )

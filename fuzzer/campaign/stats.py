@@ -1,9 +1,11 @@
 """A campaign's figures, and the two files in which AFL++'s tools look for them."""
 
 import os
+import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pyfuzz import __version__
 from pyfuzz.corpus.store import inert, write_atomically
@@ -41,6 +43,10 @@ class Stats:
     hangs: int = 0
     last_find: float = 0.0
     """In the campaign's own seconds."""
+    lines_total: int = 0
+    lines_covered: int = 0
+    seconds_left: float = 0.0
+    """Of this run, if it has a limit."""
 
     @property
     def execs_per_sec(self) -> float:
@@ -73,6 +79,14 @@ _KEYS = {
     "saved_crashes": "crashes",
     "saved_hangs": "hangs",
     "last_find_time": "last_find",
+    "total_lines": "lines_total",
+    "lines_found": "lines_covered",
+}
+_COLUMNS = {
+    "seconds": "relative_time",
+    "execs": "total_execs",
+    "edges_covered": "edges_found",
+    "corpus_count": "corpus_count",
 }
 _UNUSED_KEYS = ("cycles_done", "cycles_wo_finds", "cur_item", "pending_favs", "pending_total")
 
@@ -120,15 +134,27 @@ def _last_saved(folder: Path) -> int:
 
 
 def read_stats(instance: Path) -> Stats:
-    """Whatever is missing or damaged counts from zero, since the inputs are the truth."""
-    try:
-        lines = (instance / "fuzzer_stats").read_text().splitlines()
-        values = {key.strip(): value for key, _, value in (n.partition(": ") for n in lines)}
-        values.setdefault("checked_execs", values["execs_sanitized"])  # Format 1 may lack it.
-        kinds = {field: type(getattr(Stats, field)) for field in _KEYS.values()}
-        return Stats(**{field: kinds[field](values[key]) for key, field in _KEYS.items()})
-    except (FileNotFoundError, KeyError, ValueError):
-        return Stats()
+    """Whatever is missing or damaged is taken from the plot's last row, or counts from zero."""
+    lines = _read_lines(instance / "fuzzer_stats")
+    values = {key.strip(): value for key, _, value in (line.partition(": ") for line in lines)}
+    values.setdefault("checked_execs", values.get("execs_sanitized", ""))  # Format 1 may lack it.
+    found: dict[str, Any] = {}
+    for key, field in _KEYS.items():
+        kind, value = type(getattr(Stats, field)), values.get(key, "")
+        if kind is str or _is_number(value):
+            found[field] = value if kind is str else kind(float(value) if "." in value else value)
+        elif field in _COLUMNS and (rows := read_plot(instance, _COLUMNS[field])):
+            found[field] = kind(rows[-1][1])
+    return Stats(**found)
+
+
+def _read_lines(path: Path) -> list[str]:
+    """A line without its end was cut short."""
+    return path.read_text(errors="replace").split("\n")[:-1] if path.is_file() else []
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[0-9]{1,18}(\.[0-9]+(e-[0-9]+)?)?", text))
 
 
 def _append_plot(instance: Path, stats: Stats, rate: float) -> None:
@@ -143,10 +169,13 @@ def _append_plot(instance: Path, stats: Stats, rate: float) -> None:
 
 def read_plot(instance: Path, column: str) -> list[tuple[float, float]]:
     """One column of `plot_data` against time."""
-    path, names = instance / "plot_data", _PLOT_HEADER.strip().split(", ")
-    rows = [line.split(", ") for line in path.read_text().splitlines()[1:]] if path.exists() else []
-    at = names.index(column)
-    return [(float(row[0]), float(row[at])) for row in rows if len(row) == len(names) and row[-1]]
+    names = _PLOT_HEADER.removeprefix("# ").strip().split(", ")
+    rows, at = (
+        (line.split(", ") for line in _read_lines(instance / "plot_data")),
+        names.index(column),
+    )
+    pairs = ((row[0], row[at]) for row in rows if len(row) == len(names))
+    return [(float(x), float(y)) for x, y in pairs if _is_number(x) and _is_number(y)]
 
 
 def _percent(part: int, whole: int) -> str:

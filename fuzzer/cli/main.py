@@ -7,18 +7,23 @@ import json
 import signal
 import sys
 import traceback
+from collections.abc import Sequence
 from contextlib import redirect_stdout
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from pyfuzz.cli.parser import parse
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.interpreter import tune_python
 from pyfuzz.report.text import printable
 
+if TYPE_CHECKING:
+    from pyfuzz.triage.finding import Finding
+
 CLEAN, FINDINGS, ERROR = 0, 1, 2
 _INTERRUPTED = 128 + signal.SIGINT
 _MODULES = {
-    **dict.fromkeys(("run", "status", "findings", "replay"), "campaigns"),
+    **dict.fromkeys(("run", "status"), "campaigns"),
+    **dict.fromkeys(("findings", "replay"), "findings"),
     **dict.fromkeys(("cov", "edges", "showmap"), "coverage"),
     **dict.fromkeys(("build", "doctor", "cmin", "tmin"), "prepare"),
 }
@@ -29,6 +34,15 @@ class Result(NamedTuple):
 
     data: dict[str, Any]
     status: int = CLEAN
+
+    @classmethod
+    def of(
+        cls, data: dict[str, Any], findings: Sequence["Finding"], is_damaged: bool = False
+    ) -> "Result":
+        """Known findings do not set the status. One whose input is damaged still counts."""
+        has_news = is_damaged or not all(each.known for each in findings)
+        listed = [finding.as_json() for finding in findings]
+        return cls(data | {"findings": listed}, FINDINGS if has_news else CLEAN)
 
 
 def main() -> NoReturn:

@@ -1,6 +1,8 @@
 """The commands and their options."""
 
 import argparse
+import math
+import re
 import shlex
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -25,6 +27,10 @@ _RUNNING_HELP = (
     "the input on standard input."
 )
 _COMPILER_FLAGS = ("-I", "-D", "-U", "-l", "-L", "-std=", "-m", "-f", "-W", "-O", "-g", "-pthread")
+_UNITS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
+_NUMBER, _UNIT = r"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)", f"({'|'.join(_UNITS)})"
+_DURATION = re.compile(f"{_NUMBER}|(?:{_NUMBER}{_UNIT})+")
+_DURATION_PART = re.compile(f"{_NUMBER}{_UNIT}?")
 _IR_FORMS = ("text", "bitcode")
 _COMPILER_WORDS = ("-isystem", "-iquote", "-include")
 
@@ -32,6 +38,12 @@ _COMPILER_WORDS = ("-isystem", "-iquote", "-include")
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise PyfuzzError(f"{message}. `{self.prog} --help` lists the options.")
+
+
+class _Formatter(argparse.HelpFormatter):
+    def _fill_text(self, text: str, width: int, indent: str) -> str:
+        """An example keeps its lines, so that it can be copied."""
+        return text if "\n" in text else super()._fill_text(text, width, indent)
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
@@ -89,6 +101,22 @@ def _at_least(minimum: int, kind: type[Number], maximum: float = 2**63) -> Calla
     return convert
 
 
+def _duration(bare_unit: str, least: float = 0, most: float = 1e9) -> Callable[[str], float]:
+    """The limits and the result are in `bare_unit`, which a number without a unit has too."""
+
+    def convert(text: str) -> float:
+        parts = _DURATION_PART.findall(text) if _DURATION.fullmatch(text) else []
+        milliseconds = sum(float(number) * _UNITS[unit or bare_unit] for number, unit in parts)
+        if not parts or not least <= milliseconds / _UNITS[bare_unit] <= most:
+            raise argparse.ArgumentTypeError(
+                f"needs a time from {least:g} to {most:,.0f} {bare_unit}, such as 200ms, 90s, 5m "
+                f"or 2h, not {text!r}"
+            )
+        return milliseconds / _UNITS[bare_unit]
+
+    return convert
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="pyfuzz",
@@ -98,7 +126,14 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"pyfuzz {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, (summary, *option_groups) in _COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=f"example:\n  pyfuzz {name} {_EXAMPLES[name]}".rstrip(),
+            formatter_class=_Formatter,
+            allow_abbrev=False,
+        )
         for add_options in option_groups:
             add_options(command)
         command.add_argument("--json", action="store_true", help="print one JSON object")
@@ -127,6 +162,13 @@ _input = _option("-i FILE", dest="input", type=Path, required=True)
 _output = _option("-o FILE", dest="output", type=Path, required=True)
 _campaign = _option("directory DIR", "a campaign's directory", type=Path)
 _sarif = _option("--sarif FILE", "write the findings as SARIF", type=Path)
+_export = _option("--export DIR", "write one minimized input for each finding", type=Path)
+_known = _option(
+    "--known PATH...",
+    "inputs that are known to fail, whose bugs do not count",
+    type=Path,
+    default=[],
+)
 _gdb = _option("--gdb", "open the one input in gdb")
 _inputs = _option(
     "-i PATH...", "an input, or a directory of them", dest="inputs", type=Path, default=[]
@@ -150,7 +192,11 @@ def _target(parser: argparse.ArgumentParser) -> None:
 def _running(parser: argparse.ArgumentParser) -> None:
     add = partial(_add, parser.add_argument_group("running the target", _RUNNING_HELP))
     limit = _at_least(1, int, 2**31)
-    add("--timeout MS", f"longer is a hang (default {RunOptions.timeout_ms})", type=limit)
+    text, milliseconds = (
+        f"longer is a hang (default {RunOptions.timeout_ms})",
+        _duration("ms", 1, 2**31),
+    )
+    add("--timeout MS", f"{text}; also as 5s", type=lambda each: math.ceil(milliseconds(each)))
     add("--memory MB", f"more is a finding (default {RunOptions.memory_mb})", type=limit)
     add("--mode", "how each input gets a clean state", choices=MODES)
     add("--sanitize LIST|none", "of address, undefined, leak, memory (the default four), thread")
@@ -160,12 +206,17 @@ def _running(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(parser: argparse.ArgumentParser) -> None:
-    add, count, seconds = partial(_add, parser), _at_least(0, int), _at_least(0, float)
+    add, count, seconds = partial(_add, parser), _at_least(0, int), _duration("s")
     add("-o DIR", "default: pyfuzz-out/<target name>", dest="output", type=Path)
     add("-x DICT...", "a dictionary of tokens", dest="dictionaries", type=Path, default=[])
     add("-j N", "workers (default: all cores)", dest="jobs", type=_at_least(1, int, 4096))
     add("--ray ADDRESS", "run the further workers on this Ray cluster")
-    add("--time SECONDS", "stop after this much fuzzing", dest="seconds", type=seconds)
+    add(
+        "--time SECONDS",
+        "stop after this much fuzzing; also as 5m or 2h",
+        dest="seconds",
+        type=seconds,
+    )
     add("--runs N", "stop after this many executions", type=count)
     add("--seed N", "for a run that repeats", type=count)
     add("--max-len BYTES", "the longest mutant", dest="max_length", type=_at_least(1, int, 1 << 28))
@@ -186,7 +237,7 @@ def _cmin(parser: argparse.ArgumentParser) -> None:
     _add(parser, "-o DIR", dest="output", type=Path, required=True)
     _add(parser, "--edges-only", "ignore hit counts")
     text = "how long to look for the very smallest set (default 1)"
-    _add(parser, "--solver-time SECONDS", text, type=_at_least(0, float), default=1.0)
+    _add(parser, "--solver-time SECONDS", text, type=_duration("s"), default=1.0)
 
 
 def _cov(parser: argparse.ArgumentParser) -> None:
@@ -198,15 +249,28 @@ def _cov(parser: argparse.ArgumentParser) -> None:
 
 
 _COMMANDS: dict[str, tuple[Any, ...]] = {
-    "run": ("fuzz a target", _target, _inputs, _run, _sarif, _running),
+    "run": ("fuzz a target", _target, _inputs, _run, _known, _sarif, _running),
     "build": ("build a binary that is a target by itself", _target, _output, _build),
-    "replay": ("run inputs once each", _target, _inputs, _gdb, _sarif, _running),
+    "replay": ("run inputs once each", _target, _inputs, _known, _gdb, _sarif, _running),
     "status": ("show a running or ended campaign", _campaign),
-    "findings": ("show a campaign's bugs", _campaign, _sarif),
+    "findings": ("show a campaign's bugs", _campaign, _export, _sarif),
     "cov": ("report coverage, and where the fuzzer is stuck", _target, _inputs, _cov, _running),
     "cmin": ("minimize a corpus", _target, _inputs, _cmin, _running),
     "tmin": ("minimize an input", _target, _input, _output, _running),
     "edges": ("list a target's edges", _target),
     "showmap": ("show the edges that one input takes", _target, _input, _running),
     "doctor": ("check the toolchain", _clang),
+}
+_EXAMPLES = {
+    "run": "harness.c parser.c -Iinclude -i seeds --time 5m",
+    "build": "harness.c parser.c -Iinclude -o fuzz_parser",
+    "replay": "harness.c parser.c -Iinclude -i regressions --known known-bugs",
+    "status": "pyfuzz-out/harness",
+    "findings": "pyfuzz-out/harness --export known-bugs",
+    "cov": "pyfuzz-out/harness --html report",
+    "cmin": "pyfuzz-out/harness -o smallest",
+    "tmin": "harness.c parser.c -Iinclude -i crash -o smaller",
+    "edges": "harness.c parser.c -Iinclude",
+    "showmap": "harness.c parser.c -Iinclude -i seeds/first",
+    "doctor": "--clang 19",
 }

@@ -1,7 +1,8 @@
 """The target, the inputs and the output files that a command line names."""
 
+import json
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,11 @@ from pyfuzz.corpus.inputs import find_inputs
 from pyfuzz.corpus.store import write_atomically
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
+from pyfuzz.report.sarif import to_sarif
 from pyfuzz.sanitizers import parse_choice
 from pyfuzz.target import Target, TargetSpec
+from pyfuzz.triage.finding import Finding
+from pyfuzz.triage.staleness import warn_of_changed_sources
 
 
 def named_campaign(options: Namespace) -> CampaignDirectory | None:
@@ -49,7 +53,9 @@ def open_target(options: Namespace, progress: Progress) -> Target:
         passes=options.passes and tuple(str(Path(each).absolute()) for each in options.passes),
     )
     spec = replace(spec, run=run, **changes)
-    return campaign.target(spec, progress) if campaign else Target(spec, progress)
+    target = campaign.target(spec, progress) if campaign else Target(spec, progress)
+    warn_of_changed_sources(target)
+    return target
 
 
 def named_inputs(options: Namespace, progress: Progress) -> list[Path]:
@@ -112,3 +118,9 @@ def write_output(output: Path, data: bytes) -> None:
         output.write_bytes(data)
     else:
         write_atomically(output.resolve(), data)
+
+
+def write_sarif(output: Path | None, findings: Sequence[Finding], has_baseline: bool) -> None:
+    if output:
+        sarif = to_sarif(findings, Path.cwd(), has_baseline)
+        write_output(output, json.dumps(sarif, indent=1).encode())

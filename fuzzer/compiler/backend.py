@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pyfuzz.compiler.builds import Job
+from pyfuzz.compiler.builds import ROLES, Job
 from pyfuzz.compiler.toolchain import demangle
 from pyfuzz.passes import llvm, pipelines
 from pyfuzz.passes.checks import add_checks
@@ -17,6 +17,7 @@ from pyfuzz.passes.constructors import lower_constructors
 from pyfuzz.passes.counters import surviving_places
 from pyfuzz.passes.entropy import replace_entropy
 from pyfuzz.passes.ir import Module
+from pyfuzz.passes.roles import find_roles
 from pyfuzz.passes.selection import select_functions
 from pyfuzz.passes.syntax import symbol
 from pyfuzz.passes.table import Domain
@@ -60,6 +61,11 @@ def run(job: Job) -> None:
         table.save(job.output.with_name("table.npz"))
 
 
+def write_roles(job: Job) -> None:
+    module = llvm.read_bitcode(job.bitcode.read_bytes(), locals_in_registers=True)
+    job.output.write_bytes(pickle.dumps(find_roles(module)))
+
+
 def _run_users_pass(name: str, text: str, module: Module) -> None:
     namespace: dict[str, Any] = {"__name__": Path(name).stem, "__file__": name}
     try:
@@ -77,7 +83,8 @@ def _run_users_pass(name: str, text: str, module: Module) -> None:
 def main() -> None:
     gc.disable()  # The model is millions of objects that all live to the end.
     llvm.keep_crash_sites_apart()
-    run(pickle.load(sys.stdin.buffer))
+    job = pickle.load(sys.stdin.buffer)
+    (write_roles if job.kind == ROLES else run)(job)
     sys.stdout.flush()
     os._exit(0)  # Freeing those objects one by one would take longer than a small build.
 

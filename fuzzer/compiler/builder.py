@@ -18,6 +18,7 @@ from pyfuzz.compiler.sections import embed
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.passes.features import FeatureMap
+from pyfuzz.passes.roles import Roles
 from pyfuzz.passes.table import EdgeTable
 
 _Inputs = Callable[[ModuleCompiler, list[str]], list[str]]
@@ -90,6 +91,13 @@ class Builder:
 
     def listings(self) -> list[EdgeTable]:
         return [table for module in self._modules for table in module.listings()]
+
+    @cached_property
+    def roles(self) -> Roles:
+        roles = self._main.roles(self._linked(self.build(FAST).directory))
+        for _, library in self._libraries:
+            roles |= library.roles([])
+        return roles
 
     def memory_obstacle(self) -> str:
         """Why MemorySanitizer would report false errors, if it would."""

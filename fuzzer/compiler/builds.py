@@ -1,6 +1,7 @@
 """The kinds of build, and what identifies one to the backend and to the cache.
 
-Each kind has a function of the same name in passes/pipelines.py. `memory` uses `sanitized`.
+Each kind with counters or code has a function of the same name in passes/pipelines.py.
+`memory` uses `sanitized`.
 """
 
 from pathlib import Path
@@ -38,6 +39,8 @@ SANITIZED = BuildKind("sanitized", is_whole_program=False, is_sanitized=True, ex
 MEMORY = SANITIZED._replace(name="memory")
 """MemorySanitizer cannot share a build with the others."""
 LISTING = BuildKind("listing", is_whole_program=False, makes_code=False)
+ROLES = BuildKind("roles", makes_code=False)
+"""What passes/roles.py says of each line."""
 KINDS = {kind.name: kind for kind in (FAST, CMPLOG, EXACT, SANITIZED, MEMORY)}
 
 

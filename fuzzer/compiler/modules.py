@@ -10,13 +10,14 @@ from pathlib import Path
 
 from pyfuzz.cache import cached, digest
 from pyfuzz.compiler import flags
-from pyfuzz.compiler.builds import LISTING, SANITIZED, BuildKind, Job, build_key
+from pyfuzz.compiler.builds import LISTING, ROLES, SANITIZED, BuildKind, Job, build_key
 from pyfuzz.compiler.commands import BuildError, Command, Commands
 from pyfuzz.compiler.linker import Linker
 from pyfuzz.compiler.program import NativeObject, Part, Program, Settings, Source
 from pyfuzz.compiler.snapshot import lay_out
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.passes.processor import ENTROPY_IN_SOURCE
+from pyfuzz.passes.roles import Roles
 from pyfuzz.passes.table import EdgeTable, MapSymbols
 
 _MAY_USE_ENTROPY = re.compile(ENTROPY_IN_SOURCE)
@@ -80,6 +81,13 @@ class ModuleCompiler:
         work = partial(self._object_file, recipe, list_into)
         outputs = self._commands.each("Listing the sources' lines", work, self._program.sources)
         return [EdgeTable.load(output.with_name("table.npz")) for output in outputs]
+
+    def roles(self, libraries: list[str]) -> Roles:
+        def find(directory: Path) -> None:
+            self._run_backend(ROLES, self.merged(libraries), directory / "roles")
+
+        roles: Roles = pickle.loads((self._step(ROLES, find) / "roles").read_bytes())
+        return roles
 
     def emit(self, kind: BuildKind, libraries: list[str], before: Path, after: Path) -> None:
         """Write the linked module as it is before the fast build's passes, and after them."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor import filters
-from pyfuzz.executor.native import lib, system_call
+from pyfuzz.executor.native import lib, system_call, system_call_name
 from pyfuzz.executor.options import RunOptions
 from pyfuzz.passes import processor
 
@@ -52,14 +52,15 @@ def describe_denial(report: str) -> str | None:
     denial = _DENIAL.search(report)
     if denial is None:
         return None
-    number, path = int(denial[1]), denial[2]
-    if number == processor.SYSCALLS["socket"]:
+    call, path = system_call_name(int(denial[1])), denial[2]
+    if call == "socket":
         return "pyfuzz kept the target from opening a socket. --allow-network lets it."
     if path:
-        return f"pyfuzz kept the target from changing {path}. --allow-write DIRECTORY lets it."
-    return (
-        "pyfuzz kept the target from changing a file or signalling a process. --no-confine lets it."
-    )
+        return (
+            f"pyfuzz kept the target from changing {path} with {call}. "
+            "--allow-write DIRECTORY lets it."
+        )
+    return f"pyfuzz kept the target from calling {call}. --no-confine lets it."
 
 
 def confinement_settings(options: RunOptions, scratch: Path) -> dict[str, Any]:

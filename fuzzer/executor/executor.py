@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.channel import MAX_BATCH, Channel
-from pyfuzz.executor.native import ffi, futex_wait, futex_wake, lib
+from pyfuzz.executor.native import ffi, futex_wait, futex_wake, lib, system_call_name
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.executor.server import MODE_NUMBERS, Executable, Server, resolve_mode
 from pyfuzz.executor.watchdog import TICK_SECONDS, Watchdog
@@ -182,7 +182,7 @@ class Executor:
             return None
         header.abandoned = 0
         self.use_fork_mode()
-        reason = _OBSTACLES.get(header.obstacle, f"makes system call {header.obstacle}")
+        reason = _OBSTACLES.get(header.obstacle) or f"calls {system_call_name(header.obstacle)}"
         return f"Using fork mode: the target {reason}."
 
     def restart_child(self) -> None:

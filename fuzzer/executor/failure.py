@@ -37,11 +37,16 @@ class Failure:
     features: Numbers = field(default_factory=lambda: np.zeros(0, np.uint32))
     check: int = 0
     """The address of the fast build's check that fired. It may be a false alarm."""
+    is_other_way: bool = False
+    """It came to a known site by edges that the corpus has too, but that no failure had taken."""
+    stamp: dict[str, int] = field(default_factory=dict)
+    """The campaign's time and executions when it heard of it."""
 
     @classmethod
-    def of(cls, outcome: Outcome, executor: Executor) -> "Failure":
+    def of(cls, outcome: Outcome, executor: Executor, is_other_way: bool = False) -> "Failure":
         """The outcome's batch must still be in the executor's channel."""
         index, read = outcome.index, executor.channel.input
+        earlier = 0 if is_other_way else outcome.earlier_inputs
         return cls(
             read(index),
             signature(outcome, executor),
@@ -50,10 +55,11 @@ class Failure:
             outcome.report,
             executor.executable.kind,
             executor.mode,
-            outcome.earlier_inputs,
-            list(map(read, range(max(0, index - outcome.earlier_inputs), index))),
+            earlier,
+            list(map(read, range(max(0, index - earlier), index))),
             telling_features(outcome),
             outcome.check,
+            is_other_way,
         )
 
     @property

@@ -63,6 +63,7 @@ def resetting() -> Program:
 def watching() -> Program:
     """Trap each call that confinement might deny, so that the runtime sees its result."""
     watched = [call.number for call in processor.DIRECTORY_CHANGES.values()]
+    watched += processor.FORBIDDEN.values()
     return [
         Step(_LOAD, 0, 0, _NUMBER),
         *_for_calls([*watched, SYSCALLS["socket"]], _trap_unless_own()),

@@ -7,7 +7,7 @@ from typing import Any
 import cffi
 
 from pyfuzz import runtime
-from pyfuzz.passes.processor import SYSCALLS
+from pyfuzz.passes.processor import MACHINE, SYSCALLS
 
 ffi: Any = cffi.FFI()
 ffi.cdef(
@@ -31,6 +31,15 @@ def system_call(name: str, *arguments: int | bytes) -> int:
     buffers = [ffi.from_buffer(each) if isinstance(each, bytes) else each for each in arguments]
     words = [int(ffi.cast("long", each)) for each in buffers]
     return int(lib.syscall(SYSCALLS[name], *words, *[0] * (4 - len(words))))
+
+
+def system_call_name(number: int) -> str:
+    import system_calls  # Its tables take time to load.
+
+    try:
+        return str(system_calls.syscalls().get_name(number, MACHINE))
+    except system_calls.NoSuchSystemCall:
+        return f"system call {number}"
 
 
 def futex_wake(address: int) -> None:

@@ -13,10 +13,11 @@ from markupsafe import Markup
 from pygments.lexer import RegexLexer, words
 from pygments.token import Comment, Keyword, Number, String, Text
 
+from pyfuzz.compiler.sources import SourceTexts
 from pyfuzz.corpus.inputs import read_inputs
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.report.coverage import Coverage, FileCoverage
-from pyfuzz.report.text import SourceTexts, abbreviated, duration, plural, preview, printable
+from pyfuzz.report.text import abbreviated, duration, plural, preview, printable
 from pyfuzz.triage.finding import Finding
 
 LINES_PER_PAGE = 4000

@@ -1,12 +1,8 @@
 """Text for reports: source lines, numbers, and users' strings made safe to show."""
 
-import codecs
 import os
 import re
-from functools import cache
 from pathlib import Path
-
-from pyfuzz.compiler.program import Program
 
 # Controls other than tab and newline, direction overrides, and bytes that were not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -49,25 +45,3 @@ def preview(data: bytes) -> str:
     if 4 * len(re.findall(rb"[^\t\n\r -~]", head)) <= len(head):
         return repr(head)[1:] + more
     return head.hex(" ") + more
-
-
-class SourceTexts:
-    """The text of a program's sources, as they were compiled."""
-
-    def __init__(self, program: Program) -> None:
-        self._contents = program.files
-        self.lines = cache(self._read)
-
-    def line(self, path: str, number: int) -> str:
-        return "".join(self.lines(path)[number - 1 : number]).strip()
-
-    def _read(self, path: str) -> list[str]:
-        """A file that is neither in the artefact nor on this machine has no lines."""
-        content = self._contents.get(path)
-        if content is None:
-            try:
-                content = Path(path).read_bytes() if Path(path).is_file() else b""
-            except OSError:
-                content = b""
-        lines = content.removeprefix(codecs.BOM_UTF8).splitlines()
-        return [line.decode(errors="replace") for line in lines]

@@ -1,5 +1,6 @@
 """What a campaign and its workers tell each other. It loads without numba."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -57,6 +58,8 @@ class Request(NamedTuple):
     needs_fork_mode: bool = False
     muted: Sequence[int] = ()
     """The addresses of the checks that have raised only false alarms."""
+    longest_input: float = math.inf
+    """In seconds. One that takes longer is a suspected hang, so that the run can end on time."""
     is_last: bool = False
     """Asks the stages to work off their backlog."""
 

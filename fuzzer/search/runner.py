@@ -1,5 +1,6 @@
 """Running batches on the fast build: within the budget, and with every failure reported."""
 
+import math
 import statistics
 import time
 from collections import Counter, deque
@@ -27,24 +28,22 @@ class Outbox:
         self._failing = FailingFeatures()
 
     def add_failure(self, outcome: Outcome, executor: Executor, is_new_code: bool = True) -> None:
-        """Send it if it looks new. Its batch must still be in the channel.
-
-        A failure at a known site looks new only if it has reached code that no other input has.
-        """
+        """Send it if it looks new. Its batch must still be in the channel."""
         key = signature(outcome, executor)
         self._occurrences[key] += 1
         self.report.failure_counts[key] += not outcome.site  # The runtime counts the others.
         is_new = self._failing.add(outcome.status, telling_features(outcome))
-        is_new &= is_new_code or not outcome.site
-        if is_new or self._occurrences[key] in _SENT_OCCURRENCES:
-            self.report.failures.append(Failure.of(outcome, executor))
+        is_due = self._occurrences[key] in _SENT_OCCURRENCES
+        if is_new or is_due:
+            is_other_way = bool(outcome.site) and not (is_new_code or is_due)
+            self.report.failures.append(Failure.of(outcome, executor, is_other_way))
 
 
 class Runner:
     def __init__(self, executor: Executor, feedback: Feedback, outbox: Outbox) -> None:
         self.executor, self.channel = executor, executor.channel
         self.executions = self.checked = 0
-        self.usual_fuel = tuning.MAX_FUEL
+        self.usual_fuel, self.longest_input = tuning.MAX_FUEL, math.inf
         self.last_execution: int | None = None
         """Where the budget of executions ends."""
         self.limits = BatchOptions(
@@ -72,7 +71,8 @@ class Runner:
         return max(0, min(count, self.last_execution - self.executions))
 
     def run_batch(self, count: int, options: BatchOptions) -> list[Outcome]:
-        outcomes = self.executor.run_batch(count, options)
+        timeout = min(options.timeout_seconds, self.longest_input)
+        outcomes = self.executor.run_batch(count, options._replace(timeout_seconds=timeout))
         self.executions += self.executor.completed
         self.checked += self.executor.completed * (
             options.stops and self.executor.executable.has_checks

@@ -73,7 +73,7 @@ class Worker:
         if request.needs_fork_mode:
             runner.executor.use_fork_mode()
         runner.limits = runner.limits._replace(muted=request.muted)
-        self._overdue = float("inf")
+        self._overdue, runner.longest_input = float("inf"), request.longest_input
         runner.last_execution = None if request.runs is None else runner.executions + request.runs
         state.evaluator.import_inputs(request.inputs)
         if request.seconds and not len(state.corpus):
@@ -82,7 +82,8 @@ class Worker:
         self._overdue = deadline + request.seconds
         while time.monotonic() < deadline and runner.affordable(1) and not self._interrupted():
             self._step()
-            if state.outbox.report.failures or state.outbox.report.mutator_failure:
+            report = state.outbox.report
+            if report.mutator_failure or not all(each.is_other_way for each in report.failures):
                 break
         if request.is_last:
             state.outbox.report.backlog = sum(stage.finish() for stage in self._stages.values())

@@ -1,34 +1,30 @@
 """What went wrong in one run, and when two such things are the same bug."""
 
-import re
 from collections import Counter
-from dataclasses import dataclass
-from enum import IntEnum
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum
+from typing import NamedTuple
 
 from pyfuzz.sanitizers import UNINITIALIZED
 from pyfuzz.target import Target
 from pyfuzz.triage.symbolizer import Frame
 
 TIMEOUT, OUT_OF_MEMORY, LEAK, STACK_OVERFLOW = "timeout", "out-of-memory", "leak", "stack-overflow"
-OVERWRITES_INPUT = "overwrites-input"
+OVERWRITES_INPUT, DOUBLE_FREE, ABORT, FPE = "overwrites-input", "double-free", "abort", "fpe"
 
 # One bad access is reported in many words, depending on where it happens to land.
+_NULL_USES = ("null-pointer-use", "nullptr-", "invalid-null-argument")
 _BAD_ACCESSES = (
     *("segv", "unknown-crash", "wild-addr", "use-after", "buffer-overflow", "buffer-underflow"),
-    *("container-overflow", "negative-size-param", "param-overlap", "null-pointer-use"),
-    *("out-of-bounds-index", "insufficient-object-size", "pointer-overflow", "nullptr-"),
-    "invalid-null-argument",
+    *("container-overflow", "negative-size-param", "param-overlap", "out-of-bounds-index"),
+    *("insufficient-object-size", "pointer-overflow", *_NULL_USES),
 )
-
-# A failure inside such a helper is blamed on its caller.
-_ALLOCATORS = r"(?i:\w*(?:[mcz]alloc|realloc|strn?dup|memdup)\w*|x?alloc(?:ate)?|operator new)"
-_DEALLOCATORS = re.compile(r"(?i:\w*(?:free|realloc|dealloc)\w*|operator delete\S*)")
-_HELPERS = {
-    "double-free": _DEALLOCATORS,
-    "abort": re.compile(r"(?i:(?:\w*_)?(?:die|fatal(?:_?error)?|panic|(?:assert|check)_?fail\w*))"),
-    LEAK: re.compile(_ALLOCATORS),
-    OUT_OF_MEMORY: re.compile(_ALLOCATORS),
-}
+_BAD_FREES = (DOUBLE_FREE, "bad-free", "alloc-dealloc-mismatch", "new-delete-type-mismatch")
+_NULL_BYTES = 1 << 16
+"""Nothing is mapped below this address."""
+_ADJACENT_BYTES = 8
+_STACK_DEPTH = 8
+"""How many frames tell two stacks apart."""
 
 
 class Detector(IntEnum):
@@ -38,6 +34,51 @@ class Detector(IntEnum):
     LEAK_CHECK = 1
     SYSTEM = 2
     SANITIZER = 3
+
+
+class Severity(IntEnum):
+    """The gravest sorts first."""
+
+    WRITE = 0
+    READ = 1
+    NULL_POINTER = 2
+    OTHER_MEMORY_ERROR = 3
+    CRASH = 4
+    LIMIT = 5
+    UNDEFINED_BEHAVIOUR = 6
+    LEAK = 7
+
+
+class Landing(Enum):
+    """Where a bad access went."""
+
+    NULL = "through a null pointer"
+    FREED = "into a freed block"
+    ADJACENT = "just outside an object"
+    WILD = "anywhere else"
+
+
+class Access(NamedTuple):
+    is_write: bool = False
+    object_size: int | None = None
+    offset: int | None = None
+    """From the object's start. If no object is known, this is the address."""
+
+
+class Cause(NamedTuple):
+    """The code that chose the bad value. Its places are keys that stay the same when lines move."""
+
+    culprit: int = 0
+    """The index of the first frame outside the helpers."""
+    site: str = ""
+    """Empty in a report of format 1, which is grouped by its innermost line."""
+    allocation: str = ""
+    release: str = ""
+    is_indexed: bool = False
+    """The site computes an index or a length, so one bad value has many symptoms."""
+    is_indexed_by_content: bool = False
+    name: str = ""
+    """A finding's id, which is the same on any machine."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +92,12 @@ class Fault:
     """The whole report, symbolized."""
     last_line: int = 0
     """Where a hang's loop ends. It starts at the innermost frame's line."""
-    freed_by: tuple[Frame, ...] = ()
-    """The stack that freed the block, if this process has seen the fault."""
+    allocated: tuple[Frame, ...] = ()
+    freed: tuple[Frame, ...] = ()
+    output: str = ""
+    """The last lines that the target printed."""
+    access: Access = field(default_factory=Access)
+    cause: Cause = field(default_factory=Cause)
 
     @property
     def is_fatal(self) -> bool:
@@ -64,44 +109,92 @@ class Fault:
 
     @property
     def is_memory_error(self) -> bool:
-        others = "double-free", "bad-free", OVERWRITES_INPUT, OUT_OF_MEMORY
-        return self.is_bad_access or self.kind in others
+        return self.is_bad_access or self.kind in (*_BAD_FREES, OVERWRITES_INPUT, OUT_OF_MEMORY)
+
+    @property
+    def culprit(self) -> Frame | None:
+        """The frame in which the fix most likely belongs."""
+        return self.frames[self.cause.culprit] if self.frames else None
+
+    @property
+    def family(self) -> str:
+        """The kinds that one bug can show as have one family."""
+        if self.is_bad_access or self.kind == DOUBLE_FREE:
+            return "segv"
+        return FPE if self.kind == "integer-divide-by-zero" else self.kind
+
+    @property
+    def stack(self) -> tuple[Frame, ...]:
+        """The way to the fault, however deep it recursed."""
+        return tuple(dict.fromkeys(self.frames))[:_STACK_DEPTH]
+
+    @property
+    def recursion(self) -> set[str]:
+        depths = Counter(frame.function for frame in self.frames)
+        return {function for function, depth in depths.items() if depth > 2}
+
+    @property
+    def severity(self) -> Severity:
+        if not self.is_fatal:
+            return Severity.LEAK if self.kind == LEAK else Severity.UNDEFINED_BEHAVIOUR
+        if self.kind in (TIMEOUT, OUT_OF_MEMORY):
+            return Severity.LIMIT
+        if self.kind in _BAD_FREES:
+            return Severity.WRITE
+        if self.is_bad_access:
+            if self._landing is Landing.NULL:
+                return Severity.NULL_POINTER
+            return Severity.WRITE if self.access.is_write else Severity.READ
+        is_memory = self.kind in (UNINITIALIZED, OVERWRITES_INPUT, "data-race")
+        return Severity.OTHER_MEMORY_ERROR if is_memory else Severity.CRASH
 
     def is_same_bug(self, other: "Fault") -> bool:
-        frees = {_blame(each.freed_by, _DEALLOCATORS) for each in (self, other) if each.freed_by}
-        is_alike = self._family() == other._family() and len(frees) <= 1
-        return is_alike and not self._places().isdisjoint(other._places())
+        """Whether the same code chose the bad value. In doubt it is not."""
+        ours, theirs = self.cause, other.cause
+        if self.family != other.family:
+            return False
+        if self.kind in (TIMEOUT, STACK_OVERFLOW) or not (ours.site and theirs.site):
+            return not self._places().isdisjoint(other._places())
+        if ours.release and theirs.release:
+            return ours.release == theirs.release
+        if ours.site != theirs.site:
+            return False
+        landings = {self._landing, other._landing}
+        if self.family != "segv" or ours.is_indexed_by_content or Landing.WILD in landings:
+            return True
+        if landings == {Landing.ADJACENT}:  # Either block may be the one that is too short.
+            return ours.allocation == theirs.allocation or not (
+                ours.allocation and theirs.allocation
+            )
+        return len(landings) == 1 or ours.is_indexed
 
-    def resembles(self, other: "Fault") -> bool:
-        """Whether it can be the same bug, in a program whose lines have moved since."""
-        functions = [[frame.function for frame in each.frames[:1]] for each in (self, other)]
-        same_family = self._family() == other._family()
-        return self.is_same_bug(other) or (same_family and functions[0] == functions[1])
+    def resembles(self, earlier: "Fault") -> bool:
+        """Whether it can be the same bug, in a program that has been edited since."""
+        ours = {frame.function for frame in self.frames[: self.cause.culprit + 1]}
+        is_there = earlier.culprit.function in ours if earlier.culprit else not ours
+        return self.is_same_bug(earlier) or (self.family == earlier.family and is_there)
 
-    def _family(self) -> str:
-        if self.is_bad_access:
-            return "segv"
-        return "fpe" if self.kind == "integer-divide-by-zero" else self.kind
+    @property
+    def _landing(self) -> Landing:
+        _, size, offset = self.access
+        if self.freed:
+            return Landing.FREED
+        if any(word in self.kind for word in _NULL_USES):
+            return Landing.NULL
+        if offset is None:
+            return Landing.WILD
+        if size is None:
+            return Landing.NULL if 0 < offset + 1 <= _NULL_BYTES else Landing.WILD
+        is_adjacent = -_ADJACENT_BYTES <= offset < size + _ADJACENT_BYTES
+        return Landing.ADJACENT if is_adjacent else Landing.WILD
 
     def _places(self) -> set[object]:
-        """Callers are left out: a bug that is reached along many paths is still one bug."""
         if not self.frames:
             return {None}
         top = self.frames[0]
         if self.kind == STACK_OVERFLOW:
-            depths = Counter(frame.function for frame in self.frames)
-            return {top.function, *(function for function, depth in depths.items() if depth > 2)}
-        if self.kind == TIMEOUT:
-            return {(top.file, line) for line in range(top.line, max(top.line, self.last_line) + 1)}
-        return {_blame(self.frames, _HELPERS.get(self.kind))}
-
-
-def _blame(frames: tuple[Frame, ...], helper: re.Pattern[str] | None) -> tuple[str, int]:
-    """The innermost line outside the functions with a helper's name."""
-    names = ((frame, frame.function.partition("(")[0].split("::")[-1]) for frame in frames)
-    others = (frame for frame, name in names if not (helper and helper.fullmatch(name)))
-    culprit = next(others, frames[0])
-    return culprit.file, culprit.line
+            return {top.function, *self.recursion}
+        return {(top.file, line) for line in range(top.line, max(top.line, self.last_line) + 1)}
 
 
 def distinct(faults: list[Fault]) -> list[Fault]:

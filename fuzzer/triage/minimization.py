@@ -3,11 +3,12 @@
 import time
 
 from pyfuzz.compiler.builds import FAST, BuildKind
+from pyfuzz.corpus.cases import Case
 from pyfuzz.corpus.shrink import Shrinker, cut, simplify
 from pyfuzz.executor.executor import BatchOptions
 from pyfuzz.executor.outcome import Outcome, Status
 from pyfuzz.triage.fault import LEAK, OUT_OF_MEMORY, TIMEOUT, Detector, Fault
-from pyfuzz.triage.reproducer import Case, Reproducer
+from pyfuzz.triage.reproducer import Reproducer
 
 _STEP_SECONDS = 0.02
 _HANG_SECONDS = 0.01

@@ -1,10 +1,11 @@
 """Reading the stacks and sanitizer reports that the runtime recorded for an input."""
 
+import os
 import re
 import signal
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pyfuzz.executor.failure import STACK, Failure
@@ -16,14 +17,16 @@ from pyfuzz.triage.fault import (
     OVERWRITES_INPUT,
     STACK_OVERFLOW,
     TIMEOUT,
+    Access,
     Detector,
     Fault,
 )
+from pyfuzz.triage.objects import describe_access
 from pyfuzz.triage.symbolizer import Frame, Symbolizer
 
 _FRAME = re.compile(r"^#(\d+) (.*)\+(0x[0-9a-f]+)$", re.MULTILINE)
 _HEADING = re.compile(
-    r"^(?:==pyfuzz== (?P<event>[\w-]+) at (?P<address>\w+)"
+    r"^(?:==pyfuzz== (?P<event>[\w-]+) at (?P<address>\w+)(?P<writing> writing)?"
     r"|.*: runtime error: (?P<undefined>.*)"
     r"|(?P<leak>(?:Direct|Indirect) leak of .*) allocated from:"
     r"|(?:==\d+==ERROR|WARNING|==\d+==WARNING(?=: Memory)): "
@@ -31,12 +34,12 @@ _HEADING = re.compile(
     re.MULTILINE,
 )
 _SUMMARY = re.compile(r"^SUMMARY: \w+Sanitizer: (.*?)(?: \(.*| /.*| \S+:\d.*| )?$", re.MULTILINE)
-_ACCESS = re.compile(r"^(?:READ|WRITE) of size \d+", re.MULTILINE)
-_NEIGHBOUR = re.compile(r"is located (\d+ bytes .*?(?:region|variable '.*?'))|\) ('.*?') .*<== Mem")
 _ORIGIN = re.compile(r"Uninitialized value was (created by .*?)(?: in the stack frame.*)?$", re.M)
 _NOISE = re.compile(r"^(?:Shadow bytes around|==\d+==ABORTING).*", re.MULTILINE | re.DOTALL)
 
 _SIGNAL_KINDS = {signal.SIGSEGV: "segv", signal.SIGBUS: "segv", signal.SIGFPE: "fpe"}
+_ALLOCATION = re.compile(r"^(?:previously )?allocated by thread|^Address .* in frame$", re.M)
+_OUTPUT_LINES, _OUTPUT_BYTES = 12, 2000
 _TOO_BIG = ("allocation-size-too-big", "calloc-overflow", "reallocarray-overflow", "rss-limit")
 
 
@@ -47,6 +50,11 @@ class ReportReader:
 
     def faults(self, outcome: Outcome | Failure, output: bytes = b"") -> list[Fault]:
         """In order of occurrence. A fatal one comes last."""
+        lines = output[-_OUTPUT_BYTES:].decode(errors="replace").strip("\n").split("\n")
+        last = "\n".join(lines[-_OUTPUT_LINES:])
+        return [replace(each, output=last) for each in self._read(outcome, output)]
+
+    def _read(self, outcome: Outcome | Failure, output: bytes) -> list[Fault]:
         sections = list(_sections(outcome.report))
         faults = [self._undefined(each, text) for each, text in sections if each["undefined"]]
         if outcome.failed:
@@ -82,43 +90,45 @@ class ReportReader:
                 message = "it wrote to its input, which is const"
                 return Fault(OVERWRITES_INPUT, message, self._own_frames(text), Detector.SYSTEM)
             if heading["event"] == "signal":
-                return self._signalled(outcome.signal, heading["address"], text, output)
+                access = Access(bool(heading["writing"]), None, int(heading["address"], 0))
+                return self._signalled(outcome.signal, access, text, output)
         if not outcome.signal and sections and sections[-1][0]["undefined"]:
             fault = self._undefined(*sections[-1])  # Some checks cannot let the program go on.
-            return Fault(fault.kind, fault.message, fault.frames, Detector.SANITIZER, fault.details)
-        return self._signalled(outcome.signal, "an unknown address", "", output)
+            return replace(fault, detector=Detector.SANITIZER)
+        return self._signalled(outcome.signal, Access(), "", output)
 
     def _sanitizer_error(self, heading: re.Match[str], text: str) -> Fault:
         kind = _kind(text, heading["error"].split()[0])
         message = re.sub(r" on (?:address )?0x.*| in thread .*| \(pid=.*", "", heading["error"])
-        if access := _ACCESS.search(text):
-            message = access.group().lower()
-            if near := _NEIGHBOUR.search(text):
-                message += f", {near[1]}" if near[1] else f", outside {near[2]}"
         if kind == UNINITIALIZED:
             origin = _ORIGIN.search(text)
             places = self._own_frames(text[origin.end() :])[:1] if origin else ()
             message = f"it used an uninitialised value{f', {origin[1]}' if origin else ''}"
             message += "".join(f" at {Path(each.file).name}:{each.line}" for each in places)
         kind = OUT_OF_MEMORY if kind.startswith(_TOO_BIG) else kind
-        return self._fault(kind, message, text, Detector.SANITIZER)
+        fault = self._fault(kind, message, text, Detector.SANITIZER)
+        is_input = not fault.allocated and "pyfuzz_run_harness" in _allocation(fault.details)
+        access, message = describe_access(text, is_input) or (Access(), message)
+        return replace(fault, access=access, message=message)
 
-    def _signalled(self, number: int, address: str, text: str, output: bytes) -> Fault:
+    def _signalled(self, number: int, access: Access, text: str, output: bytes) -> Fault:
         kind = _SIGNAL_KINDS.get(number, "abort")  # type: ignore[call-overload]
         message = (signal.strsignal(number) or "").lower() if number else "a sanitizer ended it"
-        if kind == "segv":
-            message += f" at {address}"
+        if kind == "segv" and access.offset is not None:
+            message += f" {'writing' if access.is_write else 'reading'} at {access.offset:#x}"
         elif number == signal.SIGABRT:
             # What `assert`, `terminate` and malloc print before they abort.
             last = output.decode(errors="replace")[-1000:]
             words = re.search(r"Assertion .*|terminate called .*(\n +what.*)?|.*free.*\n\Z", last)
             message = " ".join(words.group().split()) if words else message
-        return Fault(kind, message, self._own_frames(text), Detector.SYSTEM)
+        return Fault(kind, message, self._own_frames(text), Detector.SYSTEM, access=access)
 
     def _fault(self, kind: str, message: str, text: str, detector: Detector) -> Fault:
         details = _FRAME.sub(self._describe_frame, _NOISE.sub("", text)).strip()
-        freed_by = self._own_frames(text.partition("\nfreed by thread")[2])
-        return Fault(kind, message, self._own_frames(text), detector, details, freed_by=freed_by)
+        stacks = text, _allocation(text), text.partition("\nfreed by thread")[2]
+        frames, allocated, freed = map(self._own_frames, stacks)
+        allocated = frames if kind == LEAK else allocated
+        return Fault(kind, message, frames, detector, details, allocated=allocated, freed=freed)
 
     def _frames(self, line: re.Match[str]) -> list[Frame]:
         return self.symbolizer.frames(line[2] or str(self.binary), line[3])
@@ -138,6 +148,20 @@ class ReportReader:
             for frame in frames
         )
         return "\n".join(described) or f"    #{line[1]} {line[2]}+{line[3]}"
+
+
+def own_output(output: bytes, report: str) -> bytes:
+    """The sanitizers also print their reports, with bare addresses, among the target's output."""
+    reported = set(os.fsencode(report).split(b"\n")) if report else set()
+    # The target's last line may have no end, and then runs on into the report.
+    lines = re.sub(rb"={65}\n|(==\d+==(?:ERROR|WARNING))", rb"\n\1", output).split(b"\n")
+    return b"\n".join(each for each in lines if each not in reported) if report else output
+
+
+def _allocation(text: str) -> str:
+    """The part of a report from the stack that allocated the object."""
+    heading = _ALLOCATION.search(text)
+    return text[heading.end() :] if heading else ""
 
 
 def _sections(report: str) -> Iterator[tuple[re.Match[str], str]]:

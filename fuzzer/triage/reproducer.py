@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
 from pyfuzz.compiler.builds import FAST, KINDS, MEMORY, SANITIZED, BuildKind
+from pyfuzz.corpus.cases import Case
 from pyfuzz.executor.confinement import describe_denial
 from pyfuzz.executor.executor import BatchOptions, Executor
 from pyfuzz.executor.failure import Failure
 from pyfuzz.executor.outcome import Outcome, Status
 from pyfuzz.sanitizers import UNINITIALIZED
 from pyfuzz.target import Target
+from pyfuzz.triage.blame import Blame
 from pyfuzz.triage.fault import OUT_OF_MEMORY, TIMEOUT, Conditions, Detector, Fault
-from pyfuzz.triage.reports import ReportReader
+from pyfuzz.triage.reports import ReportReader, own_output
 from pyfuzz.triage.symbolizer import Symbolizer
 
 _SAMPLING = BatchOptions(stack_samples=12)
@@ -27,14 +29,6 @@ _SHORT_SECONDS = 0.25
 _DEEPEST_FRAME = "\n#63 "
 """The runtime records no more of a stack."""
 LIMITS = (Status.TIMEOUT, Status.OUT_OF_MEMORY)
-
-
-@dataclass(frozen=True)
-class Case:
-    """An input, and those that must have run before it in the same process."""
-
-    data: bytes
-    earlier: list[bytes] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -57,7 +51,7 @@ class Reproducer:
         """`poll` is called during long runs. It may raise, and only `close` is safe after that."""
         self.target, self.poll, self._resources = target, poll, ExitStack()
         self.uses_sanitized_build = True
-        self.conditions = Conditions.of(target)
+        self.conditions, self._blame = Conditions.of(target), Blame(target)
         self._executors: dict[BuildKind, Executor] = {}
 
     def close(self) -> None:
@@ -141,7 +135,8 @@ class Reproducer:
 
     def read(self, run: Outcome | Failure, build: str, output: bytes = b"") -> list[Fault]:
         binary = self.target.builder.build(KINDS[build]).binary
-        return ReportReader(self._symbolizer, binary).faults(run, output)
+        faults = ReportReader(self._symbolizer, binary).faults(run, output)
+        return list(map(self._blame.assign, faults))
 
     def build_for(self, fault: Fault) -> BuildKind:
         """The build that reports such a fault best."""
@@ -179,7 +174,7 @@ class Reproducer:
     ) -> tuple[Outcome, list[Fault], bytes]:
         self.executor(build).server.take_output()
         outcome = self.run(build, case, options)
-        output = self.executor(build).server.take_output()
+        output = own_output(self.executor(build).server.take_output(), outcome.report)
         return outcome, self.read(outcome, build.name, output), output
 
     def _with_denial(self, fault: Fault, case: Case) -> Fault:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pyfuzz.compiler.builds import FAST
+from pyfuzz.corpus.cases import Case
 from pyfuzz.corpus.shrink import shrink
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.executor import Executor
@@ -12,7 +13,7 @@ from pyfuzz.executor.outcome import Status
 from pyfuzz.target import Target
 from pyfuzz.triage.fault import Fault, distinct
 from pyfuzz.triage.minimization import Minimization
-from pyfuzz.triage.reproducer import Case, Reproducer
+from pyfuzz.triage.reproducer import Reproducer
 
 
 class Shrunk(NamedTuple):

@@ -7,13 +7,16 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from pyfuzz.corpus.cases import Case
 from pyfuzz.executor.failure import FailingFeatures, Failure, stack_offsets
 from pyfuzz.executor.outcome import Status
 from pyfuzz.target import Target
 from pyfuzz.triage.fault import TIMEOUT, Conditions, Fault, distinct
-from pyfuzz.triage.finding import Finding, FindingStore, known_as
+from pyfuzz.triage.finding import Finding, known_as
 from pyfuzz.triage.finding_set import FindingSet
+from pyfuzz.triage.finding_store import FindingStore
 from pyfuzz.triage.jobs import Jobs, Priority
+from pyfuzz.triage.known import KnownInputs
 from pyfuzz.triage.minimization import Minimization
 from pyfuzz.triage.reproducer import LIMITS, Reproducer, Verdict
 
@@ -28,6 +31,10 @@ _LONG_HISTORY = 1000
 """More earlier inputs than this are cut down before they are written."""
 _FALSE_ALARMS = 4
 """A check is muted after so many, unless it has been right."""
+_PATIENCE, _HELPER_PATIENCE = 4, 100
+"""How many further ways to a known site are examined in vain before the rest are left. A signature
+ends at the check's caller, so it says little where that is a helper too."""
+_EXAMINATION_SECONDS = 0.02
 
 
 @dataclass
@@ -37,6 +44,16 @@ class CrashBucket:
     findings: list[Finding] = field(default_factory=list)
     uncounted: int = 0
     has_been_queued: bool = False
+    other_ways: int = 0
+    """How many failures have come by edges that no failure had taken, though the corpus has."""
+    fruitless: int = 0
+    """How many of those have been examined since one showed another bug."""
+
+    @property
+    def may_hide_a_bug(self) -> bool:
+        is_in_helpers = any(each.fault.cause.culprit > 1 for each in self.findings)
+        patience = _HELPER_PATIENCE if is_in_helpers else _PATIENCE
+        return bool(self.findings) and self.fruitless < patience
 
 
 class Triage:
@@ -48,9 +65,11 @@ class Triage:
         store: FindingStore,
         corpus: Sequence[bytes],
         stamp: Callable[[], dict[str, int]],
+        known: KnownInputs,
     ) -> None:
         """`corpus` may go on growing. `stamp` gives the time and executions, for file names."""
-        self.findings, self.jobs = FindingSet(store, Conditions.of(target), stamp), Jobs(target)
+        self.findings = FindingSet(store, Conditions.of(target), known, stamp)
+        self.jobs, self._stamp = Jobs(target), stamp
         self.blames_reset = False
         """Set once a crash in reset mode has not happened again in a fresh process."""
         self.slow_inputs: deque[bytes] = deque()
@@ -91,8 +110,13 @@ class Triage:
         for failure in failures:
             bucket = self._buckets[failure.signature]
             is_distinct = self._features.add(failure.status, failure.features)
-            queued = failure if is_distinct else replace(failure, features=failure.features[:0])
-            if not self._is_repeat(queued):
+            features = failure.features if is_distinct else failure.features[:0]
+            queued = replace(failure, features=features, stamp=self._stamp())
+            if failure.is_other_way:
+                bucket.other_ways += 1
+                job = partial(self._examine_other_way, queued)
+                self.jobs.add(Priority.MINIMIZING, job, bucket.other_ways * _EXAMINATION_SECONDS)
+            elif not self._is_repeat(queued):
                 self._queue(self._priority(failure, bucket), queued)
                 bucket.has_been_queued = True
 
@@ -166,6 +190,9 @@ class Triage:
     def _reconcile(self, reproducer: Reproducer) -> None:
         for data in self.findings.reconcile(reproducer):
             self._queue(Priority.NEW_SIGNATURE, Failure(data))
+        for finding in self.findings.open:
+            if finding.was_reproduced and not finding.is_minimized:
+                self._start_minimizing(finding, finding.case())
         with self._lock:
             early, self._early = self._early or [], None
         for priority, failure in early:
@@ -181,6 +208,15 @@ class Triage:
                 self._true_checks.add(failure.check)
                 self._buckets[failure.signature].findings = findings
         self._release(failure)
+
+    def _examine_other_way(self, failure: Failure, reproducer: Reproducer) -> None:
+        """It is most likely a repeat, so it is neither held on disk nor waited for."""
+        bucket = self._buckets[failure.signature]
+        if bucket.may_hide_a_bug and not self._is_wrapping_up:
+            verdict, before = reproducer.examine(Case(failure.data), False), len(self.findings.open)
+            for fault in distinct(verdict.faults):
+                self._record(fault, verdict, reproducer, failure.stamp)
+            bucket.fruitless = 0 if len(self.findings.open) > before else bucket.fruitless + 1
 
     def _known_hang(self, failure: Failure, reproducer: Reproducer) -> list[Finding]:
         """A short run shows the loop, so a known hang does not cost the whole limit again."""
@@ -203,9 +239,12 @@ class Triage:
             return []
         if failure.status is Status.TIMEOUT and not any(n.is_fatal for n in verdict.faults):
             self.slow_inputs.append(failure.data)
-        return [self._record(fault, verdict, reproducer) for fault in distinct(verdict.faults)]
+        faults = distinct(verdict.faults)
+        return [self._record(fault, verdict, reproducer, failure.stamp) for fault in faults]
 
-    def _record(self, fault: Fault, verdict: Verdict, reproducer: Reproducer) -> Finding:
+    def _record(
+        self, fault: Fault, verdict: Verdict, reproducer: Reproducer, stamp: dict[str, int]
+    ) -> Finding:
         is_long = len(verdict.case.earlier) > _LONG_HISTORY
         if is_long and self.findings.would_keep(fault, verdict):
             minimization = Minimization(fault, verdict.case)
@@ -213,20 +252,24 @@ class Triage:
                 minimization.step(reproducer)
             fault, case = minimization.result(reproducer)
             verdict = replace(verdict, case=case)
-        finding = self.findings.record(fault, verdict)
+        finding = self.findings.record(fault, verdict, stamp)
         if fault.kind == TIMEOUT and verdict.loop:
             self._loops.append((verdict.loop, finding))
         if finding.fault is fault and verdict.reproduced and not is_long:
-            job = partial(self._minimize, finding, Minimization(fault, verdict.case))
-            self.jobs.add(Priority.MINIMIZING, job)
+            self._start_minimizing(finding, verdict.case)
         return finding
+
+    def _start_minimizing(self, finding: Finding, case: Case) -> None:
+        job = partial(self._minimize, finding, Minimization(finding.fault, case))
+        self.jobs.add(Priority.MINIMIZING, job)
 
     def _minimize(self, finding: Finding, work: Minimization, reproducer: Reproducer) -> None:
         """Findings take turns by the time that they have had, so a large one delays no other."""
         if finding.fault is not work.fault:  # A better report has taken its place.
             return
         if self._is_over(work):
-            self.findings.simplify(finding, work.fault, *work.result(reproducer))
+            is_done = work.is_done or work.seconds > _MINIMIZE_SECONDS
+            self.findings.simplify(finding, work.fault, *work.result(reproducer), is_done)
         else:
             work.step(reproducer)
             job = partial(self._minimize, finding, work)

@@ -15,13 +15,14 @@ from pyfuzz.cli.paths import check_output, named_campaign, named_inputs, open_ta
 from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.cli.views import show_blockers
 from pyfuzz.compiler.builds import EXACT
+from pyfuzz.compiler.sources import SourceTexts
 from pyfuzz.corpus.inputs import read_input
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.outcome import Status
 from pyfuzz.report.coverage import Coverage, Ratio, to_lcov
 from pyfuzz.report.edges import Edge, expected_afl_collisions, list_edges
 from pyfuzz.report.site import Plot, Site, check_site_directory
-from pyfuzz.report.text import SourceTexts, plural, short_path
+from pyfuzz.report.text import plural, short_path
 from pyfuzz.triage.fault import TIMEOUT
 
 _SHOWN = 5
@@ -30,7 +31,7 @@ _PLOTS = {"Edges covered": "edges_found", "Executions a second": "execs_per_sec"
 
 def cov(options: Namespace, terminal: Terminal) -> Result:
     campaign, paths = named_campaign(options), named_inputs(options, terminal)
-    findings = [each for each in campaign.findings.load() if not each.fixed] if campaign else []
+    findings = campaign.findings.load_open() if campaign else []
     if not options.inputs:
         paths += [each.input for each in findings if each.fault.kind != TIMEOUT]
     target = open_target(options, terminal)

@@ -7,10 +7,10 @@ from rich.text import Text
 
 from pyfuzz import api
 from pyfuzz.campaign.doctor import check_toolchain
+from pyfuzz.cli.findings_view import headline
 from pyfuzz.cli.main import Result
 from pyfuzz.cli.paths import check_output, named_campaign, named_inputs, open_target, write_output
 from pyfuzz.cli.terminal import Terminal, styled
-from pyfuzz.cli.views import headline
 from pyfuzz.compiler.toolchain import find_toolchain
 from pyfuzz.corpus.cover import Cover
 from pyfuzz.corpus.inputs import check_destination, export_inputs, read_input
