@@ -42,9 +42,21 @@ class Origins:
         """The local values from which this one is made."""
         return self._used.get(value, [])
 
+    def is_parameter(self, value: str) -> bool:
+        return value.startswith("%") and value not in self.definitions
+
+    def indexes(self, address: str) -> list[Hashable]:
+        """The roots of the variable indexes that lead to an address."""
+        step = self.definitions.get(address)
+        if step is None or step.opcode != "getelementptr":
+            return []
+        used, has_local_base = self._used[address], "ptr %" in step.text
+        further = self.indexes(used[0]) if has_local_base else []
+        return [*map(self.root, used[has_local_base:]), *further]
+
     def is_member(self, address: str) -> bool:
         step = self.definitions.get(address)
-        return bool(step and "getelementptr" in step.text and _is_member(step))
+        return bool(step and step.opcode == "getelementptr" and _is_member(step))
 
     def uncast(self, value: str) -> str:
         while (step := self.definitions.get(value)) and step.opcode in _CASTS and self._used[value]:
@@ -60,6 +72,8 @@ class Origins:
         if step.opcode == "load" and used and self.is_member(used[0]):
             member = self.definitions[used[0]].operands
             return member[0], *member[2:], *map(self.root, self._used[used[0]])
+        if step.opcode == "load" and used and self.is_parameter(used[0]) and "i8," not in step.text:
+            return "*", used[0]
         if step.opcode in ("getelementptr", "add", "sub") and used:
             return self.root(used[0]) if len(used) == 1 else tuple(map(self.root, used))
         return value

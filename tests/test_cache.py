@@ -12,7 +12,8 @@ from numba.core.dispatcher import Dispatcher
 
 from pyfuzz import cache, jit, runtime
 from pyfuzz.compiler.builds import build_key
-from pyfuzz.compiler.toolchain import find_toolchain
+from pyfuzz.compiler.toolchain import Toolchain, find_toolchain
+from tests.project import harness
 
 IMPORTED_FILES = """
 import importlib, sys
@@ -88,3 +89,45 @@ def test_the_kernels_key_covers_all_that_is_compiled_into_them(unnoticed):
     paths = {Path(module.__file__) for module in modules_behind_the_kernels()}
     assert {"jit.py", "tuning.py", "table.py"} <= {path.name for path in paths}
     assert unnoticed(jit._cache_directory.__wrapped__, paths) == []
+
+
+def verdicts_around(project, words, edit):
+    before = project.json("replay", *words, "-i", "t.c").kinds
+    edit()
+    return before, project.json("replay", *words, "-i", "t.c").kinds
+
+
+def test_an_edit_to_a_header_that_only_asan_includes_rebuilds(project):
+    before = '#if __has_feature(address_sanitizer)\n#include "only.h"\n#else\n#define N 0\n#endif'
+    project.write("t.c", harness("if (N) abort();", before))
+    project.write("only.h", "#define N 1\n")
+    verdicts = verdicts_around(project, ["t.c"], lambda: project.write("only.h", "#define N 0\n"))
+    assert verdicts == (["abort"], [])
+
+
+def test_an_edit_to_included_binary_data_rebuilds(project):
+    before = r'__asm__(".data\n.globl flag\nflag: .incbin \"data/flag\"\n.text"); extern char flag;'
+    project.write("t.c", harness("if (flag == 'y') abort();", before))
+    project.write("data/flag", "y")
+    verdicts = verdicts_around(project, ["t.c"], lambda: project.write("data/flag", "n"))
+    assert verdicts == (["abort"], [])
+
+
+def test_an_edit_to_an_archive_inside_linker_flags_rebuilds(project):
+    def archive(value):
+        project.write("lib.c", f"int flag = {value};")
+        project.clang("-c", "lib.c")
+        subprocess.run(["ar", "rc", "lib.a", "lib.o"], check=True)
+
+    archive(1)
+    project.write("t.c", harness("if (flag) abort();", "extern int flag;"))
+    words = ["t.c", "-Wl,-z,now,--whole-archive,lib.a,--no-whole-archive"]
+    assert verdicts_around(project, words, lambda: archive(0)) == (["abort"], [])
+
+
+def test_a_new_compiler_behind_a_wrapper_is_noticed(project):
+    toolchain = Toolchain(Path(project.write("ccache", "")), Path("llvm/lib/clang/14").absolute())
+    project.write("llvm/bin/clang", "old")
+    old = toolchain.identity
+    project.write("llvm/bin/clang", "newer")
+    assert toolchain.identity != old

@@ -87,6 +87,7 @@ FILES = {
     "expat/fuzz.c": harness("parse(data, size);", HEADER),
     "expat/lib.c": LIBRARY,
     "expat/regressions/old": "{}",
+    "expat/known-bugs/.gitkeep": "",
 }
 
 

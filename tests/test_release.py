@@ -50,6 +50,11 @@ def by_kind(answer):
     return {finding["kind"]: finding for finding in answer["findings"]}
 
 
+def in_order(findings, key="kind"):
+    """A release may have ranked them otherwise."""
+    return sorted(findings, key=lambda each: each[key])
+
+
 def cut_to(new, old):
     """`new` without the keys that `old` lacks, since a later version may say more."""
     if isinstance(new, dict) and isinstance(old, dict):
@@ -68,7 +73,8 @@ def test_a_campaign_is_listed_as_the_release_listed_it(project, unpack, sources)
 
     assert (status.status, findings.status, findings.kinds) == (1, 1, KINDS)
     for run, old in ((status, answers["status"]), (findings, answers["findings"])):
-        assert cut_to(json.loads(run.out), old) == old
+        new, old = (n | {"findings": in_order(n["findings"])} for n in (json.loads(run.out), old))
+        assert cut_to(new, old) == old
     assert "5 findings, and 1 fixed" in report.out
     assert "sum = data[size];" in report.out
     assert "findings/unexamined" in report.err
@@ -81,6 +87,7 @@ def test_a_campaign_is_listed_as_the_release_listed_it(project, unpack, sources)
             '"harness.c", "uriBaseId": "SRCROOT"', f'"file://{PROJECT}/harness.c"'
         )
         old = json.loads(old)
+    results, old = in_order(results, "ruleId"), in_order(old, "ruleId")
     assert cut_to(results, old) == old
 
 

@@ -91,7 +91,7 @@ class Judge:
 
         def fails_alike(on: Sequence[Edit]) -> bool:
             other = self._replay(path, on)
-            return other is not None and other.stacks[0] == report.stacks[0]
+            return other is not None and other.stacks == report.stacks
 
         # An input may also need a harmless edit to get there, so the likeliest causes come last.
         suspects = sorted(

@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from pyfuzz.compiler.arguments import LANGUAGES, Argument, parse_arguments
@@ -19,6 +20,7 @@ from pyfuzz.errors import PyfuzzError
 _ELF, _BITCODE, _ARCHIVES = b"\x7fELF", b"BC\xc0\xde", (b"!<arch>\n", b"!<thin>\n")
 _ELF_TYPE_OFFSET, _RELOCATABLE = 16, 1
 _SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
+_LINKER_INPUT = re.compile(r"[^-].*\.[ao]|-l\S+|--?(no-)?whole-archive")
 _MEMBER_LINE = re.compile(rb"^\S+ \S+ +(\d+) \w+ +\d+ \S+ \d+ (.*)$", re.MULTILINE)
 
 
@@ -38,11 +40,29 @@ def gather(words: Sequence[str], directory: Path, toolchain: Toolchain, run: Com
 def link_inputs(arguments: list[Argument]) -> Iterator[tuple[Argument, bool]]:
     """Each argument for the linker, and whether an archive in its place is linked whole."""
     whole = False
-    for argument in arguments:
+    for argument in (each for given in arguments for each in _with_files_apart(given)):
         if switch := re.fullmatch(r"-Wl,--?(no-)?whole-archive", argument.option):
             whole = not switch[1]
         elif argument.for_linker:
             yield argument, whole
+
+
+def _with_files_apart(argument: Argument) -> list[Argument]:
+    """The linker would read an archive inside `-Wl,a,b` behind the cache's back."""
+    option, value = argument
+    words = [value or ""] if option == "-Xlinker" else option.split(",")[1:]
+    is_listed = option == "-Xlinker" or option.startswith("-Wl,")
+    if not (is_listed and any(map(_LINKER_INPUT.fullmatch, words))):
+        return [argument]
+    parts = []
+    for is_input, group in groupby(words, lambda word: bool(_LINKER_INPUT.fullmatch(word))):
+        if is_input:
+            parts += [
+                next(parse_arguments([f"-Wl,{n}" if n.endswith("-archive") else n])) for n in group
+            ]
+        else:
+            parts.append(Argument(",".join(["-Wl", *group])))
+    return parts
 
 
 def assemble(name: str, command: Command, directory: Path, run: Commands) -> NativeObject:

@@ -74,7 +74,9 @@ class NativeLink:
                     (pending, "=", word) if pending else word.lstrip("-").partition("=")
                 )
                 pending = name if name in _VALUED_OPTIONS | _FILE_OPTIONS and not equals else None
-                if name in _SWITCHES:
+                if word.endswith((".a", ".o")) and not equals and Path(word).is_file():
+                    yield Argument("", word)
+                elif name in _SWITCHES:
                     yield Argument(f"-Wl,-{name}")
                 elif equals and name in _FILE_OPTIONS:
                     files[os.path.abspath(given)] = Path(given).read_bytes()  # noqa: PTH100

@@ -21,6 +21,10 @@ _PASSING_FLAG = re.compile(
 )
 _ABSOLUTE_INCLUDE = re.compile(rb'(#\s*include\s*")(/[^"\n]*)')
 _OTHER_USES = re.compile(rb'(?:#embed|__has_include\s*\()\s*"([^"\n\0]{1,200})"')
+_INCBIN = re.compile(rb'(\.incbin\s*\\")([^"\\\n\0]{1,400})')
+_INCLUDE = re.compile(rb'#\s*include\s*["<]([^">\n\0]{1,200})')
+_TESTS_BUILD = re.compile(rb"_sanitizer\s*\)|__SANITIZE_|__OPTIMIZE__|__NO_INLINE__")
+_FOLDER_OPTIONS = ("-I", "-iquote", "-isystem")
 _MAKE_WORD = re.compile(r"(?:\\[ #]|\S)+")
 _MAKE_ESCAPE = re.compile(r"\\([ #])|\$(\$)")
 
@@ -54,15 +58,28 @@ def take_snapshot(
             system.append((path, status.st_size, status.st_mtime_ns))
         else:
             files[path] = (directory / path).read_bytes()
-    # clang does not list these among the headers.
-    for user, content in list(files.items()):
-        for mention in _OTHER_USES.findall(content):
-            path = str(Path(user).parent / os.fsdecode(mention))
-            if (directory / path).is_file():
-                files[path] = (directory / path).read_bytes()
+    _add_unlisted(files, directory, flags, toolchain)
     if all(path.startswith("/") for path in files):
         directory = Path("/")  # The cache key is then the same in any working directory.
     return Source(name, str(directory), language, flags, files, ascii(system))
+
+
+def _add_unlisted(
+    files: dict[str, bytes], directory: Path, flags: list[str], toolchain: Toolchain
+) -> None:
+    """clang lists neither embedded data, nor the headers that only another build includes."""
+    folders = [value or "" for option, value in parse_arguments(flags) if option in _FOLDER_OPTIONS]
+    patterns = [_OTHER_USES, *[_INCLUDE] * any(map(_TESTS_BUILD.search, files.values()))]
+    for user in (waiting := list(files)):
+        beside, text = [str(Path(user).parent), *folders], files[user]
+        mentions = [(name, beside) for pattern in patterns for name in pattern.findall(text)]
+        mentions += [(name, ["", *folders]) for _, name in _INCBIN.findall(text)]
+        for name, places in mentions:
+            paths = (str(Path(place, os.fsdecode(name))) for place in places)
+            path = next((each for each in paths if (directory / each).is_file()), None)
+            if path and path not in files and not toolchain.is_system_file(path):
+                files[path] = (directory / path).read_bytes()
+                waiting.append(path)
 
 
 def lay_out(source: Source, root: Path) -> tuple[Path, list[str]]:
@@ -77,6 +94,17 @@ def lay_out(source: Source, root: Path) -> tuple[Path, list[str]]:
     def relocate_include(line: re.Match[bytes]) -> bytes:
         return line[1] + bytes(root) * (os.fsdecode(line[2]) in source.files) + line[2]
 
+    def relocate_data(line: re.Match[bytes]) -> bytes:
+        """The assembler reads it only when the whole program is compiled, long after this."""
+        from pyfuzz.cache import cached, digest  # pyfuzz-cc loads this module, and never lays out.
+
+        ending = str(Path("/", os.fsdecode(line[2])))
+        found = (n for path, n in source.files.items() if f"/{path}".endswith(ending))
+        if (data := next(found, None)) is None:
+            return line.group()
+        copy = cached(digest(data), lambda entry: (entry / "data").write_bytes(data)) / "data"
+        return line[1] + bytes(copy)
+
     for name, content in source.files.items():
         spelled = str(Path(source.directory, name))
         # `a/../b` needs `a` to exist.
@@ -89,12 +117,13 @@ def lay_out(source: Source, root: Path) -> tuple[Path, list[str]]:
             path.hardlink_to(written[content])  # One header under two names is included once.
         else:
             written[content] = path
-            path.write_bytes(_ABSOLUTE_INCLUDE.sub(relocate_include, content))
+            content = _ABSOLUTE_INCLUDE.sub(relocate_include, content)
+            path.write_bytes(_INCBIN.sub(relocate_data, content))
 
     words, fallbacks = [], [str(Path(source.directory, source.name).parent)]
     for argument in parse_arguments(source.flags):
         words += _relocate(argument, source, root).words
-        if argument.option in ("-I", "-iquote", "-isystem"):
+        if argument.option in _FOLDER_OPTIONS:
             fallbacks.append(str(Path(source.directory, argument.value or "")))
     # Another build's macros may select a header that the snapshot did not need.
     words += [word for fallback in fallbacks for word in ("-idirafter", fallback)]

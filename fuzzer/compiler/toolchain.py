@@ -36,8 +36,9 @@ class Toolchain(NamedTuple):
     @property
     def identity(self) -> str:
         """A string for cache keys, which changes whenever the compiler does."""
-        status = self.clang.stat()
-        return f"{self.clang.resolve()} {status.st_size} {status.st_mtime_ns}"
+        # The command may be a wrapper such as ccache, which stays the same when clang changes.
+        paths = [each.resolve() for each in (self.clang, self.tool("clang")) if each.exists()]
+        return " ".join(f"{n} {n.stat().st_size} {n.stat().st_mtime_ns}" for n in paths)
 
     def tool(self, name: str) -> Path:
         return self.prefix / "bin" / name

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import takewhile
+from operator import or_
 from pathlib import Path
 
 from pyfuzz.cache import digest
@@ -26,13 +27,13 @@ from pyfuzz.triage.fault import (
 from pyfuzz.triage.symbolizer import Frame
 
 _HELPERS = {
-    **dict.fromkeys(
-        ("segv", "bad-free", FPE, UNINITIALIZED, OVERWRITES_INPUT), Role.USES_ARGUMENTS
-    ),
+    **dict.fromkeys(("segv", FPE, UNINITIALIZED, OVERWRITES_INPUT), Role.USES_ARGUMENTS),
+    "bad-free": Role.USES_ARGUMENTS | Role.FORWARDS,
     **dict.fromkeys((LEAK, OUT_OF_MEMORY), Role.ALLOCATES),
     ABORT: Role.REPORTS,
 }
 """The role that is looked past, for each family of faults."""
+_WRAPPERS = Role.ALLOCATES | Role.SIZED_BY_CALLER | Role.FORWARDS
 _ID_DIGITS, _MAX_NAME_LENGTH = 8, 40
 
 
@@ -47,52 +48,64 @@ class Blame:
             # Samples and the end of the stack fall on other lines each time.
             function = min(fault.recursion or {each.function for each in frames[:1]}, default="")
             return replace(fault, cause=Cause(name=make_id(fault.family, function)))
-        index = self._culprit(frames, _HELPERS.get(fault.family, Role(0)))
+        helping = _HELPERS.get(fault.family, Role(0))
+        index = self._culprit(_up_to_common_call(frames, fault.freed), helping)
+        culprit, line = frames[index], self._line(frames[index])
         # One call can run into two assertions.
-        site = [self._first_of_run(frames[index]), *frames[:1] * (fault.family == ABORT)]
-        allocator = fault.allocated[self._culprit(fault.allocated, Role.ALLOCATES) :]
-        release = self._release(fault, frames[index]) if fault.freed else []
-        roles = [Role(self._line(each).roles) for each in frames[: index + 1]]
+        site = [_at(culprit, line.first), *frames[:1] * (fault.family == ABORT)]
+        site += self._doubtful(frames[:index])
+        allocator = fault.allocated[self._culprit(fault.allocated, Role.SIZED_BY_CALLER) :]
+        release = self._release(fault, culprit) if fault.freed else []
         named = release or site
         cause = Cause(
             index,
-            self._key(site),
-            self._key(allocator[:1]),
-            self._key(release),
-            any(Role.INDEXES in each for each in roles),
-            any(Role.INDEXES_BY_CONTENT in each for each in roles),
-            make_id(fault.family, named[0].function, *map(self._portable_key, named)),
+            site=self._key(site),
+            run=self._key([_at(culprit, line.run), *site[1:]]),
+            allocation=fault.access.object + self._key(allocator[:1]),
+            release=self._key(release),
+            roles=reduce(or_, (self._line(each).roles for each in frames[: index + 1])),
+            name=make_id(fault.family, named[0].function, *map(self._portable_key, named)),
         )
         return replace(fault, cause=cause)
 
     def _culprit(self, frames: Sequence[Frame], helping: Role) -> int:
-        """The caller of the last shared helper. One with a single caller is a fit place to fix."""
+        """The caller of the last helper that counts.
+
+        An accessor or a reporter with one caller is as fit a place for the fix as that caller.
+        """
         culprit = 0
         for index, frame in enumerate(frames[:-1]):
             roles = self._line(frame).roles
-            # A reporter's caller may only pass a condition on, or an allocator's its size.
+            # A reporter's caller may only pass the condition on.
             passes_on = Role.USES_ARGUMENTS if index and helping == Role.REPORTS else Role(0)
             if not roles & (helping | passes_on):
                 break
-            if roles & Role.IS_SHARED:
+            if roles & (Role.IS_SHARED | helping & _WRAPPERS):
                 culprit = index + 1
         return culprit
+
+    def _doubtful(self, helpers: Sequence[Frame]) -> list[Frame]:
+        """Those that may be to blame after all. Faults that differ in them are kept apart."""
+        lines = ((frame, self._line(frame)) for frame in helpers)
+        return [
+            _at(frame, line.first)
+            for frame, line in lines
+            if line.roles & Role.HAS_CHOICES or not line.roles & Role.IS_SHARED
+        ]
 
     def _release(self, fault: Fault, user: Frame) -> list[Frame]:
         """One early free is one bug, wherever the block is used afterwards.
 
         A block that only moves is not freed early. The bug is then to hold a pointer across that.
         """
-        index = self._culprit(fault.freed, Role.USES_ARGUMENTS)
-        release, callers = fault.freed[index], fault.freed[index + 1 :]
-        holders = [each for each in callers if each.function == user.function]
-        return [*holders[:1], release] if _has_moved(fault) else [release]
+        freed, helping = fault.freed, Role.USES_ARGUMENTS | Role.FORWARDS
+        wrappers = self._culprit(freed, Role.FORWARDS)
+        index = max(wrappers, self._culprit(_up_to_common_call(freed, fault.frames), helping))
+        holders = [each for each in freed[index + 1 :] if each.function == user.function]
+        return [*holders[: _has_moved(fault)], freed[index], *self._doubtful(freed[:index])]
 
     def _line(self, frame: Frame) -> Line:
         return self._target.builder.roles.get((frame.file, frame.line), Line())
-
-    def _first_of_run(self, frame: Frame) -> Frame:
-        return frame._replace(line=self._line(frame).first or frame.line)
 
     def _key(self, frames: Sequence[Frame]) -> str:
         keys = [(each.file, self._text(each, within_function=False)) for each in frames]
@@ -119,6 +132,17 @@ def make_id(family: str, function: str, *places: object) -> str:
     """A name that is valid for a file on any system."""
     words = re.findall(r"[A-Za-z_]\w*", re.split(r"(?<=\w)[(<]", function)[0], re.ASCII) or [family]
     return f"{words[-1][:_MAX_NAME_LENGTH]}-{digest(family, function, places)[:_ID_DIGITS]}"
+
+
+def _up_to_common_call(stack: Sequence[Frame], other: Sequence[Frame]) -> Sequence[Frame]:
+    """A call within which a block is both freed and used is no helper of its caller."""
+    calls = {(frame.function, other[at + 1 :]) for at, frame in enumerate(other)}
+    common = (at for at, frame in enumerate(stack) if (frame.function, stack[at + 1 :]) in calls)
+    return stack[: next(common, len(stack)) + 1]
+
+
+def _at(frame: Frame, line: int) -> Frame:
+    return frame._replace(line=line or frame.line)
 
 
 def _has_moved(fault: Fault) -> bool:

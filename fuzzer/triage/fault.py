@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
+from pyfuzz.passes.roles import Role
 from pyfuzz.sanitizers import UNINITIALIZED
 from pyfuzz.target import Target
 from pyfuzz.triage.symbolizer import Frame
@@ -63,6 +64,7 @@ class Access(NamedTuple):
     object_size: int | None = None
     offset: int | None = None
     """From the object's start. If no object is known, this is the address."""
+    object: str = ""
 
 
 class Cause(NamedTuple):
@@ -72,11 +74,12 @@ class Cause(NamedTuple):
     """The index of the first frame outside the helpers."""
     site: str = ""
     """Empty in a report of format 1, which is grouped by its innermost line."""
+    run: str = ""
+    """The same for lines that have the same indexes and no decision between them."""
     allocation: str = ""
     release: str = ""
-    is_indexed: bool = False
-    """The site computes an index or a length, so one bad value has many symptoms."""
-    is_indexed_by_content: bool = False
+    roles: int = 0
+    """What the site and its helpers do, as `Role`s."""
     name: str = ""
     """A finding's id, which is the same on any machine."""
 
@@ -157,16 +160,21 @@ class Fault:
             return not self._places().isdisjoint(other._places())
         if ours.release and theirs.release:
             return ours.release == theirs.release
-        if ours.site != theirs.site:
-            return False
         landings = {self._landing, other._landing}
-        if self.family != "segv" or ours.is_indexed_by_content or Landing.WILD in landings:
-            return True
-        if landings == {Landing.ADJACENT}:  # Either block may be the one that is too short.
-            return ours.allocation == theirs.allocation or not (
-                ours.allocation and theirs.allocation
+        is_overrun = landings == {Landing.ADJACENT}
+        if ours.site != theirs.site:
+            return (
+                is_overrun and ours.allocation == theirs.allocation and self._overruns_like(other)
             )
-        return len(landings) == 1 or ours.is_indexed
+        if (
+            self.family != "segv"
+            or ours.roles & Role.INDEXES_BY_CONTENT
+            or Landing.WILD in landings
+        ):
+            return True
+        if is_overrun and self._is_on_heap and other._is_on_heap:
+            return ours.allocation == theirs.allocation  # Either may be the one that is too short.
+        return len(landings) == 1 or bool(ours.roles & Role.INDEXES)
 
     def resembles(self, earlier: "Fault") -> bool:
         """Whether it can be the same bug, in a program that has been edited since."""
@@ -174,9 +182,25 @@ class Fault:
         is_there = earlier.culprit.function in ours if earlier.culprit else not ours
         return self.is_same_bug(earlier) or (self.family == earlier.family and is_there)
 
+    def _overruns_like(self, other: "Fault") -> bool:
+        """Whether one bad value takes two lines over the end of their object.
+
+        If a write fails although it checks its position, the block is shorter than its limit says.
+        """
+        bounded = [
+            each._is_on_heap and each.access.is_write and each.cause.roles & Role.IS_BOUNDED
+            for each in (self, other)
+        ]
+        is_short = all(bounded) or (any(bounded) and self.access == other.access)
+        return is_short or self.cause.run == other.cause.run
+
+    @property
+    def _is_on_heap(self) -> bool:
+        return bool(self.allocated) and self.kind.startswith("heap")
+
     @property
     def _landing(self) -> Landing:
-        _, size, offset = self.access
+        size, offset = self.access.object_size, self.access.offset
         if self.freed:
             return Landing.FREED
         if any(word in self.kind for word in _NULL_USES):

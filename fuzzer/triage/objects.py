@@ -31,4 +31,5 @@ def describe_access(report: str, is_input: bool) -> tuple[Access, str] | None:
     else:
         return Access(is_write), message
     offset = int(found["at"], 0) - int(found["start"], 0)
-    return Access(is_write, size, offset), f"{message} at offset {offset} of {noun} of size {size}"
+    message += f" at offset {offset} of {noun} of size {size}"
+    return Access(is_write, size, offset, noun), message

@@ -35,7 +35,9 @@ _HEADING = re.compile(
 )
 _SUMMARY = re.compile(r"^SUMMARY: \w+Sanitizer: (.*?)(?: \(.*| /.*| \S+:\d.*| )?$", re.MULTILINE)
 _ORIGIN = re.compile(r"Uninitialized value was (created by .*?)(?: in the stack frame.*)?$", re.M)
-_NOISE = re.compile(r"^(?:Shadow bytes around|==\d+==ABORTING).*", re.MULTILINE | re.DOTALL)
+_NOISE = re.compile(
+    r"^(?:SUMMARY: |Shadow bytes around|==\d+==ABORTING).*", re.MULTILINE | re.DOTALL
+)
 
 _SIGNAL_KINDS = {signal.SIGSEGV: "segv", signal.SIGBUS: "segv", signal.SIGFPE: "fpe"}
 _ALLOCATION = re.compile(r"^(?:previously )?allocated by thread|^Address .* in frame$", re.M)
@@ -147,7 +149,7 @@ class ReportReader:
             f"    #{line[1]} {frame.function}" + (f" {frame.file}:{frame.line}" * bool(frame.file))
             for frame in frames
         )
-        return "\n".join(described) or f"    #{line[1]} {line[2]}+{line[3]}"
+        return "\n".join(described) or f"    #{line[1]} in {Path(line[2]).name}"
 
 
 def own_output(output: bytes, report: str) -> bytes:
