@@ -54,6 +54,12 @@ def cache_directory() -> Path:
     return directory
 
 
+def temporary_directory() -> Path:
+    """In a container, /tmp may be read-only."""
+    usual = Path(os.getenv("TMPDIR") or "/tmp")
+    return usual if os.access(usual, os.W_OK) else empty_entry("temporary")
+
+
 def cached(key: str, produce: Callable[[Path], object]) -> Path:
     """Return the entry's directory. If it is absent, `produce` fills it, atomically."""
     entries = cache_directory() / "entries"

@@ -39,6 +39,7 @@ class Minimized:
     survey: Survey
     kept: list[Input]
     cover: Cover
+    features: int
     edges_in: int
     edges_out: int
     lost: int
@@ -50,6 +51,8 @@ class Minimizer:
     target: Target
     edges_only: bool = False
     solver_seconds: float = 1.0
+    given: frozenset[Path] = frozenset()
+    """Inputs that stay anyway. Their features are left out, and they are never among the kept."""
 
     def minimize(self, paths: Sequence[Path]) -> Minimized:
         """Minimize in the quickest execution mode that gives repeatable features."""
@@ -74,6 +77,7 @@ class Minimizer:
         progress = self.target.progress
         inputs = read_inputs(paths, progress.note)
         survey = self._survey(inputs, len(paths), executor, mode, "Running")
+        self._leave_out_given(survey)
         cover, kept = self._choose(survey)
         if self.target.spec.sanitizers and self._set_aside_unsafe(survey, kept):
             # One such input suggests that there are many, so all the rest are checked at once.
@@ -83,7 +87,14 @@ class Minimizer:
         wanted = self._union(survey)
         shown = self._union(self._survey(reversed(kept), len(kept), executor, mode, "Verifying"))
         edges_in, edges_out = map(self._edge_count, (wanted, wanted & shown))
-        return Minimized(survey, kept, cover, edges_in, edges_out, int((wanted & ~shown).sum()))
+        lost = int((wanted & ~shown).sum())
+        return Minimized(survey, kept, cover, int(wanted.sum()), edges_in, edges_out, lost)
+
+    def _leave_out_given(self, survey: Survey) -> None:
+        if self.given:
+            pairs = zip(survey.paths, survey.features, strict=True)
+            present = self._union(Survey(features=[n for path, n in pairs if path in self.given]))
+            survey.features = [each[~present.reshape(-1)[each]] for each in survey.features]
 
     def _choose(self, survey: Survey) -> tuple[Cover, list[Input]]:
         self.target.progress.stage("Solving for the smallest set")

@@ -2,8 +2,7 @@
 
 import os
 import re
-import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pyfuzz.errors import PyfuzzError
@@ -28,6 +27,16 @@ _REQUIRED = {
 } | {f"handle_{name}": 0 for name in ("segv", "sigbus", "sigill", "sigfpe", "sigtrap", "abort")}
 
 
+_SUPPRESSING = {"suppressions", "print_suppressions"}
+
+Options = Mapping[str, Mapping[str, str]]
+"""For each of the sanitizers' variables."""
+
+PROBING = dict.fromkeys(_VARIABLES, 'suppressions="":detect_leaks=0')
+"""For a run that only asks for the target's own options, which may name a file."""
+_DEFAULTS = re.compile(r"^==pyfuzz== __(\w+)_default_(\w+)\n(.*?)\n==pyfuzz== end$", re.M | re.S)
+
+
 def parse_choice(text: str) -> tuple[str, ...]:
     """The value of `--sanitize`."""
     names = {name.strip() for name in text.split(",")}
@@ -47,17 +56,23 @@ def parse_choice(text: str) -> tuple[str, ...]:
 
 
 def environment(
-    sanitizers: Sequence[str], memory_mb: int, symbolizer: Path, *, thorough: bool
+    sanitizers: Sequence[str],
+    memory_mb: int,
+    symbolizer: Path,
+    layers: Sequence[Options],
+    home: Path,
+    *,
+    thorough: bool,
 ) -> dict[str, str]:
-    """pyfuzz's options, merged key by key with the user's.
+    """pyfuzz's options, merged key by key with each of the target's layers, and then the user's.
 
     Thorough runs record whole allocation stacks and keep freed blocks apart for longer. Bulk work
     is up to twice as fast when those blocks and the frames of returned calls fit in the cache.
     """
-    users = {name: _users_options(name) for name in _VARIABLES}
+    users = {name: _users_options(name, layers, home) for name in _VARIABLES}
     common = {
         # Suppressions name functions. Otherwise pyfuzz symbolizes, once for each address.
-        "symbolize": int(any("suppressions" in each for each in users.values())),
+        "symbolize": int(any(_SUPPRESSING & each.keys() for each in users.values())),
         "external_symbolizer_path": symbolizer,
         "max_allocation_size_mb": memory_mb,
         "detect_leaks": int("leak" in sanitizers),
@@ -75,7 +90,10 @@ def environment(
     }
     # Each runtime reads the common options again from its own variable, and the last one wins.
     for options in users.values():
-        common |= {key: value for key, value in options.items() if key in common}
+        # Suppressions need names, whatever else is said.
+        common |= {n: options[n] for n in common.keys() & options.keys() if n != "symbolize"}
+    if "leak" not in sanitizers:
+        common["detect_leaks"] = 0
     merged = {name: own.get(name, {}) | users[name] | common | _REQUIRED for name in _VARIABLES}
     return {
         name: ":".join(f'{key}="{value}"' for key, value in options.items())
@@ -83,12 +101,27 @@ def environment(
     }
 
 
-def _users_options(variable: str) -> dict[str, str]:
-    options = {}
-    for key, value in re.findall(r"""(\w+)=("[^"]*"|'[^']*'|[^:,\s]*)""", os.getenv(variable, "")):
-        options[key] = shlex.split(value)[0] if value.startswith(("'", '"')) else value
-    if path := options.get("suppressions"):
-        if not Path(path).is_file():
-            raise PyfuzzError(f"{variable} names the suppression file {path}, which is not there.")
-        options["suppressions"] = str(Path(path).absolute())  # The target runs elsewhere.
+def read_defaults(report: str) -> Options:
+    """What a watched run says of `__asan_default_options` and its kin."""
+    found: dict[str, dict[str, str]] = {}
+    for tool, kind, text in _DEFAULTS.findall(report):
+        options = found.setdefault(f"{tool.upper()}_OPTIONS", {})
+        options |= _parse(text) if kind == "options" else {"print_suppressions": "0"}
+    return found
+
+
+def _users_options(variable: str, layers: Sequence[Options], home: Path) -> dict[str, str]:
+    options: dict[str, str] = {}
+    given = [(layer.get(variable, {}), home) for layer in layers]
+    for layer, start in (*given, (_parse(os.getenv(variable, "")), Path.cwd())):
+        options |= layer
+        if path := layer.get("suppressions"):
+            options["suppressions"] = str(start / path)  # The target runs elsewhere.
+    if (path := options.get("suppressions")) and not Path(path).is_file():
+        raise PyfuzzError(f"{variable} names the suppression file {path}, which is not there.")
     return options
+
+
+def _parse(text: str) -> dict[str, str]:
+    pairs = re.findall(r"""(\w+)=("[^"]*"|'[^']*'|[^:,\s]*)""", text)
+    return {key: value[1:-1] if value.startswith(("'", '"')) else value for key, value in pairs}

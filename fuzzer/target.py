@@ -21,12 +21,15 @@ from pyfuzz.compiler.sections import embedded_library
 from pyfuzz.compiler.toolchain import find_toolchain
 from pyfuzz.corpus.inputs import read_input, read_inputs
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.executor.confinement import describe_denial, shortcomings
+from pyfuzz.executor.confinement import describe_denial, may_trace, shortcomings
 from pyfuzz.executor.executor import Executor
-from pyfuzz.executor.options import RunOptions
+from pyfuzz.executor.launch import Executable
+from pyfuzz.executor.options import SOCKET, RunOptions
 from pyfuzz.executor.outcome import Status, loaded_libraries
-from pyfuzz.executor.server import Executable, resolve_mode
+from pyfuzz.executor.server import resolve_mode
+from pyfuzz.options_file import OptionsFile
 from pyfuzz.progress import SILENT, Progress
+from pyfuzz.runtime import HARNESS
 
 _PLUGIN_SAMPLE, _DENIAL_SAMPLE = 2000, 20
 _PROBE_SECONDS = 0.01
@@ -65,6 +68,12 @@ class TargetSpec:
     def name(self) -> str:
         return next((file.stem for file in self.files), "target")
 
+    @property
+    def binary(self) -> Path:
+        """The program that the user has named, or else where a compiler might put it."""
+        programs = (each for each in self.files if not each.suffix and os.access(each, os.X_OK))
+        return next(programs, self.directory / self.name)
+
     def encode(self) -> dict[str, Any]:
         return asdict(self) | {"directory": str(self.directory)}
 
@@ -88,12 +97,13 @@ class Target:
         """Libraries that the target opens, and that pyfuzz-cc did not build."""
         self._deciding = threading.Lock()
         self._memory_obstacle: str | None = None
+        self._defaults: dict[BuildKind, sanitizers.Options] = {}
         self.toolchain = find_toolchain(spec.clang)
         program = program or gather(spec.words, spec.directory, self.toolchain, Commands(progress))
         self._adopt(program._replace(settings=spec.settings().over(program.settings)))
         self.add_plugins(map(Path, spec.plugins))
-        arguments = tuple(map(self._anchored, spec.run.arguments))
-        self.options = replace(spec.run, arguments=arguments)
+        spec.run.check()
+        self.options = spec.run
         if warning := shortcomings(self.options):
             progress.note(warning)
 
@@ -128,17 +138,8 @@ class Target:
         self, kind: BuildKind, mode: str | None = None, *, thorough: bool = False
     ) -> Executable:
         """A thorough sanitized build records whole allocation stacks, which is slow."""
-        build, usual = self.builder.build(kind), self.options
-        options = replace(
-            usual,
-            mode=mode or usual.mode,
-            timeout_ms=usual.timeout_ms * kind.slowdown,
-            memory_mb=usual.memory_mb + kind.extra_memory_mb,
-        )
-        place = self.spec.directory, bool(self.program.libraries)
-        plain = Executable(
-            kind.name, build.binary, build.interface, options, kind.stack_bytes, *place
-        )
+        build = self.builder.build(kind)
+        plain = self._plain(kind, replace(self.run_options, mode=mode or self.options.mode))
         if not kind.is_sanitized:
             return replace(
                 plain,
@@ -146,13 +147,27 @@ class Target:
                 has_checks=build.kind.has_checks,
                 scanned_features=len(build.features),
             )
+        options = plain.options
         if resolve_mode(options, build.interface) == "reset":
             options = replace(options, mode="fork")  # Shadow memory is too large to snapshot.
-        symbolizer = self.toolchain.tool("llvm-symbolizer")
-        environment = sanitizers.environment(
-            self.spec.sanitizers, usual.memory_mb, symbolizer, thorough=thorough
-        )
+        environment = self._environment(self._own_options(kind), thorough)
         return replace(plain, options=options, environment=environment)
+
+    @cached_property
+    def run_options(self) -> RunOptions:
+        """With the way to the input settled. A server shows itself by waiting for a peer."""
+        usual, fast = self.options, self.fast
+        is_open = not (usual.input_via or usual.has_placeholder or HARNESS in fast.interface)
+        has_library = any(flag.startswith(("-l", "/")) for flag in self.program.link_flags)
+        may_serve = has_library or self.program.libraries or b"\0bind" in fast.binary.read_bytes()
+        if is_open and may_serve:
+            asking = replace(usual, mode="fork", input_via=f"{SOCKET}:tell")
+            with Executor(self._plain(FAST, asking)) as executor:
+                executor.run(b"\n")
+                if executor.server.launch.wait_mark.exists():
+                    self.progress.note("The target is a server: each input is what a peer sends.")
+                    return replace(usual, input_via=SOCKET)
+        return usual
 
     def checks_initialization(self) -> bool:
         """Whether MemorySanitizer is used. The first call makes its build, or says why not."""
@@ -182,8 +197,7 @@ class Target:
 
     @cached_property
     def may_load_plugins(self) -> bool:
-        natives = (part.code for part in self.program.parts if isinstance(part, NativeObject))
-        return any(b"dlopen" in each for each in (*self.program.files.values(), *natives))
+        return self._mentions(b"dlopen")
 
     def find_plugins(self, inputs: Iterable[bytes]) -> None:
         """Add the libraries from pyfuzz-cc that these inputs make the target open."""
@@ -221,6 +235,50 @@ class Target:
             self.spec = replace(self.spec, plugins=tuple(paths_now))
         return bool(plugins)
 
+    def _plain(self, kind: BuildKind, usual: RunOptions) -> Executable:
+        build, spec = self.builder.build(kind), self.spec
+        options = replace(
+            usual,
+            timeout_ms=usual.timeout_ms * kind.slowdown,
+            memory_mb=usual.memory_mb + kind.extra_memory_mb,
+        )
+        place = spec.directory, spec.binary, bool(self.program.libraries)
+        return Executable(
+            kind.name, build.binary, build.interface, options, kind.stack_bytes, *place
+        )
+
+    def _environment(self, own: sanitizers.Options, thorough: bool) -> dict[str, str]:
+        chosen = [n for n in self.spec.sanitizers if n != "leak" or self._can_check_leaks]
+        symbolizer = self.toolchain.tool("llvm-symbolizer")
+        layers = own, OptionsFile(self.spec.files).sanitizer_options()
+        return sanitizers.environment(
+            chosen,
+            self.options.memory_mb,
+            symbolizer,
+            layers,
+            self.spec.directory,
+            thorough=thorough,
+        )
+
+    def _own_options(self, kind: BuildKind) -> sanitizers.Options:
+        """Those that the target gives through `__asan_default_options` and its kin."""
+        if kind not in self._defaults and self._mentions(b"san_default_"):
+            asking = self._plain(kind, replace(self.run_options, mode="fork"))
+            with Executor(replace(asking, environment=sanitizers.PROBING)) as executor:
+                report = executor.run_watched(b"", _PROBE_SECONDS).report
+            self._defaults[kind] = sanitizers.read_defaults(report)
+        return self._defaults.setdefault(kind, {})
+
+    @cached_property
+    def _can_check_leaks(self) -> bool:
+        if not (can := may_trace()):
+            self.progress.note("Leaks go unchecked: that needs ptrace, which is denied here.")
+        return can
+
+    def _mentions(self, name: bytes) -> bool:
+        natives = (part.code for part in self.program.parts if isinstance(part, NativeObject))
+        return any(name in each for each in (*self.program.files.values(), *natives))
+
     def _try_memory_build(self) -> str:
         try:
             executable = self.executable(MEMORY)
@@ -240,13 +298,3 @@ class Target:
         self.program = program
         commands = Commands(self.progress)
         self.builder: Builder = Builder(program, self.spec.sanitizers, self.toolchain, commands)
-
-    def _anchored(self, argument: str) -> str:
-        """The target runs in a scratch directory, so the user's files get their whole path.
-
-        A directory needs a slash, since a subcommand may share its name.
-        """
-        option, equals, value = argument.rpartition("=")
-        path = self.spec.directory / value
-        is_ours = os.path.isfile(path) or ("/" in value and os.path.isdir(path))  # noqa: PTH112, PTH113
-        return f"{option}{equals}{path}" if is_ours and not value.startswith("/") else argument

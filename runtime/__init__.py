@@ -7,8 +7,12 @@ DIRECTORY = Path(__file__).parent
 HARNESS = "LLVMFuzzerTestOneInput"
 CUSTOM_MUTATOR, CUSTOM_CROSS_OVER = "LLVMFuzzerCustomMutator", "LLVMFuzzerCustomCrossOver"
 AFL_INIT, AFL_LOOP, AFL_LENGTH = "__pyfuzz_afl_init", "__pyfuzz_afl_loop", "__pyfuzz_afl_length"
+RUN_DRIVER = "LLVMFuzzerRunDriver"
 INTERFACE = (
     *("main", HARNESS, "LLVMFuzzerInitialize", CUSTOM_MUTATOR, CUSTOM_CROSS_OVER),
-    *(AFL_INIT, AFL_LOOP, AFL_LENGTH),
+    *(AFL_INIT, AFL_LOOP, AFL_LENGTH, "__pyfuzz_afl_starts_off", RUN_DRIVER),
 )
 """The symbols that change how a target is run, if it defines or calls them."""
+
+OVERLAY, PEER = "libpyfuzz-overlay.so", "libpyfuzz-peer.so"
+"""The libraries that are built from preload/."""

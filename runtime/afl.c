@@ -52,7 +52,7 @@ void __pyfuzz_afl_init(void) {
 
 int __pyfuzz_afl_loop(unsigned rounds) {
   static bool has_begun;
-  if (!pyfuzz_is_child) return has_begun ? 0 : (has_begun = true);
+  if (!pyfuzz_is_child || pyfuzz_channel->entry != ENTRY_LOOP) return has_begun ? 0 : (has_begun = true);
   if (has_begun) {
     /* Fork mode makes the child exit after its last round. */
     if (rounds && pyfuzz_channel->earlier_inputs + 1 >= rounds) pyfuzz_mode = MODE_FORK;

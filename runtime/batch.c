@@ -38,6 +38,7 @@ void pyfuzz_ask_for_mutation(void) {
 
 void pyfuzz_begin_input(void) {
   pyfuzz_start_meters();
+  pyfuzz_start_counting();
   pyfuzz_channel->phase = PHASE_RUNNING;
 }
 

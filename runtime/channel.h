@@ -157,7 +157,8 @@ struct channel {
   uint64_t meters_offset, memory_limit;
   uint64_t hits_offset, mutation_offset, flags_offset, comparisons_offset;
   uint64_t data_offset, data_capacity;
-  char home[MAX_PATH]; /* The user's working directory. */
+  uint32_t input_in_arguments;
+  char input_variable[MAX_PATH]; /* NAME=@@, or empty. */
   char scratch[MAX_PATH];
   char input_path[MAX_PATH];
   struct confinement confinement;

@@ -19,6 +19,7 @@ void pyfuzz_finish_starting(void) {
 void pyfuzz_next_input(enum status status) {
   struct channel *channel = pyfuzz_channel;
   if (UNLIKELY(!pyfuzz_is_child || channel->verdict >= STATUS_CRASH)) _exit(0);
+  __pyfuzz_afl_on();
   pyfuzz_account_for_leaks();
   pyfuzz_finish_input(status);
   bool is_spent = pyfuzz_is_tainted && channel->earlier_inputs >= TAINTED_INPUTS;
@@ -30,7 +31,9 @@ void pyfuzz_next_input(enum status status) {
 
 /* This runs as the last of the program's destructors. */
 static void finish_main(void) {
+  __pyfuzz_afl_on();
   pyfuzz_account_for_leaks();
+  if (pyfuzz_saw_undefined_behaviour && __pyfuzz_sanitizers) fflush(NULL), _exit(1);
   if (!pyfuzz_is_child || pyfuzz_channel->needs_whole_exit) return;
   /* Skip the system libraries' destructors, which are slow compared with a small input. */
   fflush(NULL);

@@ -84,3 +84,34 @@ bool pyfuzz_collect_coverage(uint32_t index, enum status status, bool wanted) {
   if (UNLIKELY(novel || wanted)) list_hits(summary.chunks, novel ? seen : NULL);
   return novel || wanted;
 }
+
+/* AFL++'s switches. The probes always count, so turning them on again undoes what they have counted
+ * since. A build with wide counters is for reports, which show all that ran. */
+extern int __pyfuzz_afl_starts_off WEAK;
+static bool is_off;
+
+static size_t switched_bytes(void) { return counter_bytes == 1 ? (size_t)chunk_count * CHUNK_BYTES : 0; }
+
+void __pyfuzz_afl_off(void) {
+  if (!is_off && switched_bytes()) memcpy(stash, __pyfuzz_counters, switched_bytes());
+  is_off = true;
+}
+
+void __pyfuzz_afl_on(void) {
+  if (is_off && switched_bytes()) memcpy(__pyfuzz_counters, stash, switched_bytes());
+  is_off = false;
+}
+
+void __pyfuzz_afl_discard(void) {
+  if (switched_bytes()) memset(is_off ? stash : __pyfuzz_counters, 0, switched_bytes());
+}
+
+void __pyfuzz_afl_skip(void) {
+  __pyfuzz_afl_discard();
+  __pyfuzz_afl_off();
+}
+
+void pyfuzz_start_counting(void) {
+  is_off = false;
+  if (UNLIKELY(&__pyfuzz_afl_starts_off)) __pyfuzz_afl_skip();
+}

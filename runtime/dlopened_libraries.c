@@ -28,10 +28,11 @@ static const char *find_build(const char *path) {
 void *__wrap_dlopen(const char *path, int flags) {
   if (!path) return __real_dlopen(path, flags);
   char line[2 * MAX_PATH];
-  /* A relative path refers to the user's working directory, not to the scratch directory. */
-  if (pyfuzz_channel && *path != '/' && strchr(path, '/') && access(path, F_OK)) {
-    snprintf(line, sizeof line, "%s/%s", pyfuzz_channel->home, path);
-    path = line;
+  /* The loader does not go through the overlay, and a build is known by its original's path. */
+  const char *(*locate)(const char *, char *) = dlsym(RTLD_DEFAULT, "pyfuzz_locate");
+  if (locate && strchr(path, '/')) {
+    path = locate(path, line);
+    mark_written(line, sizeof line);
   }
   const char *build = find_build(path);
   void *library = __real_dlopen(build ? build : path, flags);

@@ -23,6 +23,7 @@ int __real_pthread_sigmask(int how, const sigset_t *set, sigset_t *old);
 struct walk {
   uintptr_t address;
   int depth;
+  bool awaits_signal_frame;
   uint64_t site;
 };
 
@@ -45,7 +46,8 @@ static _Unwind_Reason_Code print_frame(struct _Unwind_Context *frame, void *stat
   struct walk *walk = state;
   int interrupted;
   uintptr_t address = _Unwind_GetIPInfo(frame, &interrupted);
-  if (!interrupted && !walk->address) return _URC_NO_REASON; /* Still inside the handler. */
+  if (!interrupted && walk->awaits_signal_frame) return _URC_NO_REASON; /* Still in the handler. */
+  walk->awaits_signal_frame = false;
   /* A return address belongs to the line after the call. */
   walk->address = interrupted ? address : address - 1;
   if (walk->depth < SITE_FRAMES) walk->site = hash_on(walk->site, walk->address);
@@ -58,7 +60,7 @@ static uint64_t print_event(const char *event, uintptr_t address, bool is_write)
   char line[128];
   snprintf(line, sizeof line, "==pyfuzz== %s at 0x%zx%s\n", event, address, is_write ? " writing" : "");
   pyfuzz_append_text(line);
-  struct walk walk = {0};
+  struct walk walk = {.awaits_signal_frame = strcmp(event, "exit")};
   _Unwind_Backtrace(print_frame, &walk);
   return walk.site;
 }
@@ -105,6 +107,13 @@ static bool target_recovers(int signal, siginfo_t *info, void *context) {
   return true;
 }
 
+/* A crash at a site that has been reported in full is only counted. */
+_Noreturn static void end_crashed_input(uint64_t site, uint32_t text_end) {
+  if (!pyfuzz_may_stop() || !site || !pyfuzz_note_site(site)) _exit(1);
+  pyfuzz_channel->text_end = text_end;
+  pyfuzz_stop(STATUS_REPEATED);
+}
+
 static void on_signal(int signal, siginfo_t *info, void *context) {
   struct channel *channel = pyfuzz_channel;
   if (!pyfuzz_is_child) {
@@ -116,11 +125,8 @@ static void on_signal(int signal, siginfo_t *info, void *context) {
     uint32_t text_end = channel->text_end, verdict = channel->verdict;
     uintptr_t faulted_at = pyfuzz_program_counter(context);
     uint64_t site = record_fault(signal, info, context);
-    if (faulted_at != pyfuzz_program_counter(context) || !target_recovers(signal, info, context)) {
-      if (!pyfuzz_may_stop() || !site || !pyfuzz_note_site(site)) _exit(1);
-      channel->text_end = text_end;
-      pyfuzz_stop(STATUS_REPEATED);
-    }
+    if (faulted_at != pyfuzz_program_counter(context) || !target_recovers(signal, info, context))
+      end_crashed_input(site, text_end);
     channel->text_end = text_end;
     channel->verdict = verdict;
     channel->signal = 0;
@@ -143,6 +149,32 @@ void pyfuzz_catch_faults(void) {
   for (size_t index = 0; index < sizeof caught / sizeof *caught; index++)
     __sigaction(caught[index], &action, NULL);
 }
+
+/* A harness must return. The process's ID tells it from a child that shares its memory. */
+static void check_exit(int status) {
+  struct channel *channel = pyfuzz_channel;
+  if (!pyfuzz_is_child || channel->entry != ENTRY_HARNESS || channel->phase != PHASE_RUNNING ||
+      channel->verdict || getpid() != channel->child)
+    return;
+  uint32_t text_end = channel->text_end;
+  channel->verdict = STATUS_CRASH;
+  end_crashed_input(print_event("exit", (uint8_t)status, false), text_end);
+}
+
+/* For a call from a library, which the linker does not send to the wrappers. */
+static void check_late_exit(int status, void *unused) {
+  (void)unused;
+  pyfuzz_recovery_point = NULL; /* libc has begun to end the process. */
+  check_exit(status);
+}
+
+void pyfuzz_catch_exits(void) { on_exit(check_late_exit, NULL); }
+
+_Noreturn void __real_exit(int status);
+_Noreturn void __real__exit(int status);
+_Noreturn void __wrap_exit(int status) { check_exit(status), __real_exit(status); }
+_Noreturn void __wrap__exit(int status) { check_exit(status), __real__exit(status); }
+_Noreturn void __wrap__Exit(int status) { __wrap__exit(status); }
 
 static bool is_caught(int signal) {
   if (signal == SIGSYS) return pyfuzz_is_child; /* traps.c handles it. */

@@ -8,6 +8,9 @@ size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const 
 
 enum { MALLOC_ALIGNMENT = 16, INPUT_REDZONE_BYTES = 1024 - SEAL_BYTES };
 
+static harness_function *harness;
+static bool was_overwritten;
+
 /* The engine's own mutators do this, so that none is written twice. */
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t limit) {
   struct channel *channel = pyfuzz_channel;
@@ -42,7 +45,7 @@ static void find_write_to_input(const uint8_t *data, size_t size) {
   uint8_t *copy = memcpy(pyfuzz_map_guarded(size, MAP_PRIVATE, -1), data, size);
   mprotect(copy, size, PROT_READ);
   pyfuzz_const_input = (struct range){(uintptr_t)copy, (uintptr_t)copy + size};
-  LLVMFuzzerTestOneInput(copy, size);
+  harness(copy, size);
   /* The kernel made the write, or the harness does it only once. */
   pyfuzz_append_text("==pyfuzz== overwrites-input at 0x0\n");
   pyfuzz_channel->verdict = STATUS_CRASH;
@@ -55,8 +58,9 @@ static int test_heap_copy(const uint8_t *data, size_t size) {
   memcpy(copy, data, size);
   /* An empty block would still have one readable byte. */
   mark_arguments(2);
-  int result = LLVMFuzzerTestOneInput(size ? copy : copy + 1, size);
-  if (pyfuzz_is_child && memcmp(copy, data, size)) find_write_to_input(data, size);
+  int result = harness(size ? copy : copy + 1, size);
+  was_overwritten = memcmp(copy, data, size);
+  if (pyfuzz_is_child && was_overwritten) find_write_to_input(data, size);
   free(copy);
   return result;
 }
@@ -67,7 +71,7 @@ static int test_guarded_copy(const uint8_t *data, size_t size, uint8_t *guard) {
   memset(guard - MALLOC_ALIGNMENT, 0, MALLOC_ALIGNMENT);
   memcpy(copy, data, size);
   mark_arguments(2);
-  return LLVMFuzzerTestOneInput(copy, size);
+  return harness(copy, size);
 }
 
 /* Puts the copy between two redzones. Most of the second one stays from input to input. */
@@ -80,7 +84,7 @@ static int test_fenced_copy(const uint8_t *data, size_t size, uint8_t *guard) {
   memset(copy - REDZONE_BYTES, POISON, REDZONE_BYTES);
   memcpy(copy - REDZONE_BYTES - SEAL_BYTES, &(uint64_t){seal_for(REDZONE_BYTES)}, SEAL_BYTES);
   memcpy(copy, data, size);
-  int result = LLVMFuzzerTestOneInput(copy, size);
+  int result = harness(copy, size);
   if (UNLIKELY(memcmp(copy, data, size) || copy[size] != POISON)) pyfuzz_trip(test_fenced_copy, NULL);
   return result;
 }
@@ -113,29 +117,21 @@ _Noreturn static void run_batches(void) {
   }
 }
 
-static void replay_file(const char *path) {
-  FILE *file = fopen(path, "rb");
-  if (!file) pyfuzz_die(path);
-  char *data = NULL, block[PAGE_BYTES];
-  size_t size = 0;
-  FILE *collected = open_memstream(&data, &size);
-  for (size_t got; (got = fread(block, 1, sizeof block, file));) fwrite(block, 1, got, collected);
-  if (ferror(file)) pyfuzz_die(path);
-  fclose(collected);
-  mark_written(data, size);
-  fclose(file);
-  test_heap_copy((uint8_t *)data, size);
-  free(data);
+/* Tells whether the harness has left its input as it was. */
+bool pyfuzz_test_alone(const uint8_t *data, size_t size) {
+  was_overwritten = false;
+  test_heap_copy(data, size);
+  return !was_overwritten;
 }
 
-int pyfuzz_run_harness(int argc, char **argv) {
-  mark_written(&argc, sizeof argc);
-  mark_written(&argv, sizeof argv);
+/* Under the fuzzer, this never returns. */
+void pyfuzz_start_harness(int *argc, char ***argv, harness_function *function) {
+  harness = function;
+  mark_written(argc, sizeof *argc);
+  mark_written(argv, sizeof *argv);
   mark_arguments(2);
-  if (LLVMFuzzerInitialize) LLVMFuzzerInitialize(&argc, &argv);
-  if (pyfuzz_is_child) run_batches();
-  if (argc < 2) fprintf(stderr, "usage: %s FILE...\nTo fuzz it: pyfuzz run %s\n", *argv, *argv);
-  for (int index = 1; index < argc; index++)
-    if (argv[index][0] != '-') replay_file(argv[index]);
-  return 0;
+  if (LLVMFuzzerInitialize) LLVMFuzzerInitialize(argc, argv);
+  if (!pyfuzz_is_child) return;
+  pyfuzz_catch_exits();
+  run_batches();
 }

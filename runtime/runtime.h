@@ -135,10 +135,15 @@ void pyfuzz_enable_free_lists(void);
 /* faults.c */
 extern struct range pyfuzz_const_input; /* A read-only copy of the input, while there is one. */
 void pyfuzz_catch_faults(void);
+void pyfuzz_catch_exits(void);
 
 /* sanitizers.c */
+extern const char __pyfuzz_sanitizers[] WEAK; /* The link of a sanitized build lists them here. */
+extern bool pyfuzz_saw_undefined_behaviour;  /* Only when the program runs by itself. */
 void pyfuzz_hook_sanitizers(void);
 void pyfuzz_account_for_leaks(void);
+bool pyfuzz_has_leaked(void);
+void pyfuzz_report_default_options(void);
 
 /* comparisons.c */
 extern uint8_t __pyfuzz_flags[] WEAK; /* The link defines it, with a byte for each comparison. */
@@ -149,6 +154,8 @@ void pyfuzz_set_startup_counters_aside(void);
 bool pyfuzz_collect_coverage(uint32_t index, enum status status, bool wanted);
 void pyfuzz_discard_coverage(void);
 uint32_t pyfuzz_counter_count(void);
+void pyfuzz_start_counting(void);
+void __pyfuzz_afl_on(void);
 
 /* batch.c */
 void pyfuzz_await_input(void);
@@ -188,6 +195,17 @@ extern enum mode pyfuzz_mode; /* The mode in which this child runs its inputs. *
 void pyfuzz_finish_starting(void);
 void pyfuzz_next_input(enum status status);
 
+/* delivery.c */
+void pyfuzz_deliver_input(int argc, char **argv);
+
 /* harness.c */
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) WEAK;
-int pyfuzz_run_harness(int argc, char **argv);
+typedef int harness_function(const uint8_t *data, size_t size);
+harness_function LLVMFuzzerTestOneInput WEAK;
+void pyfuzz_start_harness(int *argc, char ***argv, harness_function *function);
+bool pyfuzz_test_alone(const uint8_t *data, size_t size);
+
+/* libfuzzer.c */
+int pyfuzz_run_harness(int argc, char **argv, harness_function *function);
+
+/* driver.c */
+extern const bool pyfuzz_has_driver WEAK;

@@ -10,6 +10,8 @@ size_t __asan_get_alloc_stack(const volatile void *block, void **frames, size_t 
 
 enum { MAX_BLOCKS = 1 << 20, SITE_BITS = 16, SITE_FRAMES = 6 };
 
+bool pyfuzz_saw_undefined_behaviour;
+
 static int32_t unfreed;
 /* The blocks that this input has allocated. The leak check does not look into this mapping. */
 static const volatile void **blocks;
@@ -22,6 +24,7 @@ static struct site {
 /* Reports go to the channel, where the target's own output cannot bury or forge them. */
 void __sanitizer_on_print(const char *text) {
   if (pyfuzz_is_child) pyfuzz_append_text(text);
+  else if (!pyfuzz_channel && strstr(text, "runtime error: ")) pyfuzz_saw_undefined_behaviour = true;
 }
 
 static void on_death(void) {
@@ -81,15 +84,33 @@ __attribute__((noinline)) static void wipe_dead_frames(void) {
   explicit_bzero(frames, sizeof frames);
 }
 
+bool pyfuzz_has_leaked(void) {
+  wipe_dead_frames();
+  return __lsan_do_recoverable_leak_check && __lsan_do_recoverable_leak_check();
+}
+
 /* Counting blocks is nearly free, and tells the engine which inputs are worth a real check:
  * 0 for one that kept no block, 1 for one that kept only usual blocks, and otherwise 2. */
 void pyfuzz_account_for_leaks(void) {
   if (!__lsan_do_recoverable_leak_check || !pyfuzz_is_child) return;
   struct channel *channel = pyfuzz_channel;
   channel->unfreed[channel->cursor] = unfreed > 0 ? 1 + keeps_unusual_block() : 0;
-  if (channel->check_leaks) {
-    wipe_dead_frames();
-    __lsan_do_recoverable_leak_check();
-  }
+  if (channel->check_leaks) pyfuzz_has_leaked();
   unfreed = block_count = 0;
+}
+
+/* The engine asks for these, since the variables that it sets would override them. */
+#define REPORT(name)                                      \
+  const char *name(void) WEAK;                            \
+  if (name && name() && *name()) {                        \
+    pyfuzz_append_text("==pyfuzz== " #name "\n");         \
+    pyfuzz_append_text(name());                           \
+    pyfuzz_append_text("\n==pyfuzz== end\n");             \
+  }
+
+void pyfuzz_report_default_options(void) {
+  REPORT(__asan_default_options) REPORT(__asan_default_suppressions)
+  REPORT(__lsan_default_options) REPORT(__lsan_default_suppressions)
+  REPORT(__tsan_default_options) REPORT(__tsan_default_suppressions)
+  REPORT(__ubsan_default_options) REPORT(__msan_default_options)
 }

@@ -1,5 +1,6 @@
 /* The scratch directory, and the file in it from which a main() reads its input. That is a real
- * file, so every way of reading works. Clean-up runs in signal handlers, so it avoids the heap. */
+ * file, so every way of reading works. Clean-up runs in signal handlers, so it avoids the heap.
+ * It also avoids libc, whose functions take paths through the overlay to the user's own files. */
 #include "runtime.h"
 
 #include <dirent.h>
@@ -17,17 +18,17 @@ static int servers_file = -1;
 static const char *input_name(void) { return *input_path ? strrchr(input_path, '/') + 1 : ""; }
 
 void pyfuzz_enter_scratch(void) {
-  if (chdir(pyfuzz_channel->scratch)) pyfuzz_die("cannot enter the scratch directory");
+  if (syscall(SYS_chdir, pyfuzz_channel->scratch)) pyfuzz_die("cannot enter the scratch directory");
   strcpy(scratch, pyfuzz_channel->scratch);
   strcpy(input_path, pyfuzz_channel->input_path);
   struct statfs system;
-  is_in_memory = !statfs(".", &system) && system.f_type == TMPFS_MAGIC;
+  is_in_memory = !pyfuzz_syscall(SYS_statfs, (long[6]){(long)scratch, (long)&system}) && system.f_type == TMPFS_MAGIC;
 }
 
 /* Visits each entry except a regular file named `skipped`, and tells whether there was any. */
 static bool list_directory(int parent, const char *name, const char *skipped,
                            void (*visit)(int directory, const char *child)) {
-  int directory = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  int directory = pyfuzz_syscall(SYS_openat, (long[6]){parent, (long)name, O_DIRECTORY | O_NOFOLLOW});
   if (directory < 0) return false;
   bool found = false;
   _Alignas(struct dirent64) char entries[512];
@@ -64,11 +65,15 @@ void pyfuzz_empty_scratch(void) {
   list_directory(AT_FDCWD, scratch, input_name(), remove_entry);
 }
 
+static long status_of(const char *path, struct stat *status) {
+  return pyfuzz_syscall(SYS_newfstatat, (long[6]){AT_FDCWD, (long)path, (long)status, AT_SYMLINK_NOFOLLOW});
+}
+
 /* On tmpfs a directory's size gives its number of entries, which is quicker than listing them. */
 static bool is_surely_empty(void) {
   enum { TMPFS_ENTRY_BYTES = 20 };
   struct stat status;
-  return is_in_memory && !stat(".", &status) && status.st_mode == (S_IFDIR | S_IRWXU) &&
+  return is_in_memory && !status_of(scratch, &status) && status.st_mode == (S_IFDIR | S_IRWXU) &&
          status.st_size == TMPFS_ENTRY_BYTES * (*input_name() ? 3 : 2);
 }
 
@@ -81,7 +86,7 @@ int pyfuzz_open_input_file(void) {
 /* Tells whether `file` is still the input file, which the target may move, remove or lock. */
 bool pyfuzz_is_input_file(int file) {
   struct stat opened, named;
-  return !fstat(file, &opened) && !lstat(input_path, &named) && opened.st_ino == named.st_ino &&
+  return !fstat(file, &opened) && !status_of(input_path, &named) && opened.st_ino == named.st_ino &&
          named.st_mode == (S_IFREG | S_IRUSR | S_IWUSR);
 }
 

@@ -96,6 +96,7 @@ static void become_child(enum mode mode) {
   pyfuzz_leave_input_file();
   pyfuzz_confine_child();
   if (mode == MODE_RESET) pyfuzz_reserve_heap();
+  if (pyfuzz_channel->is_watched) pyfuzz_report_default_options();
 }
 
 /* Tells whether the input in progress must run again, in a process of its own. */
@@ -181,8 +182,13 @@ __attribute__((section(".init_array.00000"), used)) static void (*start_entry)(v
 
 /* The linker sends `main` here. */
 int __wrap_main(int argc, char **argv, char **environment) {
-  if (LLVMFuzzerTestOneInput) return pyfuzz_run_harness(argc, argv);
-  if (pyfuzz_is_child && pyfuzz_channel->entry == ENTRY_MAIN) pyfuzz_finish_starting();
+  if (LLVMFuzzerTestOneInput && !&pyfuzz_has_driver)
+    return pyfuzz_run_harness(argc, argv, LLVMFuzzerTestOneInput);
+  if (pyfuzz_is_child && pyfuzz_channel->entry == ENTRY_MAIN) {
+    pyfuzz_finish_starting();
+    pyfuzz_deliver_input(argc, argv);
+    environment = environ;
+  }
   mark_arguments(3);
   return __real_main(argc, argv, environment);
 }

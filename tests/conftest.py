@@ -15,6 +15,7 @@ def _cache(tmp_path_factory):
     root = tmp_path_factory.getbasetemp()
     root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
     os.environ["PYFUZZ_CACHE"] = str(root / "cache")
+    os.environ["PYFUZZ_STORE"] = str(root / "store")
 
 
 @pytest.fixture

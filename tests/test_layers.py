@@ -26,7 +26,9 @@ def symbols(path, option):
 def runtime_dependencies(project):
     """For each C file, the other files whose symbols it uses."""
     sources = sorted(runtime.DIRECTORY.glob("*.c"))
-    subprocess.run([find_toolchain().clang, *RUNTIME, "-c", *sources], check=True)
+    subprocess.run(
+        [find_toolchain().clang, *RUNTIME, '-DPYFUZZ_COMMAND=""', "-c", *sources], check=True
+    )
     objects = {source.stem: project.root / f"{source.stem}.o" for source in sources}
     # The linker sends a call of `open` to `__wrap_open`, also within the runtime.
     owners = {

@@ -19,7 +19,7 @@ from pyfuzz.campaign.stats import Monitor, Stats, StatsFiles
 from pyfuzz.compiler.builds import SANITIZED
 from pyfuzz.corpus.inputs import in_chunks
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.executor.server import Executable
+from pyfuzz.executor.launch import Executable
 from pyfuzz.report.lines import LineCounter
 from pyfuzz.report.text import plural, short_path
 from pyfuzz.sanitizers import DEFAULT

@@ -13,7 +13,7 @@ from typing import Any
 from pyfuzz.cache import cached, digest
 from pyfuzz.campaign.pool import Link, WorkerLostError
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.executor.server import Executable
+from pyfuzz.executor.launch import Executable
 from pyfuzz.search.messages import Report, Request, WorkerConfig
 from pyfuzz.search.worker import Worker
 

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
@@ -19,7 +19,7 @@ from pyfuzz.target import Target, TargetSpec
 from pyfuzz.triage.fault import Detector
 from pyfuzz.triage.finding_store import FindingStore
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "campaign.json"
 
 
@@ -63,7 +63,9 @@ class CampaignDirectory:
     def check_writable(self, target: Target) -> None:
         """Refuse one that holds anything but this target's campaign and other fuzzers' queues."""
         is_foreign = self._belongs_to_another(target.spec.files) and self._artefact.exists()
-        if is_foreign and set(self.program().paths).isdisjoint(target.program.paths):
+        if is_foreign and set(self.program(needs_texts=False).paths).isdisjoint(
+            target.program.paths
+        ):
             raise PyfuzzError(
                 f"{self.root} is a campaign of {self.spec().files[0]}. Choose another directory "
                 "with -o. To start from its corpus, name it with -i."
@@ -81,17 +83,31 @@ class CampaignDirectory:
         )
 
     @contextmanager
-    def claimed(self, target: Target) -> Iterator[None]:
+    def claimed(self, target: Target, embeds_sources: bool = False) -> Iterator[None]:
         """Create or reopen the campaign, for this process alone."""
         self.check_writable(target)
         self.instance.mkdir(parents=True, exist_ok=True)
         with self.locked():
             manifest = {"version": FORMAT_VERSION, "target": target.spec.encode()}
             write_atomically(self._manifest, json.dumps(manifest, indent=1).encode())
-            write_atomically(self._artefact, target.program.encode())
+            if embeds_sources or not self._holds_last_copy(target.program):
+                write_atomically(self._artefact, target.program.encode(embeds_sources))
             for name in ("queue", "crashes", "hangs"):
                 (self.instance / name).mkdir(exist_ok=True)
             yield
+
+    def _holds_last_copy(self, program: Program) -> bool:
+        """Whether the target is run from the campaign's copy, which must then stay as it is.
+
+        A copy that is about to be replaced goes to the source store, as any other has.
+        """
+        try:
+            stored = self.program()
+        except (FileNotFoundError, PyfuzzError):
+            return False
+        stored.encode()
+        originals = (path.is_file() and path.read_bytes() for path in stored.paths)
+        return stored.files == program.files and list(originals) != list(stored.files.values())
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -111,7 +127,13 @@ class CampaignDirectory:
     def is_in_use(self) -> bool:
         """By the kernel's list, since trying the lock could turn a starting run away."""
         lock = self.instance / ".lock"
-        return lock.exists() and f":{lock.stat().st_ino} " in Path("/proc/locks").read_text()
+        with suppress(OSError):  # Some containers hide the list.
+            return lock.exists() and f":{lock.stat().st_ino} " in Path("/proc/locks").read_text()
+        try:
+            with self.locked():
+                return False
+        except PyfuzzError:
+            return True
 
     def spec(self) -> TargetSpec:
         return read_json(self._manifest, FORMAT_VERSION, lambda it: TargetSpec.decode(it["target"]))
@@ -132,9 +154,9 @@ class CampaignDirectory:
             spec = replace(spec, run=replace(run, timeout_ms=timeout, memory_mb=memory))
         return spec
 
-    def program(self) -> Program:
+    def program(self, needs_texts: bool = True) -> Program:
         """The target as it was when the campaign last ran."""
-        return Program.decode(self._artefact.read_bytes(), str(self._artefact))
+        return Program.decode(self._artefact.read_bytes(), str(self.root), needs_texts)
 
     def target(self, spec: TargetSpec, progress: Progress) -> Target:
         """From the files as they are now, so that a fix shows; or else from the stored copy."""

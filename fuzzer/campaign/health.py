@@ -12,7 +12,7 @@ from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.confinement import describe_denial
 from pyfuzz.executor.executor import BatchOptions, Executor
 from pyfuzz.executor.failure import Failure
-from pyfuzz.executor.options import INPUT_PLACEHOLDER
+from pyfuzz.executor.options import ARGUMENT, FILE, SOCKET, VARIABLE
 from pyfuzz.executor.outcome import Status
 from pyfuzz.passes.frontier import find_gates
 from pyfuzz.report.text import preview
@@ -45,20 +45,26 @@ def check_target(target: Target) -> None:
             )
             raise PyfuzzError(
                 f"The target ends before it takes an input{where}. Look at its constructors and "
-                f"LLVMFuzzerInitialize. It runs in an empty directory, so it must name its own "
-                f"files by their whole paths.{said}"
+                f"LLVMFuzzerInitialize.{said}"
             )
-        if (
-            target.fast.interface.isdisjoint({HARNESS, AFL_LENGTH})
-            and not outcome.failed
-            and _ignores_input(executor)
-        ):
-            if any(INPUT_PLACEHOLDER in each for each in target.options.arguments):
+        via, _, name = target.run_options.input_via.partition(":")
+        has_file = via not in (ARGUMENT, VARIABLE)
+        is_main = target.fast.interface.isdisjoint({HARNESS, AFL_LENGTH})
+        if has_file and is_main and not outcome.failed and _ignores_input(executor):
+            if via == SOCKET:
+                advice = "from a peer. Check that its arguments make it listen"
+            elif via == FILE and name:
+                advice = f"the file {name}. Check the name, which starts at the working directory"
+            elif target.options.has_placeholder:
                 advice = (
-                    "the file named by @@. Check its arguments, or leave @@ out for standard input"
+                    "the file named by @@. Check its arguments, give the file an ending as in "
+                    "@@.png, or leave @@ out for standard input"
                 )
             else:
-                advice = "standard input. If it takes a file's name, end the command with: -- @@"
+                advice = (
+                    "standard input. If it takes a file's name, end the command with: -- @@\n"
+                    "--input-via has other ways"
+                )
             raise PyfuzzError(f"The target never reads its input: it did not read {advice}{said}")
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from pyfuzz.compiler.builds import MEMORY, SANITIZED
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.executor.server import Executable
+from pyfuzz.executor.launch import Executable
 from pyfuzz.target import Target
 
 _MEMORY_NICENESS = 5

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -18,14 +19,22 @@ from pyfuzz.search.messages import Report, Request, WorkerConfig
 
 def usable_cores() -> int:
     """Those that the process may run on, or fewer if its container has a quota."""
-    cores = len(os.sched_getaffinity(0))
-    with suppress(OSError, ValueError):
-        group = Path("/proc/self/cgroup").read_text().partition("0::/")[2].strip()
-        own = Path("/sys/fs/cgroup", group)
-        for path in filter(Path.exists, (each / "cpu.max" for each in (own, *own.parents))):
-            quota, period = path.read_text().split()
-            cores = cores if quota == "max" else min(cores, max(1, int(quota) // int(period)))
-    return cores
+    return min([len(os.sched_getaffinity(0)), *_quotas()])
+
+
+def _quotas() -> Iterator[int]:
+    """In cores, of this process's control groups and their parents, in both of their versions."""
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            root = Path("/sys/fs/cgroup", "cpu" if "cpu" in controllers.split(",") else controllers)
+            own = root / group.lstrip("/")
+            for folder in (own, *own.parents):
+                names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+                with suppress(OSError, ValueError):  # There is no such file, or no quota.
+                    words = (word for n in names for word in (folder / n).read_text().split())
+                    quota, period = map(int, words)
+                    yield from [max(1, quota // period)] * (quota > 0)
 
 
 class LocalLink:

@@ -24,6 +24,8 @@ class CampaignOptions:
     ray: str | None = None
     known: tuple[Path, ...] = ()
     """Inputs that are known to fail. Their bugs are marked, and do not stop the run."""
+    embed_sources: bool = False
+    """Put a copy of the sources into the campaign's directory, for use on other machines."""
 
     def after(self, seconds: float, runs: int) -> "CampaignOptions":
         """With what is left of the limits."""

@@ -1,18 +1,25 @@
-"""The dictionary and seeds that OSS-Fuzz builds leave beside a binary."""
+"""The dictionary, seeds and settings that OSS-Fuzz builds leave beside a binary."""
 
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from pyfuzz.cache import cached, digest
 from pyfuzz.campaign.options import CampaignOptions
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.options_file import OptionsFile
 
 MAX_UNPACKED_BYTES = 4 << 30
 
 
-def with_oss_fuzz_files(options: CampaignOptions, files: Iterable[Path]) -> CampaignOptions:
+def with_oss_fuzz_files(options: CampaignOptions, files: Sequence[Path]) -> CampaignOptions:
+    settings = OptionsFile(files)
+    options = replace(options, max_length=options.max_length or settings.number("max_len"))
+    if settings.path and (name := settings.section("libfuzzer").get("dict")):
+        options = replace(
+            options, dictionaries=(*options.dictionaries, settings.path.parent / name)
+        )
     for file in files:
         dictionary, seeds = (
             file.with_name(file.name + end) for end in (".dict", "_seed_corpus.zip")

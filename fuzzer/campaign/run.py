@@ -73,7 +73,7 @@ def run_campaign(
                 options.schedule,
                 sanitizes=bool(target.spec.sanitizers),
             )
-            with directory.claimed(target):
+            with directory.claimed(target, options.embed_sources):
                 launcher = find_launcher(options)
                 campaign = Campaign(
                     target, late, directory, options, known, config, launcher, monitor

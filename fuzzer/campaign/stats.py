@@ -59,6 +59,9 @@ class Monitor(Progress):
     wants_stop = False
     """Set this, from any thread or a signal handler, to end the run cleanly."""
 
+    has_begun = False
+    """A subclass sets this once the run has something to lose by ending at once."""
+
     def show(self, stats: Stats, findings: list[Finding]) -> None:
         """Called a few times a second."""
 

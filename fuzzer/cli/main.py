@@ -54,6 +54,10 @@ def main() -> NoReturn:
 
 
 def execute(words: list[str]) -> int:
+    if words[0] == "--libfuzzer" and len(words) > 1:
+        from pyfuzz.cli.libfuzzer.main import main as libfuzzer
+
+        return libfuzzer(words[1], words[2:])
     try:
         options = parse(words)
     except PyfuzzError as error:

@@ -32,7 +32,7 @@ _NUMBER, _UNIT = r"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)", f"({'|'.join(_UNITS)})"
 _DURATION = re.compile(f"{_NUMBER}|(?:{_NUMBER}{_UNIT})+")
 _DURATION_PART = re.compile(f"{_NUMBER}{_UNIT}?")
 _IR_FORMS = ("text", "bitcode")
-_COMPILER_WORDS = ("-isystem", "-iquote", "-include")
+_COMPILER_WORDS = ("-isystem", "-iquote", "-idirafter", "-include", "-imacros", "-stdlib=")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -77,7 +77,7 @@ def _set_compiler_flags_aside(words: Sequence[str]) -> tuple[list[str], dict[str
             own.append(f"--cflags={next(remaining, '')}")
         elif word == "--emit-llvm" and not set(_IR_FORMS) & set(words):  # The next word is no form.
             own.append("--emit-llvm=text")
-        elif word.startswith(_COMPILER_FLAGS) or word in _COMPILER_WORDS:
+        elif word.startswith(_COMPILER_FLAGS + _COMPILER_WORDS):
             takes_value = next(parse_arguments([word])).value == ""
             own.append(f"\0{len(compiler)}")
             compiler[own[-1]] = [word, next(remaining, "")] if takes_value else [word]
@@ -169,6 +169,10 @@ _known = _option(
     type=Path,
     default=[],
 )
+_embed = _option("--embed-sources", "include a copy of the sources, for use on other machines")
+_sanitize = _option(
+    "--sanitize LIST|none", "of address, undefined, leak, memory (the default four), thread"
+)
 _gdb = _option("--gdb", "open the one input in gdb")
 _inputs = _option(
     "-i PATH...", "an input, or a directory of them", dest="inputs", type=Path, default=[]
@@ -190,7 +194,9 @@ def _target(parser: argparse.ArgumentParser) -> None:
 
 
 def _running(parser: argparse.ArgumentParser) -> None:
-    add = partial(_add, parser.add_argument_group("running the target", _RUNNING_HELP))
+    group = parser.add_argument_group("running the target", _RUNNING_HELP)
+    add = partial(_add, group)
+    add("--input-via HOW", "stdin, file, file:NAME, arg, env:NAME or socket (default: as it seems)")
     limit = _at_least(1, int, 2**31)
     text, milliseconds = (
         f"longer is a hang (default {RunOptions.timeout_ms})",
@@ -199,7 +205,7 @@ def _running(parser: argparse.ArgumentParser) -> None:
     add("--timeout MS", f"{text}; also as 5s", type=lambda each: math.ceil(milliseconds(each)))
     add("--memory MB", f"more is a finding (default {RunOptions.memory_mb})", type=limit)
     add("--mode", "how each input gets a clean state", choices=MODES)
-    add("--sanitize LIST|none", "of address, undefined, leak, memory (the default four), thread")
+    _sanitize(group)
     add("--allow-write PATH...", "let it change this file or directory", type=Path)
     add("--allow-network", "let it open sockets")
     add("--no-confine", "let it do all that you can do")
@@ -249,8 +255,15 @@ def _cov(parser: argparse.ArgumentParser) -> None:
 
 
 _COMMANDS: dict[str, tuple[Any, ...]] = {
-    "run": ("fuzz a target", _target, _inputs, _run, _known, _sarif, _running),
-    "build": ("build a binary that is a target by itself", _target, _output, _build),
+    "run": ("fuzz a target", _target, _inputs, _run, _known, _embed, _sarif, _running),
+    "build": (
+        "build a binary that is a target by itself",
+        _target,
+        _output,
+        _build,
+        _sanitize,
+        _embed,
+    ),
     "replay": ("run inputs once each", _target, _inputs, _known, _gdb, _sarif, _running),
     "status": ("show a running or ended campaign", _campaign),
     "findings": ("show a campaign's bugs", _campaign, _export, _sarif),

@@ -12,6 +12,7 @@ from pyfuzz.compiler.program import Program
 from pyfuzz.corpus.inputs import find_inputs
 from pyfuzz.corpus.store import write_atomically
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.options_file import OptionsFile
 from pyfuzz.progress import Progress
 from pyfuzz.report.sarif import to_sarif
 from pyfuzz.sanitizers import parse_choice
@@ -33,11 +34,19 @@ def open_target(options: Namespace, progress: Progress) -> Target:
     spec = TargetSpec(tuple(options.target))
     if campaign:
         spec = campaign.spec() if options.command == "run" else campaign.strictest_spec()
+    else:
+        settings = OptionsFile(spec.files)
+        seconds, megabytes = map(settings.number, ("timeout", "rss_limit_mb"))
+        limits = _given(timeout_ms=seconds and 1000 * seconds, memory_mb=megabytes)
+        spec = replace(spec, run=replace(spec.run, **limits))
     given = vars(options)
     limits = _given(timeout_ms=given.get("timeout"), memory_mb=given.get("memory"))
     run = replace(
         spec.run,
-        **limits | _given(arguments=options.arguments, mode=given.get("mode")),
+        **limits
+        | _given(
+            arguments=options.arguments, mode=given.get("mode"), input_via=given.get("input_via")
+        ),
         # A campaign may come from someone else, so its stored permissions are ignored.
         confined=not given.get("no_confine"),
         allow_network=bool(given.get("allow_network")),
@@ -72,9 +81,9 @@ def named_inputs(options: Namespace, progress: Progress) -> list[Path]:
 def repeat_target(options: Namespace) -> list[str]:
     """The words that name the same target, run in the same way, in another command."""
     words = [*options.target, *repeat_permissions(options)]
-    for name in ("timeout", "memory", "sanitize", "clang"):
+    for name in ("timeout", "memory", "sanitize", "clang", "input_via"):
         if (value := getattr(options, name)) is not None:
-            words += [f"--{name}", str(value)]
+            words += [f"--{name.replace('_', '-')}", str(value)]
     words += [f"--pass={each}" for each in options.passes or ()]
     words += ["--real-entropy"] * bool(options.real_entropy)
     return [*words, "--", *options.arguments] if options.arguments else words

@@ -98,10 +98,6 @@ class Screen(Monitor):
         self._announced: set[Finding] = set()
         self._next_line = time.monotonic() + 1
 
-    @property
-    def has_begun(self) -> bool:
-        return bool(self._recent)
-
     def stage(self, description: str, done: int = 0, total: int = 0) -> None:
         self._terminal.stage(description, done, total)
 
@@ -114,6 +110,7 @@ class Screen(Monitor):
                 self._announced.add(finding)
                 self._terminal.messages.print(Text.assemble("Found ", headline(finding.fault)))
         self._recent.append(stats)
+        self.has_begun = True
         seconds = stats.seconds - self._recent[0].seconds
         rate = (stats.execs - self._recent[0].execs) / seconds if seconds else 0
         if self._terminal.is_live:

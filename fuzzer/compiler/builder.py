@@ -4,15 +4,16 @@ import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
-from pyfuzz.cache import cached, digest, evict, is_cached
-from pyfuzz.compiler.builds import CMPLOG, FAST, MEMORY, BuildKind, build_key
+from pyfuzz.cache import cached, digest, evict, is_cached, temporary_directory
+from pyfuzz.compiler.builds import CMPLOG, FAST, MEMORY, SANITIZED, BuildKind, build_key
 from pyfuzz.compiler.commands import BuildError, Commands
-from pyfuzz.compiler.linker import libraries_assembly, map_assembly
+from pyfuzz.compiler.linker import libraries_assembly, map_assembly, sanitizers_assembly
 from pyfuzz.compiler.memory_sanitizer import find_obstacle
 from pyfuzz.compiler.modules import ModuleCompiler
+from pyfuzz.compiler.preload import preload_libraries
 from pyfuzz.compiler.program import Library, Program
 from pyfuzz.compiler.sections import embed
 from pyfuzz.compiler.toolchain import Toolchain
@@ -72,10 +73,11 @@ class Builder:
         def produce(directory: Path) -> None:
             if kind.is_whole_program:
                 return self._instrument(kind, directory)
+            listed = partial(sanitizers_assembly, sanitizers)
             try:
-                self._link(directory, lambda each, _: each.sanitized(sanitizers, False), str)
+                self._link(directory, lambda each, _: each.sanitized(sanitizers, False), listed)
             except BuildError:  # A C99 `inline` function with no external definition needs -O1.
-                self._link(directory, lambda each, _: each.sanitized(sanitizers, True), str)
+                self._link(directory, lambda each, _: each.sanitized(sanitizers, True), listed)
 
         if kind not in self._builds:
             evict()
@@ -114,11 +116,11 @@ class Builder:
         key = build_key(self.toolchain, self._digest, "memory obstacle")
         return (cached(key, produce) / "reason").read_text()
 
-    def export(self) -> bytes:
-        """The fast build with the artefact inside, which makes it a target by itself."""
-        with tempfile.TemporaryDirectory() as scratch:
-            draft = Path(shutil.copy(self.build(FAST).binary, scratch))
-            embed(self.program, draft)
+    def export(self, with_sources: bool) -> bytes:
+        """The sanitized build, which fails on a saved finding. Its artefact makes it a target."""
+        with tempfile.TemporaryDirectory(dir=temporary_directory()) as scratch:
+            draft = Path(shutil.copy(self.build(SANITIZED).binary, scratch))
+            embed(self.program, draft, with_sources)
             return draft.read_bytes()
 
     def emit_llvm(self, before: Path, after: Path) -> None:
@@ -177,6 +179,7 @@ class Builder:
         arguments = [str(assembly), *inputs, *linked, *search]
         interface = self._main.linker.link(arguments, directory / "target", has_checks)
         (directory / "interface").write_text(" ".join(sorted(interface)))
+        shutil.copytree(preload_libraries(self.toolchain, self.commands), directory / "preload")
 
     def _linked(self, directory: Path) -> list[str]:
         return [str(directory / _place(each)) for each, _ in self._libraries if each.is_linked]

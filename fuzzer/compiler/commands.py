@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
+from pyfuzz.cache import temporary_directory
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import SILENT, Progress
 
@@ -38,9 +39,9 @@ class Commands:
     ) -> bytes:
         """Return the command's output. `task` completes the sentence "Could not ..."."""
         started = time.monotonic()
-        pipe = subprocess.PIPE
+        pipe, env = subprocess.PIPE, os.environ | {"TMPDIR": str(temporary_directory())}
         with subprocess.Popen(
-            command, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+            command, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
         ) as process:
             self._running[threading.get_ident()] = process
             try:

@@ -14,6 +14,12 @@ FUZZING_DEFINES = [
     "-D__AFL_COMPILER=1",
     "-D__AFL_HAVE_MANUAL_CONTROL=1",
     "-D__AFL_FUZZ_INIT()=extern int __pyfuzz_afl_unused;",
+    "-D__AFL_COVERAGE()=extern int __pyfuzz_afl_unused;",
+    "-D__AFL_COVERAGE_START_OFF()=__attribute__((weak)) int __pyfuzz_afl_starts_off = 1;",
+    *(
+        f"-D__AFL_COVERAGE_{name.upper()}()={_runtime_call('void', f'__pyfuzz_afl_{name}')}"
+        for name in ("on", "off", "discard", "skip")
+    ),
     f"-D__AFL_INIT()={_runtime_call('void', '__pyfuzz_afl_init')}",
     f"-D__AFL_LOOP(n)={_runtime_call('int', '__pyfuzz_afl_loop', 'unsigned', 'n')}",
     f"-D__AFL_FUZZ_TESTCASE_BUF={_runtime_call('unsigned char *', '__pyfuzz_afl_buffer')}",
@@ -40,6 +46,12 @@ LISTING = [*BITCODE, "-Xclang", "-femit-all-decls"]
 COROUTINES = ["-w", "-c", "-O0", "-flto=full", "-x", "ir"]
 
 RUNTIME = ["-O2", "-Wall", "-Wextra", "-Werror", "-fPIE", "-fno-omit-frame-pointer"]
+
+PRELOAD = [
+    *("-O1", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread"),
+    *("-fno-builtin", "-U_FORTIFY_SOURCE", "-fuse-ld=lld", "-Wl,-Bsymbolic"),
+    "-Wno-unused-parameter",  # Each of its functions takes six, whatever libc's own does.
+]
 
 _CHOSEN_BY_PYFUZZ = {"address", "leak", "memory", "thread", "fuzzer", "fuzzer-no-link", "undefined"}
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
+from pyfuzz.cache import temporary_directory
 from pyfuzz.compiler.arguments import LANGUAGES, Argument, parse_arguments
 from pyfuzz.compiler.commands import Command, Commands
 from pyfuzz.compiler.flags import FUZZING_DEFINES
@@ -66,7 +67,7 @@ def _with_files_apart(argument: Argument) -> list[Argument]:
 
 
 def assemble(name: str, command: Command, directory: Path, run: Commands) -> NativeObject:
-    with tempfile.NamedTemporaryFile(suffix=".o") as output:
+    with tempfile.NamedTemporaryFile(suffix=".o", dir=temporary_directory()) as output:
         run.run(f"compile {name}", [*command, "-c", "-o", output.name], directory)
         return NativeObject(name, Path(output.name).read_bytes())
 

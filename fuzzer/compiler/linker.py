@@ -1,7 +1,9 @@
 """Linking: the bitcode into one module, and a program or library with the runtime and its map."""
 
+import json
 import os
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,13 +18,15 @@ from pyfuzz.errors import PyfuzzError
 from pyfuzz.passes.features import domain_alignment
 from pyfuzz.passes.processor import PAGE_BYTES
 from pyfuzz.passes.table import Domain, EdgeTable, MapSymbols
-from pyfuzz.runtime import HARNESS, INTERFACE
+from pyfuzz.runtime import HARNESS, INTERFACE, RUN_DRIVER
 
 _TRACE = re.compile(
-    r"^(?!.*(?:libclang_rt|/runtime-\w+\.o:)).*: (?:(?:common )?definition of|reference to) (\w+)$",
+    r"^(?!<internal>|.*(?:libclang_rt|/runtime-\w+\.o:))"
+    r".*: (?:(?:common )?definition of|reference to) (\w+)$",
     re.MULTILINE,
 )
-_REFERENCE = re.compile(r": reference to (?!__pyfuzz_afl)\w+$", re.MULTILINE)
+_REFERENCE = re.compile(r": reference to (?!__pyfuzz_afl|LLVMFuzzerRunDriver)\w+$", re.MULTILINE)
+_DRIVER = "runtime-driver.o"
 _EXPORTED = "-Wl,--export-dynamic-symbol=__pyfuzz_*,--export-dynamic-symbol=__wrap_*"
 
 
@@ -49,6 +53,7 @@ class Linker:
             arguments = [*inputs, f"-Wl,-soname,{output.name}"]
         else:
             *first, last = runtime_objects(self.toolchain, self.commands, sources)
+            first = [_lazily(each) if each.endswith(_DRIVER) else each for each in first]
             arguments = [*first, *inputs, last, _EXPORTED, "-static-libgcc"]
         arguments.append("-Wl,--gc-sections")
 
@@ -60,10 +65,10 @@ class Linker:
             self._run([*arguments, *_wrap(hooked - own), *aliases], output)
         if not self.is_library and present.isdisjoint({"main", HARNESS}):
             raise _no_entry_point()
-        return present - own
+        return present - own | ({HARNESS} if RUN_DRIVER in present else set())
 
     def _run(self, arguments: list[str], output: Path) -> bytes:
-        kept = [f"-Wl,--undefined-glob={name}" for name in INTERFACE]
+        kept = [f"-Wl,--undefined-glob={name}" for name in INTERFACE if name != RUN_DRIVER]
         lld = self.toolchain.tool("ld.lld")
         command = [
             *("--driver-mode=g++", "-fuse-ld=lld", f"--ld-path={lld}", "-w"),
@@ -76,23 +81,31 @@ class Linker:
 
 
 def runtime_objects(toolchain: Toolchain, commands: Commands, sources: list[Path]) -> list[str]:
+    own_command = json.dumps(str(Path(sys.executable).with_name("pyfuzz")), ensure_ascii=False)
+    chosen = [*flags.RUNTIME, f"-DPYFUZZ_COMMAND={own_command}"]
+
     def compile_one(source: Path) -> str:
         name = f"runtime-{source.stem}.o"
 
         def produce(directory: Path) -> None:
-            command: Command = [toolchain.clang, *flags.RUNTIME, "-c", source, "-o", name]
+            command: Command = [toolchain.clang, *chosen, "-c", source, "-o", name]
             commands.run("compile pyfuzz's runtime", command, directory)
 
-        return str(cached(build_key(toolchain, name), produce) / name)
+        return str(cached(build_key(toolchain, name, chosen), produce) / name)
 
     return commands.each("Linking", compile_one, sources)
 
 
-def standalone_flags(toolchain: Toolchain) -> list[str]:
-    """What a native link needs for a harness to replay files, and for AFL++'s macros to work."""
+def standalone_flags(toolchain: Toolchain, has_driver: bool) -> list[str]:
+    """What a native link needs for a harness to run by itself, and for AFL++'s macros to work."""
     sources = _runtime_sources(real_entropy=True, has_checks=False)
     objects = runtime_objects(toolchain, Commands(), sources)
+    objects = [each for each in objects if has_driver or not each.endswith(_DRIVER)]
     return [*objects, *_wrap(_hooked_names(sources)), "-pthread", "-ldl"]
+
+
+def _lazily(object_file: str) -> str:
+    return f"-Wl,--start-lib,{object_file},--end-lib"
 
 
 def _runtime_sources(real_entropy: bool, has_checks: bool) -> list[Path]:
@@ -141,6 +154,12 @@ def libraries_assembly(builds: Sequence[tuple[str, str]]) -> str:
         f".section .rodata\n{_label('__pyfuzz_libraries')}.byte {','.join(map(str, text))}\n"
         '.section .note.GNU-stack, "", @progbits\n'
     )
+
+
+def sanitizers_assembly(sanitizers: Sequence[str]) -> str:
+    """For runtime/libfuzzer.c, which fuzzes with those that its binary has."""
+    listed = ",".join(sanitizers) or "none"
+    return f'.section .rodata\n{_label("__pyfuzz_sanitizers")}.asciz "{listed}"\n'
 
 
 def _label(name: str, size: int = 0) -> str:

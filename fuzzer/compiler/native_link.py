@@ -13,9 +13,10 @@ from pyfuzz.compiler.commands import Commands
 from pyfuzz.compiler.gather import Reader, assemble, link_inputs
 from pyfuzz.compiler.program import NativeObject, Program, Source
 from pyfuzz.compiler.toolchain import Toolchain
-from pyfuzz.runtime import HARNESS
+from pyfuzz.runtime import HARNESS, RUN_DRIVER
 
 _NEEDS_RUNTIME = (HARNESS.encode(), b"__pyfuzz_afl", b"__AFL_", b"LLVMFuzzerMutate")
+_DRIVER = RUN_DRIVER.encode()
 _DRIVER_FLAGS = ("-L", "-l", "-u", "-pthread", "-stdlib=", "-fopenmp", "-rdynamic", "--sysroot")
 _VALUED_OPTIONS = frozenset({"wrap", "defsym", "rpath", "undefined", "u", "export-dynamic-symbol"})
 _FILE_OPTIONS = frozenset({"version-script", "dynamic-list"})
@@ -39,11 +40,12 @@ class NativeLink:
             return []
         others = [value for option, value in self._arguments if not option and value]
         contents = (Path(n).read_bytes() for n in (*self._sources, *others) if Path(n).is_file())
-        if not any(mark in content for content in contents for mark in _NEEDS_RUNTIME):
+        marks = {mark for each in contents for mark in (*_NEEDS_RUNTIME, _DRIVER) if mark in each}
+        if not marks:
             return []
         from pyfuzz.compiler.linker import standalone_flags  # It is slow to load.
 
-        return ["-x", "none", *standalone_flags(self._toolchain)]
+        return ["-x", "none", *standalone_flags(self._toolchain, _DRIVER in marks)]
 
     def program(self, sources: Sequence[Source]) -> Program:
         files: dict[str, bytes] = {}

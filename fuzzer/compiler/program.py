@@ -5,7 +5,8 @@ later, and code tests for ASan with the preprocessor), and this way only the bui
 are paid for, by whichever clang is at hand.
 
 It is stored as a run of self-delimiting records. A linker that concatenates the objects' sections
-thereby collects exactly the parts that went into a binary.
+thereby collects exactly the parts that went into a binary. Unless the user asks to embed them, a
+record only names its texts, which are in the source store. Format 1 always embeds them.
 """
 
 import json
@@ -17,11 +18,12 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from pyfuzz.compiler import source_store
 from pyfuzz.errors import PyfuzzError
 
 SECTION = ".pyfuzz"
 MAGIC = b"\x7fpyfuzz\x00"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PREAMBLE = struct.Struct("<8sIQ")
 
 
@@ -125,43 +127,65 @@ class Program(NamedTuple):
             )
         return joined
 
-    def encode(self) -> bytes:
-        records = [_encode_part(part) for part in self.parts]
+    def encode(self, embeds: bool = False) -> bytes:
+        records = [_encode_part(part, embeds) for part in self.parts]
         for library in self.libraries:
             header = library._asdict() | {"kind": "library", "program": None}
-            records.append(_record(header, [library.program.encode()]))
+            records.append(_record(header, [library.program.encode(embeds)]))
         if self.link_flags or self.settings != Settings():
+            passes = {name: text.encode() for name, text in self.settings.passes}
             header = {"kind": "link", "flags": self.link_flags, "files": list(self.link_files)}
-            header["settings"] = self.settings._asdict()
-            records.append(_record(header, list(self.link_files.values())))
+            header["settings"] = self.settings._replace(passes=())._asdict()
+            header["passes"] = list(passes)
+            records.append(
+                _with_texts(header, [*self.link_files.values(), *passes.values()], embeds)
+            )
         return b"".join(records)
 
     @classmethod
-    def decode(cls, data: bytes, name: str) -> "Program":
+    def decode(cls, data: bytes, name: str, needs_texts: bool = True) -> "Program":
+        """Unless they are needed, texts that cannot be found are empty."""
         try:
-            return cls.join(_decode(*record, name) for record in _records(data, name))
+            return cls.join(_decode(*each, name, needs_texts) for each in _records(data, name))
         except (struct.error, zlib.error, ValueError) as error:
             raise PyfuzzError(f"{name} is damaged ({error}). Build it again.") from error
 
 
-def _decode(header: dict[str, Any], blobs: list[bytes], name: str) -> Program:
+def _decode(header: dict[str, Any], blobs: list[bytes], name: str, needs_texts: bool) -> Program:
     kind = header.pop("kind")
     if kind == "object":
         return Program([NativeObject(code=blobs[0], **header)], [])
     if kind == "library":
-        header["program"] = Program.decode(blobs[0], name)
+        header["program"] = Program.decode(blobs[0], name, needs_texts)
         return Program([], [], (Library(**header),))
-    header["files"] = dict(zip(header["files"], blobs, strict=True))
+    files, passes = header["files"], header.get("passes", [])
+    for path, stored in zip([*files, *passes], header.pop("stored", ()), strict=False):
+        text = source_store.fetch(stored, original := Path(header.get("directory", ""), path))
+        if text is None and needs_texts:
+            raise PyfuzzError(
+                f"{name} was built from a version of {original} of which this user has no copy. "
+                "To use it on another machine, make it with --embed-sources, or with "
+                "PYFUZZ_EMBED_SOURCES=1 for pyfuzz-cc. Or build it again here."
+            )
+        blobs.append(text or b"")
+    header["files"] = dict(zip(files, blobs[: len(files)], strict=True))
     if kind == "source":
         return Program([Source(**header)], [])
+    header["settings"]["passes"] += zip(passes, map(bytes.decode, blobs[len(files) :]), strict=True)
     return Program([], header["flags"], (), header["files"], Settings.decode(header["settings"]))
 
 
-def _encode_part(part: Part) -> bytes:
+def _encode_part(part: Part, embeds: bool) -> bytes:
     if isinstance(part, NativeObject):
         return _record({"kind": "object", "name": part.name, "lazy": part.lazy}, [part.code])
     header = part._asdict() | {"kind": "source", "files": list(part.files)}
-    return _record(header, list(part.files.values()))
+    return _with_texts(header, list(part.files.values()), embeds)
+
+
+def _with_texts(header: dict[str, Any], texts: list[bytes], embeds: bool) -> bytes:
+    if embeds:
+        return _record(header, texts)
+    return _record(header | {"stored": list(map(source_store.keep, texts))}, [])
 
 
 def _record(header: dict[str, Any], blobs: list[bytes]) -> bytes:

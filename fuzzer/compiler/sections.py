@@ -43,13 +43,13 @@ def is_instrumented(path: Path) -> bool:
     return path.is_file() and embedded_program(path.read_bytes(), str(path)) is not None
 
 
-def embed(program: Program, elf: Path) -> None:
+def embed(program: Program, elf: Path, with_sources: bool) -> None:
     """Add the artefact as a new section. If the linker has collected one, both are read later.
 
     The section, the names and the section table are appended, so nothing moves. objcopy would
     take as long to start as clang does, for every file of a build.
     """
-    content, data = elf.read_bytes(), program.encode()
+    content, data = elf.read_bytes(), program.encode(with_sources)
     header_format, entry_format = _formats(content)
     try:
         *leading, table_at, between, count, names_index = header_format.unpack_from(content)

@@ -129,7 +129,7 @@ class Invocation:
             with output.open("rb") as file:
                 is_elf = file.read(len(_ELF)) == _ELF
             if is_elf:
-                embed(program, output)
+                embed(program, output, os.getenv("PYFUZZ_EMBED_SOURCES", "") not in ("", "0"))
 
     def _find_sources(self) -> dict[str, str]:
         """The language of each input that is a source file."""

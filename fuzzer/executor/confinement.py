@@ -1,5 +1,6 @@
 """Confining a target to its scratch directory with Landlock and seccomp, which need no root."""
 
+import errno
 import os
 import re
 import struct
@@ -10,7 +11,7 @@ from typing import Any
 
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor import filters
-from pyfuzz.executor.native import lib, system_call, system_call_name
+from pyfuzz.executor.native import ffi, lib, system_call, system_call_name
 from pyfuzz.executor.options import RunOptions
 from pyfuzz.passes import processor
 
@@ -20,7 +21,7 @@ _WRITE_FILE, _TRUNCATE, _SCOPE_SIGNALS = 1 << 1, 1 << 14, 1 << 1
 _MAKE_DEVICES = 1 << 6 | 1 << 11
 _RIGHTS_SINCE = {1: _WRITE_FILE | 0x1FF0, 2: 1 << 13, 3: _TRUNCATE}
 """Landlock's rights to change files, by the version of Landlock that added them."""
-_SIGNALS_SINCE = 6
+_SIGNALS_SINCE, _PTRACE_ATTACH = 6, 16
 _HARMLESS_DEVICES = (Path("/dev/null"), Path("/dev/zero"), Path("/dev/full"))
 _DENIAL = re.compile(r"^==pyfuzz== denied (\d+) (.*)$", re.MULTILINE)
 
@@ -33,6 +34,14 @@ def landlock_version() -> int:
 @cache
 def has_seccomp() -> bool:
     return system_call("seccomp", _SECCOMP_HAS_ACTION, 0, struct.pack("I", _SECCOMP_TRAP)) == 0
+
+
+def may_trace() -> bool:
+    """Whether a process may stop its own threads, as the leak check does."""
+    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
+    level = int(scope.read_text()) if scope.exists() else 0
+    system_call("ptrace", _PTRACE_ATTACH, -1)  # No process has that number.
+    return ffi.errno == errno.ESRCH and level < (3 if os.geteuid() == 0 else 2)
 
 
 def shortcomings(options: RunOptions) -> str | None:
@@ -57,7 +66,7 @@ def describe_denial(report: str) -> str | None:
         return "pyfuzz kept the target from opening a socket. --allow-network lets it."
     if path:
         return (
-            f"pyfuzz kept the target from changing {path} with {call}. "
+            f"pyfuzz denied {call}, and so kept the target from changing {path}. "
             "--allow-write DIRECTORY lets it."
         )
     return f"pyfuzz kept the target from calling {call}. --no-confine lets it."

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.channel import MAX_BATCH, Channel
+from pyfuzz.executor.launch import Executable
 from pyfuzz.executor.native import ffi, futex_wait, futex_wake, lib, system_call_name
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
-from pyfuzz.executor.server import MODE_NUMBERS, Executable, Server, resolve_mode
+from pyfuzz.executor.server import MODE_NUMBERS, Server, resolve_mode
 from pyfuzz.executor.watchdog import TICK_SECONDS, Watchdog
 from pyfuzz.passes.processor import OBSTACLES
 

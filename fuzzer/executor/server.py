@@ -2,24 +2,19 @@
 
 import fcntl
 import os
-import secrets
 import shutil
 import subprocess
-import tempfile
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 
 from pyfuzz.corpus.inputs import MAX_INPUT_BYTES
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor import filters
 from pyfuzz.executor.channel import Channel
 from pyfuzz.executor.confinement import confinement_settings, filter_settings
+from pyfuzz.executor.launch import Executable, Launch
 from pyfuzz.executor.native import fixed_addresses, lib, punch_hole
-from pyfuzz.executor.options import INPUT_PLACEHOLDER, RunOptions
-from pyfuzz.passes.features import FeatureMap
+from pyfuzz.executor.options import ARGUMENT, SOCKET, STDIN, VARIABLE, RunOptions
 from pyfuzz.runtime import AFL_INIT, AFL_LOOP, HARNESS
 
 MAX_OUTPUT_BYTES = 1 << 20
@@ -31,32 +26,15 @@ _ENTRIES = {HARNESS: lib.ENTRY_HARNESS, AFL_LOOP: lib.ENTRY_LOOP, AFL_INIT: lib.
 MODE_NUMBERS = {"persistent": lib.MODE_PERSISTENT, "reset": lib.MODE_RESET, "fork": lib.MODE_FORK}
 
 
-@dataclass(frozen=True)
-class Executable:
-    """A build, and all that is needed to run it on any machine."""
-
-    kind: str
-    path: Path
-    interface: frozenset[str]
-    """Which names of the runtime's `INTERFACE` it defines or calls."""
-    options: RunOptions
-    stack_bytes: int
-    home: Path
-    """Where the relative paths that it gives to dlopen start from."""
-    has_libraries: bool
-    features: FeatureMap | None = None
-    has_checks: bool = False
-    scanned_features: int = 0
-    """How many features, from the first, the runtime reports on."""
-    environment: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def entry(self) -> int:
-        return int(next((_ENTRIES[n] for n in _ENTRIES if n in self.interface), lib.ENTRY_MAIN))
+def _entry(interface: frozenset[str], options: RunOptions) -> int:
+    """AFL++'s macros mark a place after which only a file can still change."""
+    has_file = options.input_via.partition(":")[0] not in (ARGUMENT, VARIABLE, SOCKET)
+    named = (name for name in _ENTRIES if name in interface and (has_file or name == HARNESS))
+    return int(next(map(_ENTRIES.__getitem__, named), lib.ENTRY_MAIN))
 
 
 def resolve_mode(options: RunOptions, interface: frozenset[str]) -> str:
-    can_persist = HARNESS in interface or AFL_LOOP in interface
+    can_persist = _entry(interface, options) in (lib.ENTRY_HARNESS, lib.ENTRY_LOOP)
     if options.mode == "auto":
         return "persistent" if can_persist else "reset"
     if options.mode == "persistent" and not can_persist:
@@ -70,22 +48,20 @@ def resolve_mode(options: RunOptions, interface: frozenset[str]) -> str:
 class Server:
     def __init__(self, executable: Executable, channel: Channel, keep_output: bool) -> None:
         options = executable.options
-        in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else tempfile.gettempdir()
-        # Only digits differ, so that a target which parses its input's path takes the same edges.
-        self.scratch = Path(in_memory, f"pyfuzz-{secrets.randbelow(10**18):018}")
-        self.scratch.mkdir(0o700)
+        self.launch = launch = Launch(executable)
+        self.scratch, self.input_path = launch.scratch, launch.input_path
         confinement = confinement_settings(options, self.scratch)
         ruleset = [confinement["ruleset"]] if confinement["ruleset"] >= 0 else []
-        self.input_path = self.scratch / "input"
         channel.configure(
             engine=os.getpid(),
-            input_on_stdin=not any(INPUT_PLACEHOLDER in each for each in options.arguments),
+            input_on_stdin=launch.via == STDIN or not (launch.via or options.has_placeholder),
+            input_in_arguments=launch.via == ARGUMENT,
+            input_variable=os.fsencode(f"{launch.name}=@@" * (launch.via == VARIABLE)),
             output_is_kept=keep_output,
             needs_whole_exit=keep_output or executable.has_libraries,
-            entry=executable.entry,
+            entry=_entry(executable.interface, options),
             has_checks=executable.has_checks,
             memory_limit=options.memory_mb << 20,
-            home=bytes(executable.home),
             confinement=confinement,
             reset_filter=filter_settings(filters.resetting()),
             watch_filter=filter_settings(filters.watching()),
@@ -94,18 +70,14 @@ class Server:
             scratch=bytes(self.scratch),
             input_path=b"" if HARNESS in executable.interface else bytes(self.input_path),
         )
-        arguments = [n.replace(INPUT_PLACEHOLDER, str(self.input_path)) for n in options.arguments]
-        own = {
-            "PYFUZZ_CHANNEL": str(channel.descriptor),
-            "TMPDIR": str(self.scratch),
-            "LD_BIND_NOW": "1",  # Or else each input would bind the libraries' symbols again.
-        }
         self._output = os.memfd_create("pyfuzz-output")
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
         with fixed_addresses():
             self._process = subprocess.Popen(
-                [executable.path, *arguments],
-                env={**os.environ, **executable.environment, **own},
+                launch.command,
+                executable=executable.path,
+                cwd=self.scratch,  # The constructors of its libraries run before the runtime's.
+                env={**os.environ, **launch.environment, "PYFUZZ_CHANNEL": str(channel.descriptor)},
                 stdin=subprocess.DEVNULL,
                 stdout=self._output if keep_output else subprocess.DEVNULL,
                 stderr=self._output,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyfuzz.executor.failure import Failure
-from pyfuzz.executor.server import Executable
+from pyfuzz.executor.launch import Executable
 from pyfuzz.search.feedback import Novelty
 from pyfuzz.search.tuning import DEFAULT_SCHEDULE
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from pyfuzz.compiler.builds import CMPLOG, FAST
 from pyfuzz.executor.executor import Executor
-from pyfuzz.executor.server import Executable
+from pyfuzz.executor.launch import Executable
 from pyfuzz.runtime import CUSTOM_MUTATOR
 from pyfuzz.search import tuning
 from pyfuzz.search.checksums import Checksums

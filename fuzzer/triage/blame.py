@@ -15,6 +15,7 @@ from pyfuzz.sanitizers import UNINITIALIZED
 from pyfuzz.target import Target
 from pyfuzz.triage.fault import (
     ABORT,
+    EXIT,
     FPE,
     LEAK,
     OUT_OF_MEMORY,
@@ -30,7 +31,7 @@ _HELPERS = {
     **dict.fromkeys(("segv", FPE, UNINITIALIZED, OVERWRITES_INPUT), Role.USES_ARGUMENTS),
     "bad-free": Role.USES_ARGUMENTS | Role.FORWARDS,
     **dict.fromkeys((LEAK, OUT_OF_MEMORY), Role.ALLOCATES),
-    ABORT: Role.REPORTS,
+    **dict.fromkeys((ABORT, EXIT), Role.REPORTS),
 }
 """The role that is looked past, for each family of faults."""
 _WRAPPERS = Role.ALLOCATES | Role.SIZED_BY_CALLER | Role.FORWARDS
@@ -52,7 +53,7 @@ class Blame:
         index = self._culprit(_up_to_common_call(frames, fault.freed), helping)
         culprit, line = frames[index], self._line(frames[index])
         # One call can run into two assertions.
-        site = [_at(culprit, line.first), *frames[:1] * (fault.family == ABORT)]
+        site = [_at(culprit, line.first), *frames[:1] * (helping == Role.REPORTS)]
         site += self._doubtful(frames[:index])
         allocator = fault.allocated[self._culprit(fault.allocated, Role.SIZED_BY_CALLER) :]
         release = self._release(fault, culprit) if fault.freed else []

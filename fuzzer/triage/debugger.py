@@ -5,16 +5,17 @@ import shlex
 import shutil
 import signal
 import subprocess
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from pyfuzz.compiler.builds import MEMORY, SANITIZED
 from pyfuzz.corpus.cases import Case
 from pyfuzz.corpus.inputs import read_input
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.executor.options import INPUT_PLACEHOLDER
+from pyfuzz.executor.launch import Launch
+from pyfuzz.executor.options import ARGUMENT, INPUT_PLACEHOLDER, VARIABLE
 from pyfuzz.runtime import HARNESS
 from pyfuzz.target import Target
 from pyfuzz.triage.fault import LEAK, OVERWRITES_INPUT, TIMEOUT, Detector
@@ -36,31 +37,41 @@ class Debugging:
 
     def run(self) -> int:
         """Run until the gravest fault, in a scratch directory, and select the user's own frame."""
-        with tempfile.TemporaryDirectory(prefix="pyfuzz-") as scratch:
-            copy = shutil.copyfile(self._path, Path(scratch, "input"))  # The target may change it.
-            commands = [f"--eval-command={each}" for each in self._commands(str(copy))]
-            # The leak check cannot work under a debugger.
-            variable = "MSAN_OPTIONS" if self._kind == MEMORY else "ASAN_OPTIONS"
-            options = os.getenv(variable, "") + ":abort_on_error=1:detect_leaks=0"
-            previous = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for gdb.
-            try:
-                command = ["gdb", "-q", *commands, str(self._target.build(self._kind).binary)]
-                return subprocess.call(command, cwd=scratch, env=os.environ | {variable: options})
-            finally:
-                signal.signal(signal.SIGINT, previous)
+        executable = self._target.executable(self._kind)
+        launch = Launch(replace(executable, environment={}))
+        shutil.copyfile(self._path, launch.input_path)
+        commands = [f"--eval-command={each}" for each in self._commands(launch)]
+        previous = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for gdb.
+        try:
+            return subprocess.call(["gdb", "-q", *commands, executable.path], cwd=launch.scratch)
+        finally:
+            signal.signal(signal.SIGINT, previous)
+            shutil.rmtree(launch.scratch, ignore_errors=True)
 
-    def _commands(self, copy: str) -> Iterator[str]:
-        target, fault = self._target, self._fault
-        arguments = [each.replace(INPUT_PLACEHOLDER, copy) for each in target.options.arguments]
-        if HARNESS in target.build(self._kind).interface:
-            arguments += [*(str(each.absolute()) for each in self._earlier), copy]
+    def _commands(self, launch: Launch) -> Iterator[str]:
+        """The target's words go through a script, since gdb's commands cannot hold every byte."""
+        fault, (name, *arguments), environment = self._fault, launch.command, launch.environment
+        text = os.fsdecode(launch.input_path.read_bytes().partition(b"\0")[0])
+        if HARNESS in self._target.build(self._kind).interface:
+            arguments += [*(str(n.absolute()) for n in self._earlier), str(launch.input_path)]
+        elif launch.via == ARGUMENT:
+            arguments = [each.replace(INPUT_PLACEHOLDER, text, 1) for each in arguments]
+        elif launch.via == VARIABLE:
+            environment[launch.name] = text
+        # The leak check cannot work under a debugger.
+        variable = "MSAN_OPTIONS" if self._kind == MEMORY else "ASAN_OPTIONS"
+        environment[variable] = os.getenv(variable, "") + ":abort_on_error=1:detect_leaks=0"
+        settings = shlex.join(f"{key}={value}" for key, value in environment.items())
+        script = f'export {settings}\nexec -a {shlex.quote(name)} "$1" {shlex.join(arguments)}\n'
+        (launch.scratch / ".pyfuzz-start").write_bytes(os.fsencode(script))
+        yield "set exec-wrapper bash .pyfuzz-start"
         yield "set breakpoint pending on"
         place = f"'{fault.frames[0].file}':{fault.frames[0].line}" if fault and fault.frames else ""
         if fault and fault.detector is Detector.UNDEFINED_BEHAVIOUR:
             yield "break __ubsan_on_report"
         elif place and fault and fault.kind in (LEAK, TIMEOUT, OVERWRITES_INPUT):
             yield f"break {place}"  # Nothing would stop there by itself.
-        yield f"run {shlex.join(arguments)} < {shlex.quote(copy)}"
+        yield f"run < {shlex.quote(str(launch.input_path))}"
         yield "backtrace 30"
         if place:
             yield f"frame function {place}"

@@ -12,6 +12,7 @@ from pyfuzz.triage.symbolizer import Frame
 
 TIMEOUT, OUT_OF_MEMORY, LEAK, STACK_OVERFLOW = "timeout", "out-of-memory", "leak", "stack-overflow"
 OVERWRITES_INPUT, DOUBLE_FREE, ABORT, FPE = "overwrites-input", "double-free", "abort", "fpe"
+EXIT = "exit"
 
 # One bad access is reported in many words, depending on where it happens to land.
 _NULL_USES = ("null-pointer-use", "nullptr-", "invalid-null-argument")

@@ -12,6 +12,7 @@ from pyfuzz.executor.failure import STACK, Failure
 from pyfuzz.executor.outcome import Outcome, Status
 from pyfuzz.sanitizers import UNINITIALIZED
 from pyfuzz.triage.fault import (
+    EXIT,
     LEAK,
     OUT_OF_MEMORY,
     OVERWRITES_INPUT,
@@ -91,6 +92,9 @@ class ReportReader:
             if heading["event"] == OVERWRITES_INPUT:
                 message = "it wrote to its input, which is const"
                 return Fault(OVERWRITES_INPUT, message, self._own_frames(text), Detector.SYSTEM)
+            if heading["event"] == EXIT:
+                message = f"the harness ended its process, with status {int(heading['address'], 0)}"
+                return Fault(EXIT, message, self._own_frames(text), Detector.SYSTEM)
             if heading["event"] == "signal":
                 access = Access(bool(heading["writing"]), None, int(heading["address"], 0))
                 return self._signalled(outcome.signal, access, text, output)
@@ -109,7 +113,7 @@ class ReportReader:
             message += "".join(f" at {Path(each.file).name}:{each.line}" for each in places)
         kind = OUT_OF_MEMORY if kind.startswith(_TOO_BIG) else kind
         fault = self._fault(kind, message, text, Detector.SANITIZER)
-        is_input = not fault.allocated and "pyfuzz_run_harness" in _allocation(fault.details)
+        is_input = not fault.allocated and "pyfuzz_start_harness" in _allocation(fault.details)
         access, message = describe_access(text, is_input) or (Access(), message)
         return replace(fault, access=access, message=message)
 

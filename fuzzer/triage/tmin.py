@@ -21,7 +21,7 @@ class Shrunk(NamedTuple):
     fault: Fault | None
 
 
-def minimize_input(target: Target, case: Case) -> Shrunk:
+def minimize_input(target: Target, case: Case, seconds: float | None = None) -> Shrunk:
     target.sanitized_builds()
     with closing(Reproducer(target)) as reproducer:
         faults = distinct(reproducer.examine(case).faults)
@@ -29,7 +29,7 @@ def minimize_input(target: Target, case: Case) -> Shrunk:
         if not faults:
             return Shrunk(_keep_edges(target, case.data), None)
         minimization = Minimization(faults[0], case)
-        while not minimization.is_done:
+        while not (minimization.is_done or (seconds and minimization.seconds > seconds)):
             minimization.step(reproducer)
         fault, case = minimization.result(reproducer)
         return Shrunk(case.data, fault)

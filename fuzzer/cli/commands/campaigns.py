@@ -10,7 +10,7 @@ from typing import Any
 from pyfuzz import api
 from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.options import CampaignOptions
-from pyfuzz.campaign.stats import Stats, read_plot, read_stats
+from pyfuzz.campaign.stats import Monitor, Stats, read_plot, read_stats
 from pyfuzz.cli.findings_view import count_findings, full_reports, short_list
 from pyfuzz.cli.main import Result
 from pyfuzz.cli.paths import (
@@ -46,7 +46,7 @@ def run(options: Namespace, terminal: Terminal) -> Result:
     if source and source.root.resolve() != directory.root.resolve():
         given["seeds"] += (source.queue,)
     screen = Screen(terminal)
-    with _stopping_cleanly(screen):
+    with stopping_cleanly(screen):
         result = api.fuzz(target, directory.root, CampaignOptions(**given), screen)
 
     words = [short_path(directory.root), *repeat_permissions(options)]
@@ -87,13 +87,13 @@ def _as_json(stats: Stats, directory: CampaignDirectory) -> dict[str, Any]:
 
 
 @contextmanager
-def _stopping_cleanly(screen: Screen) -> Iterator[None]:
+def stopping_cleanly(monitor: Monitor) -> Iterator[None]:
     """Once fuzzing has begun, a first signal stops the run cleanly, and a second at once."""
 
     def on_signal(*_: object) -> None:
-        if screen.wants_stop or not screen.has_begun:
+        if monitor.wants_stop or not monitor.has_begun:
             raise KeyboardInterrupt
-        screen.wants_stop = True
+        monitor.wants_stop = True
 
     wanted = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # It is ignored under nohup.

@@ -24,7 +24,7 @@ from pyfuzz.corpus.cases import case_paths, export_case
 from pyfuzz.corpus.inputs import check_destination
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.report.text import plural, short_path
-from pyfuzz.target import Target
+from pyfuzz.target import Target, TargetSpec
 from pyfuzz.triage.debugger import Debugging
 from pyfuzz.triage.finding import Finding, gravest_first
 from pyfuzz.triage.known import KnownInputs
@@ -38,7 +38,11 @@ _ALL_OUTPUT_UP_TO = 10
 
 def findings(options: Namespace, terminal: Terminal) -> Result:
     directory = CampaignDirectory.existing(options.directory.absolute())
-    store, name, program = directory.findings, short_path(directory.root), directory.program()
+    store, name, program = (
+        directory.findings,
+        short_path(directory.root),
+        directory.program(needs_texts=False),
+    )
     found = store.load_open()
     check_output(options.sarif, program, [*directory.spec().files, directory.instance])
     write_sarif(options.sarif, found, has_baseline=any(each.known for each in found))
@@ -101,7 +105,7 @@ def replay(options: Namespace, terminal: Terminal) -> Result:
     if not replay.inputs:
         raise PyfuzzError("No input could be read, so nothing was replayed.")
     # Under other arguments it is another program, which says nothing about the campaign's.
-    if campaign and target.spec.run.arguments == campaign.spec().run.arguments:
+    if campaign and _invocation(target.spec) == _invocation(campaign.spec()):
         _update(campaign, replay.rechecks, terminal)
 
     found, verbose = gravest_first(replay.findings), options.verbose or len(paths) == 1
@@ -124,6 +128,10 @@ def replay(options: Namespace, terminal: Terminal) -> Result:
         "known_passing": list(map(str, known.passing)),
     }
     return Result.of(data, found, is_damaged=any(map(damaged_input, doubtful)))
+
+
+def _invocation(spec: TargetSpec) -> object:
+    return spec.run.arguments, spec.run.input_via
 
 
 def _update(

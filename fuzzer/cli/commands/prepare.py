@@ -11,6 +11,7 @@ from pyfuzz.cli.findings_view import headline
 from pyfuzz.cli.main import Result
 from pyfuzz.cli.paths import check_output, named_campaign, named_inputs, open_target, write_output
 from pyfuzz.cli.terminal import Terminal, styled
+from pyfuzz.compiler.builds import FAST, SANITIZED
 from pyfuzz.compiler.toolchain import find_toolchain
 from pyfuzz.corpus.cover import Cover
 from pyfuzz.corpus.inputs import check_destination, export_inputs, read_input
@@ -21,7 +22,8 @@ from pyfuzz.report.text import plural, preview, short_path
 def build(options: Namespace, terminal: Terminal) -> Result:
     target = open_target(options, terminal)
     check_output(options.output, target.program, target.spec.files)
-    write_output(options.output, target.builder.export())
+    target.build(FAST, SANITIZED)
+    write_output(options.output, target.builder.export(options.embed_sources))
     if options.output.is_file():
         mode = options.output.stat().st_mode
         options.output.chmod(mode | (mode & 0o444) >> 2)  # Whoever may read it may run it.
