@@ -6,7 +6,7 @@ A helper is small, takes no decision of its own about the data, and works on wha
 from functools import cached_property
 
 from pyfuzz.passes.ir import Block, Function, Instruction, Module, Operand
-from pyfuzz.passes.origins import CONTENT, FIELD, PARAMETER, Origins
+from pyfuzz.passes.origins import CONTENT, FIELD, LOCAL, PARAMETER, Origins
 
 _MAX_DECISIONS, _MAX_WRAPPER_DECISIONS = 8, 16
 """A wrapper of the allocator may also keep accounts, and log."""
@@ -18,8 +18,8 @@ _PASSING_ON = ("xor", "trunc", "zext", "sext")
 class Shape:
     """What one function's decisions say about its job."""
 
-    def __init__(self, function: Function, origins: Origins) -> None:
-        self._function, self._origins = function, origins
+    def __init__(self, function: Function, origins: Origins, dead_ends: set[str]) -> None:
+        self._function, self._origins, self._dead_ends = function, origins, dead_ends
         self._decisions = [block for block in function.blocks if condition(block)]
         self.may_wrap = len(self._decisions) <= _MAX_WRAPPER_DECISIONS
 
@@ -42,7 +42,10 @@ class Shape:
 
     @cached_property
     def only_asserts(self) -> bool:
-        return self.is_simple and bool(self._decisions) and all(map(self._asserts, self._decisions))
+        """What it decides once it can no longer return does not count."""
+        decisions = self._decisions if self.is_simple else []
+        live = [each for each in decisions if _may_return(self._function, each, self._dead_ends)]
+        return bool(live) and all(map(self._asserts, live))
 
     @cached_property
     def results(self) -> set[str]:
@@ -104,16 +107,28 @@ class Shape:
         return is_idle and block.terminator.opcode == "br"
 
     def _checks_bound(self, block: Block) -> bool:
-        if self._is_loop(block) or not self._is_ordered(block):
+        if self._is_loop(block):
+            return False
+        if self._gives_up(block) and self._is_only_tested(self._compared(block)[0]):
+            return True
+        if not self._is_ordered(block):
             return False
         is_bound = self._gives_up(block) and self._compared(block)[1] not in ("0", "1")
         return is_bound or bool(self._inputs(block) & FIELD)
 
+    def _is_only_tested(self, value: str) -> bool:
+        """Whether it is a length that the function looks at, and then does not apply."""
+        origins, length = self._origins, self._origins.uncast(value)
+        users = (n for n in self._function.instructions() if length in LOCAL.findall(n.text))
+        return origins.is_parameter(length) and all(each.opcode == "icmp" for each in users)
+
     def _asserts(self, block: Block) -> bool:
-        """A parameter must be true, or must fit another value that the caller knows."""
+        """A parameter must be true, not be negative, or fit another value of the caller's."""
         left, right = map(self._origins.uncast, self._compared(block))
         if right in ("0", "null"):
-            is_flag = block.terminator.opcode == "br" and not self._is_ordered(block)
+            test = self._test(block)
+            is_flag = not test or predicate(test) in ("eq", "ne", "lt")
+            is_flag &= block.terminator.opcode == "br"
             return is_flag and self._origins.is_parameter(left)
         origins = {self._origins.of(left), self._origins.of(right)}
         return PARAMETER in origins and origins <= {PARAMETER, FIELD}
@@ -129,7 +144,7 @@ def never_returning(module: Module) -> set[str]:
     }
     ends = {"@__cxa_throw", *ends} - {"", *(each.name for each in module.functions)}
     small = [each for each in module.functions if len(each.blocks) <= 4 * _MAX_DECISIONS]
-    while found := [each for each in small if not _may_return(each, ends)]:
+    while found := [each for each in small if not _may_return(each, each.blocks[0], ends)]:
         ends.update(each.name for each in found)
         small = [each for each in small if each.name not in ends]
     return ends
@@ -152,8 +167,8 @@ def predicate(test: Instruction) -> str:
     return test.operands[0].split()[0][-2:]
 
 
-def _may_return(function: Function, ends: set[str]) -> bool:
-    blocks, waiting = {each.label: each for each in function.blocks}, [function.blocks[0].label]
+def _may_return(function: Function, start: Block, ends: set[str]) -> bool:
+    blocks, waiting = {each.label: each for each in function.blocks}, [start.label]
     while waiting:
         block = blocks.pop(waiting.pop(), None)
         if block and not any(each.callee in ends for each in block.instructions):

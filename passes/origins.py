@@ -17,7 +17,7 @@ OWN = 8
 INDEXED = 16
 """An address with an index that is more than a constant or a loop's counter."""
 
-_LOCAL = re.compile(rf"%{NAME}")
+LOCAL = re.compile(rf"%{NAME}")
 _CASTS = frozenset({"sext", "zext", "trunc", "bitcast", "ptrtoint", "freeze"})
 _CHOICES = frozenset({"alloca", "inttoptr", "icmp", "fcmp", "landingpad"})
 _NARROW = ("i8", "i16")
@@ -29,7 +29,7 @@ class Origins:
         self._origins = dict.fromkeys((each.value for each in function.parameters), PARAMETER)
         known = self.definitions.keys() | self._origins.keys()
         self._used = {
-            name: [used for used in _LOCAL.findall(each.text)[1:] if used in known]
+            name: [used for used in LOCAL.findall(each.text)[1:] if used in known]
             for name, each in self.definitions.items()
         }
         while self._propagate():
@@ -62,6 +62,11 @@ class Origins:
         while (step := self.definitions.get(value)) and step.opcode in _CASTS and self._used[value]:
             value = self._used[value][0]
         return value
+
+    def variable(self, value: str) -> Hashable:
+        """A key that is equal for two readings of one variable."""
+        step = self.definitions.get(value := self.uncast(value))
+        return self.root(value) if step and step.opcode == "load" else value
 
     def root(self, value: str) -> Hashable:
         """A key that is equal for values which differ only by constants."""

@@ -35,6 +35,10 @@ class Role(IntFlag):
     """It allocates for the caller, who has chosen the size."""
     HAS_CHOICES = 512
     """Its function chooses between ways of working, each of which may have a bug of its own."""
+    ALSO_USES_ARGUMENTS = 1024
+    """It would use only its arguments, but for an object of its own."""
+    IS_CALLBACK = 2048
+    """Its function is never called by name, so its callers are unknown."""
 
 
 class Line(NamedTuple):
@@ -70,6 +74,7 @@ def find_roles(module: Module) -> Roles:
     for function in module.functions:
         lines, is_shared = _Lines(function, dead_ends), callers[function.name] > 1
         shared = Role.IS_SHARED * (is_shared or copies[starts[function]] > 1)
+        shared |= Role.IS_CALLBACK * (not callers[function.name])
         for place, line in lines.describe(positions):
             if any(line):
                 found.setdefault(place, line._replace(roles=int(line.roles | shared)))
@@ -79,14 +84,11 @@ def find_roles(module: Module) -> Roles:
 class _Lines:
     def __init__(self, function: Function, dead_ends: set[str]) -> None:
         self._function, self._dead_ends, self._origins = function, dead_ends, Origins(function)
-        self._shape, self._stretches = Shape(function, self._origins), _stretches(function)
-        self._bounded = {
-            self._origins.root(value)
-            for test in function.instructions()
-            if test.opcode == "icmp" and not {"null", "0"} & set(compared(test))
-            for value, exact in zip(compared(test), _EXACT_BOUNDS, strict=True)
-            if predicate(test) in exact
-        } - {None}
+        self._shape, self._stretches = (
+            Shape(function, self._origins, dead_ends),
+            _stretches(function),
+        )
+        self._bounded = set(self._bounded_writes())
 
     def describe(self, positions: Positions) -> Iterator[tuple[Place, Line]]:
         by_line: dict[Place, list[_Use]] = defaultdict(list)
@@ -115,13 +117,15 @@ class _Lines:
         shape, origins, origin = self._shape, self._origins, self._origin(uses)
         calls = [each for each in uses if each.instruction.is_call]
         passed = [origins.of(pointer) for each in calls for pointer in each.pointers]
-        written = [each.pointers[0] for each in uses if _writes(each.instruction)]
-        is_handed = origin & (PARAMETER | FIELD) and not origin & (OWN | CONTENT)
+        is_handed = origin & (PARAMETER | FIELD) and not origin & CONTENT
         ends = any(each.instruction.callee in self._dead_ends for each in calls)
+        is_handed = is_handed and shape.trusts_caller and not ends
+        is_handed = is_handed and bool(self._function.parameters)
         given = [each for each in calls if each.instruction.result in shape.results]
         sizes = {origins.of(number) for each in given for number in each.numbers}
         holds = {
-            Role.USES_ARGUMENTS: is_handed and shape.trusts_caller and self._function.parameters,
+            Role.USES_ARGUMENTS: is_handed and not origin & OWN,
+            Role.ALSO_USES_ARGUMENTS: is_handed and origin & OWN,
             Role.ALLOCATES: given,
             Role.SIZED_BY_CALLER: sizes - {0} == {PARAMETER},
             Role.FORWARDS: shape.may_wrap and set(passed) == {PARAMETER},
@@ -129,10 +133,10 @@ class _Lines:
             or (shape.is_simple and self._function.name in self._dead_ends),
             Role.INDEXES: origin & INDEXED,
             Role.INDEXES_BY_CONTENT: origin & INDEXED and origin & CONTENT,
-            Role.IS_BOUNDED: any(map(self._is_bounded, written)),
+            Role.IS_BOUNDED: any(each.instruction in self._bounded for each in uses),
         }
         roles = sum(role for role in holds if holds[role])
-        return roles | Role.HAS_CHOICES * bool(roles & Role.USES_ARGUMENTS and shape.has_choices)
+        return roles | Role.HAS_CHOICES * bool(is_handed and shape.has_choices)
 
     def _origin(self, uses: list[_Use]) -> int:
         """Of the line's addresses and lengths. A call without pointers only converts a value."""
@@ -146,9 +150,28 @@ class _Lines:
                 lengths |= origins.of(number)
         return addresses | lengths | INDEXED * bool(lengths)
 
-    def _is_bounded(self, address: str) -> bool:
-        root = self._origins.root(address)
-        return root in self._bounded or not self._bounded.isdisjoint(self._origins.indexes(address))
+    def _bounded_writes(self) -> Iterator[Instruction]:
+        """The first write of one element at exactly a position that has been compared."""
+        origins, tests = self._origins, defaultdict(set)
+        for test in (each for each in self._function.instructions() if each.opcode == "icmp"):
+            for value, exact in zip(compared(test), _EXACT_BOUNDS, strict=True):
+                if predicate(test) in exact and not {"null", "0"} & set(compared(test)):
+                    tests[origins.variable(value)].add(predicate(test))
+        written = set()
+        for block, write, pointers, _ in (n for n in self._uses() if _writes(n.instruction)):
+            step = origins.definitions.get(pointers[0])
+            is_element = step and step.opcode == "getelementptr" and write.opcode == "store"
+            index = step.operands[-1].split()[-1] if step and is_element else pointers[0]
+            position = origins.variable(index)
+            # A copy is one element only if its pointer moves in steps that cannot miss the limit.
+            kinds = tests[position] & {"eq", "ne"} if write.is_call else tests[position]
+            if (
+                kinds
+                and index.startswith("%")
+                and (self._stretches[block], position) not in written
+            ):
+                written.add((self._stretches[block], position))
+                yield write
 
     def _run_keys(self, uses: list[_Use]) -> list[Hashable]:
         """What the lines of a run have in common, and then what those with one object have."""

@@ -123,7 +123,7 @@ def test_an_unruly_target_neither_stops_the_campaign_nor_outlives_it(project, wr
     project.write("t.c", wrap(UNRULY))
     run = project.fuzz("t.c", "-i", seeds, *options, "--", project.root.name, runs=150)
     assert (run["execs"], run.kinds) == (150, ["abort", "segv"])
-    assert not targets_alive(f"/target {project.root.name}")
+    assert not targets_alive(f"./t {project.root.name}")
 
 
 def test_endless_output_and_files_are_capped(project):

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from pyfuzz.cli.parser import _COMMANDS, parse
 from pyfuzz.corpus.inputs import portable_name
 from pyfuzz.triage.known import MAX_KNOWN
-from tests.project import PYFUZZ, harness, program
+from tests.project import PYFUZZ, harness, program, wait_until
 
 BUGS = [
     "if (size == 1) return data[size];",
@@ -83,6 +83,8 @@ def test_a_damaged_input_never_counts_as_fixed(project, content):
     replayed = project.json("replay", "out")
     assert (replayed.status, replayed["gone"]) == (1, [])
     assert "cannot count as fixed" in replayed.err
+    assert project.json("replay", "t.c", "-i", "out/default/crashes").status == 1
+    assert project.json("findings", "out", "--export", "known").status == 2
     assert project.json("run", "out", "--runs", 0).kinds == ["abort"]
 
 
@@ -229,3 +231,12 @@ def test_the_screen_shows_time_left_lines_and_the_newest_finding(project, monkey
     project.json("run", "t.c", "--sanitize", "none", "-j", 1, "--time", "1h", "--stop-on-finding")
     rows = dict(zip(*(map(str, column.cells) for column in shown[-1].columns), strict=True))
     assert "left" in rows["time"] and "%" in rows["lines"] and "abort" in rows["newest"]
+
+
+def test_a_stop_request_does_not_wait_for_a_long_timeout(project):
+    write_bugs(project, "if (size > 1) pause();")
+    words = "run", "t.c", "--timeout", "1h", "--sanitize", "none", "-o", "out", "-j", 1
+    with project.spawn(*words, "-i", project.seeds("a")) as process:
+        wait_until(Path("out/default/fuzzer_stats").exists)
+        process.terminate()
+        assert "Traceback" not in process.communicate(timeout=60)[1]

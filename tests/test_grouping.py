@@ -107,6 +107,36 @@ CASES = {
           if (*data == 'a') first(&o); else second(&o); }""",
         "a b",
     ),
+    "writes that go further than their checks": (
+        """struct out { char *p; size_t at, room; };
+        static void one(struct out *o) { if (o->at < o->room) o->p[o->at + 1] = 1; } // BUG
+        static void two(struct out *o) { if (o->at >= o->room) return; o->p[o->at++] = 1;
+          o->p[o->at++] = 2; } // BUG
+        static void all(struct out *o) {
+          if (o->at < o->room) memcpy(o->p + o->at, "abc", 4); } // BUG""",
+        """case 'a': case 'b': case 'c': { struct out o = {malloc(8), 7, 8};
+          if (*data == 'a') one(&o); else if (*data == 'b') two(&o); else all(&o); }""",
+        "a b c",
+    ),
+    "a copy into the helper's own block": (
+        """static char *copy(const uint8_t *p, size_t n) { char *q = malloc(n);
+          memcpy(q, p, n); return q; }""",
+        "case 'a': free(copy(data, 4)); break; // BUG\ncase 'b': free(copy(data, 9)); // BUG",
+        "a b",
+    ),
+    "a length that is tested and not applied": (
+        """static int header(const uint8_t *p, size_t n) { if (n == 0) return 0;
+          return p[3]; } // BUG""",
+        "case 'a': sink = header(data, size); break;\ncase 'b': sink = header(data, size);",
+        "a b",
+    ),
+    "two stray frees": (
+        "",
+        """case 'a': case 'b': { char *p = malloc(4); free(p);
+          if (*data == 'a') free(p); // BUG
+          if (*data == 'b') free(p); } // BUG""",
+        "a b",
+    ),
     "two wrong checks on one block": (
         "",
         """case 'a': case 'b': { char *p = malloc(4);
@@ -195,3 +225,15 @@ def test_the_closing_summary_of_fifty_findings_fits_a_screen(project, monkeypatc
     run = project.text("run", "t.c", "-i", seeds, "--runs", 0, "--sanitize", "none", "-o", "out")
     assert "50 findings" in run.out and "and 35 more" in run.out
     assert sum(len(line) // 81 + 1 for line in run.out.splitlines()) <= 24
+
+
+def test_a_bug_stays_open_when_an_edit_changes_what_is_a_helper(project):
+    before = """static int get(const uint8_t *p) { return p[8]; }
+      static void one(const uint8_t *p) { sink = FIRST; }
+      static void two(const uint8_t *p) { sink = get(p); }"""
+    cases = "case 'a': one(data); break;\ncase 'b': two(data);"
+    project.write("t.c", switch(cases, before.replace("FIRST", "get(p)")))
+    project.fuzz("t.c", "-i", project.seeds("a", "b"), runs=0, sanitize="address")
+    project.write("t.c", switch(cases, before.replace("FIRST", "0")))
+    assert len(project.json("replay", "out")["gone"]) == 1
+    assert len(project.json("findings", "out")["findings"]) == 1

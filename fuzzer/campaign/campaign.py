@@ -70,7 +70,7 @@ class Campaign:
         self._builds: dict[str, Executable] = {}
         self._mode, self._favoured, self._sanitized, self._checked = "", 0, 0, 0
         self._findings_shown = self._given = 0
-        self._overtime = 0.0
+        self._requested_at = self._overtime = 0.0
         """Since the run should have ended, without the builds and the user's own inputs."""
         self.executions = 0
         self.libraries: set[Path] = set()
@@ -88,7 +88,8 @@ class Campaign:
     def run(self, seeds: Sequence[Path]) -> Stats:
         """The first worker lives in this process, and takes turns with the campaign."""
         with self._resources, closing(self.triage.jobs):
-            worker = Worker(replace(self._config, checks_corpus=True), self._resources, self._poll)
+            config = replace(self._config, checks_corpus=True)
+            worker = Worker(config, self._resources, self._poll, self._longest_input)
             try:
                 self._merge(worker.take_report())
                 for chunk in self._queue.read_seeds(seeds, self._monitor):
@@ -141,7 +142,7 @@ class Campaign:
         self._follow_triage()
         try:
             while True:
-                request = self._request(self._cursor)
+                self._requested_at, request = self.elapsed(), self._request(self._cursor)
                 request = request._replace(seconds=_OWN_EXCHANGE_SECONDS, runs=self._runs_left())
                 if self.elapsed() >= self._next_sync and request.runs != 0:
                     self._next_sync = self.elapsed() + _SYNC_SECONDS
@@ -157,7 +158,7 @@ class Campaign:
         finally:
             self._ended = time.monotonic()
             self.triage.jobs.hurry()
-            self._pool.stop()
+            self._pool.stop(is_urgent=self._monitor.wants_stop)
         self._exchange()
 
     def _finish(self, worker: Worker) -> None:
@@ -218,7 +219,7 @@ class Campaign:
             started = time.monotonic()
             jobs.wait(_OWN_EXCHANGE_SECONDS)
             self._follow_triage()
-            if self._is_due() and self.triage.findings.is_reconciled:
+            if self._monitor.wants_stop or (self._is_due() and self.triage.findings.is_reconciled):
                 self._overtime += time.monotonic() - started
             if self._overtime >= _WRAP_UP_SECONDS:
                 self.triage.wrap_up()
@@ -233,8 +234,14 @@ class Campaign:
         if cursor.entries < known:  # It would only find again what the other entries have.
             runs = 0
         request = Request(entries, EXCHANGE_SECONDS, runs, fresh, self._mode == "fork")
-        longest = self._seconds_left() + _LAST_INPUT_SECONDS
-        return request._replace(muted=self.triage.muted, longest_input=longest)
+        return request._replace(muted=self.triage.muted, longest_input=self._longest_input())
+
+    def _longest_input(self) -> float:
+        if self._monitor.wants_stop:
+            return _LAST_INPUT_SECONDS
+        if self._started is None or self._options.seconds is None:
+            return math.inf
+        return max(self._options.seconds - self._requested_at, 0) + _LAST_INPUT_SECONDS
 
     def _seconds_left(self) -> float:
         limit = self._options.seconds

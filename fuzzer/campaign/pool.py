@@ -82,7 +82,7 @@ class WorkerPool:
                 raise report
             yield report
 
-    def stop(self) -> None:
+    def stop(self, is_urgent: bool) -> None:
         """Wait for the requests in progress, so that their finds are kept."""
         self._last_size = self.size
         self._stopping.set()
@@ -90,7 +90,8 @@ class WorkerPool:
             if not has_answered:
                 link.close()
         timeout_ms = self._config.builds[FAST.name].options.timeout_ms
-        deadline = time.monotonic() + timeout_ms / 1000 + STOP_SECONDS
+        patience = 4 * EXCHANGE_SECONDS if is_urgent else timeout_ms / 1000 + STOP_SECONDS
+        deadline = time.monotonic() + patience
         for thread in self._threads:
             thread.join(deadline - time.monotonic())
         for link in list(self._links):

@@ -72,6 +72,8 @@ class BatchOptions(NamedTuple):
     mutation: Mutation | None = None
     interrupted: Callable[[], bool] = bool
     """This is polled during long batches. If true, the batch ends after the current input."""
+    longest_input: Callable[[], float] = float
+    """This is polled too. Unless it gives 0, that is a further limit on the input's seconds."""
 
 
 ONLY_FAILURES, EVERY_OUTCOME = BatchOptions(), BatchOptions(Reporting.ALL)
@@ -223,7 +225,9 @@ class Executor:
                 return
             if self.server.exit_status is not None:
                 self._replace_server()
-            self._watchdog.tick(timeout, options.stack_samples)
+            self._watchdog.tick(
+                min(timeout, options.longest_input() or timeout), options.stack_samples
+            )
             self.server.cap_output()
             if options.interrupted():
                 header.count = min(header.count, header.cursor + 1)

@@ -66,7 +66,7 @@ def fixed_addresses() -> Iterator[None]:
 
     That makes runs repeatable, and older sanitizer runtimes need it on newer kernels.
     """
-    persona = lib.personality(_QUERY_PERSONALITY)
+    persona = max(lib.personality(_QUERY_PERSONALITY), 0)  # A container may deny the call.
     lib.personality(persona | _ADDR_NO_RANDOMIZE)
     try:
         yield

@@ -1,6 +1,5 @@
 """Running batches on the fast build: within the budget, and with every failure reported."""
 
-import math
 import statistics
 import time
 from collections import Counter, deque
@@ -43,7 +42,7 @@ class Runner:
     def __init__(self, executor: Executor, feedback: Feedback, outbox: Outbox) -> None:
         self.executor, self.channel = executor, executor.channel
         self.executions = self.checked = 0
-        self.usual_fuel, self.longest_input = tuning.MAX_FUEL, math.inf
+        self.usual_fuel = tuning.MAX_FUEL
         self.last_execution: int | None = None
         """Where the budget of executions ends."""
         self.limits = BatchOptions(
@@ -71,8 +70,8 @@ class Runner:
         return max(0, min(count, self.last_execution - self.executions))
 
     def run_batch(self, count: int, options: BatchOptions) -> list[Outcome]:
-        timeout = min(options.timeout_seconds, self.longest_input)
-        outcomes = self.executor.run_batch(count, options._replace(timeout_seconds=timeout))
+        options = options._replace(longest_input=self.limits.longest_input)
+        outcomes = self.executor.run_batch(count, options)
         self.executions += self.executor.completed
         self.checked += self.executor.completed * (
             options.stops and self.executor.executable.has_checks

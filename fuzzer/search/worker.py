@@ -53,18 +53,22 @@ class Worker:
         config: WorkerConfig,
         resources: ExitStack,
         interrupted: Callable[[], bool] | None = None,
+        longest_input: Callable[[], float] | None = None,
     ) -> None:
         """Its processes end with `resources`. `interrupted` ends a batch early; by default, that
-        happens at twice the time that the request gives.
+        happens at twice the time that the request gives. `longest_input` stands in for the
+        request's, which cannot change during a batch.
         """
         self._state = state = State(config, resources)
         self._stages = {kind.name: kind(state) for kind in STAGES if kind.applies(state)}
         state.budget = Budget({name: stage.share for name, stage in self._stages.items()})
         state.evaluator = Evaluator(state, list(self._stages.values()))
         self._interrupted = interrupted or (lambda: time.monotonic() > self._overdue)
-        state.runner.limits = state.runner.limits._replace(interrupted=self._interrupted)
+        state.runner.limits = state.runner.limits._replace(
+            interrupted=self._interrupted, longest_input=longest_input or (lambda: self._longest)
+        )
         self._policy = Policy(config.schedule, state.table)
-        self._next_review = 0.0
+        self._next_review = self._longest = 0.0
 
     def work(self, request: Request) -> Report:
         """Returns early if there is a failure to report."""
@@ -73,7 +77,7 @@ class Worker:
         if request.needs_fork_mode:
             runner.executor.use_fork_mode()
         runner.limits = runner.limits._replace(muted=request.muted)
-        self._overdue, runner.longest_input = float("inf"), request.longest_input
+        self._overdue, self._longest = float("inf"), request.longest_input
         runner.last_execution = None if request.runs is None else runner.executions + request.runs
         state.evaluator.import_inputs(request.inputs)
         if request.seconds and not len(state.corpus):

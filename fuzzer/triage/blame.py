@@ -1,7 +1,7 @@
 """Finding a fault's cause: past the helpers on its stacks, to the code that chose the bad value."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
 from itertools import takewhile
@@ -50,11 +50,17 @@ class Blame:
             function = min(fault.recursion or {each.function for each in frames[:1]}, default="")
             return replace(fault, cause=Cause(name=make_id(fault.family, function)))
         helping = _HELPERS.get(fault.family, Role(0))
-        index = self._culprit(_up_to_common_call(frames, fault.freed), helping)
+        stack = _up_to_common_call(frames, fault.freed)
+        # An object of its own does not keep a helper from being one, unless that is what overflows.
+        owners = {each.function for each in fault.allocated}
+        is_known = bool(fault.access.object) or helping == Role.REPORTS
+        index = self._culprit(stack, helping, {n.function for n in stack if is_known} - owners)
         culprit, line = frames[index], self._line(frames[index])
         # One call can run into two assertions.
         site = [_at(culprit, line.first), *frames[:1] * (helping == Role.REPORTS)]
         site += self._doubtful(frames[:index])
+        if line.roles & Role.IS_CALLBACK and line.roles & helping:
+            site += frames[index + 1 : index + 2]
         allocator = fault.allocated[self._culprit(fault.allocated, Role.SIZED_BY_CALLER) :]
         release = self._release(fault, culprit) if fault.freed else []
         named = release or site
@@ -69,17 +75,19 @@ class Blame:
         )
         return replace(fault, cause=cause)
 
-    def _culprit(self, frames: Sequence[Frame], helping: Role) -> int:
+    def _culprit(self, frames: Sequence[Frame], helping: Role, guests: Container[str] = ()) -> int:
         """The caller of the last helper that counts.
 
         An accessor or a reporter with one caller is as fit a place for the fix as that caller.
+        `guests` are the functions that are known not to own the object.
         """
         culprit = 0
         for index, frame in enumerate(frames[:-1]):
             roles = self._line(frame).roles
-            # A reporter's caller may only pass the condition on.
-            passes_on = Role.USES_ARGUMENTS if index and helping == Role.REPORTS else Role(0)
-            if not roles & (helping | passes_on):
+            if roles & Role.ALSO_USES_ARGUMENTS and frame.function in guests:
+                roles |= Role.USES_ARGUMENTS
+            # A reporter may also be a library's, or be called by one that only passes values on.
+            if not roles & (helping | Role.USES_ARGUMENTS * (helping == Role.REPORTS)):
                 break
             if roles & (Role.IS_SHARED | helping & _WRAPPERS):
                 culprit = index + 1
@@ -131,7 +139,10 @@ class Blame:
 
 def make_id(family: str, function: str, *places: object) -> str:
     """A name that is valid for a file on any system."""
-    words = re.findall(r"[A-Za-z_]\w*", re.split(r"(?<=\w)[(<]", function)[0], re.ASCII) or [family]
+    name, previous = function.replace("(anonymous namespace)", ""), None
+    while name != previous:
+        name, previous = re.sub(r"<[^<>]*>|\[abi:\w+\]", "", name), name
+    words = re.findall(r"[A-Za-z_]\w*", name.partition("(")[0], re.ASCII) or [family]
     return f"{words[-1][:_MAX_NAME_LENGTH]}-{digest(family, function, places)[:_ID_DIGITS]}"
 
 

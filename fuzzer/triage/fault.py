@@ -160,7 +160,9 @@ class Fault:
         if self.kind in (TIMEOUT, STACK_OVERFLOW) or not (ours.site and theirs.site):
             return not self._places().isdisjoint(other._places())
         if ours.release and theirs.release:
-            return ours.release == theirs.release
+            # Of two stray frees after one right one, each needs a fix.
+            are_strays = self.kind == other.kind == DOUBLE_FREE and ours.site != theirs.site
+            return ours.release == theirs.release and not are_strays
         landings = {self._landing, other._landing}
         is_overrun = landings == {Landing.ADJACENT}
         if ours.site != theirs.site:
@@ -181,6 +183,10 @@ class Fault:
         """Whether it can be the same bug, in a program that has been edited since."""
         ours = {frame.function for frame in self.frames[: self.cause.culprit + 1]}
         is_there = earlier.culprit.function in ours if earlier.culprit else not ours
+        # An edit elsewhere can change which of its functions count as helpers.
+        depth = earlier.cause.culprit + 1
+        ways = {tuple(frame.function for frame in each.frames[:depth]) for each in (self, earlier)}
+        is_there |= len(ways) == 1
         return self.is_same_bug(earlier) or (self.family == earlier.family and is_there)
 
     def _overruns_like(self, other: "Fault") -> bool:

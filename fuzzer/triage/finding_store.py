@@ -124,7 +124,7 @@ class FindingStore:
                 **conditions | {"sanitizers": tuple(conditions["sanitizers"])}
             ),
             "earlier_inputs": self._reports / earlier if earlier else None,
-            "variants": [Variant(fault, path) for fault, path in variants if path.exists()],
+            "variants": [Variant(fault, path) for fault, path in variants],
         }
         return Finding(**record | decoded)
 

@@ -7,6 +7,7 @@ from pyfuzz.corpus.cases import case_paths, read_case
 from pyfuzz.corpus.inputs import MAX_INPUT_BYTES, find_inputs
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
+from pyfuzz.sanitizers import DEFAULT
 from pyfuzz.triage.reproducer import Reproducer, Verdict
 
 MAX_KNOWN = 10_000
@@ -47,6 +48,8 @@ class KnownInputs:
                 self._progress.note(f"The known input {path} is empty, and does not fail.")
             else:
                 self.passing.append(path)
+                is_strict = reproducer.conditions.sanitizers == DEFAULT
+                advice = "It" if is_strict else "If it passes all the default sanitizers too, it"
                 self._progress.note(
-                    f"The known input {path} no longer fails. It can move to the regressions."
+                    f"The known input {path} no longer fails. {advice} can move to the regressions."
                 )

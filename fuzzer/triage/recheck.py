@@ -62,7 +62,7 @@ def recheck(finding: Finding, others: Sequence[Finding], reproducer: Reproducer)
     is_fair = finding.was_reproduced and reproducer.could_show(finding.fault, finding.conditions)
     if is_fair and not finding.fixed and (damaged := damaged_input(finding)):
         reproducer.target.progress.note(
-            f"{damaged} is empty or has changed since it was saved, so {finding.id} cannot count "
+            f"{damaged} is missing, empty or not as it was saved, so {finding.id} cannot count "
             f"as fixed. Restore it, or drop the finding by deleting {finding.input}."
         )
         is_fair = False
@@ -91,7 +91,8 @@ def damaged_input(finding: Finding) -> Path | None:
     if finding.earlier_inputs:
         contents[finding.earlier_inputs] = finding.earlier_paths()
     for path, files in contents.items():
-        data, expected = list(map(Path.read_bytes, files)), finding.digests.get(path.name)
+        data = [each.read_bytes() for each in files if each.exists()]
+        expected = finding.digests.get(path.name)
         if digest(*data) != expected if expected else data in ([], [b""]):
             return path
     return None
@@ -99,7 +100,7 @@ def damaged_input(finding: Finding) -> Path | None:
 
 def _trials(finding: Finding) -> Iterator[tuple[Variant, Case, int]]:
     yield Variant(finding.fault, finding.input), finding.case(), 1 if finding.fixed else _TRIES
-    for variant in finding.variants:
+    for variant in (each for each in finding.variants if each.input.exists()):
         yield variant, Case(variant.input.read_bytes()), 1
 
 

@@ -27,6 +27,7 @@ from pyfuzz.report.text import plural, short_path
 from pyfuzz.target import Target, TargetSpec
 from pyfuzz.triage.debugger import Debugging
 from pyfuzz.triage.finding import Finding, gravest_first
+from pyfuzz.triage.finding_store import FindingStore
 from pyfuzz.triage.known import KnownInputs
 from pyfuzz.triage.recheck import Recheck, damaged_input, store_result
 from pyfuzz.triage.replay import Replay
@@ -65,12 +66,15 @@ def _export(
     found: Sequence[Finding], campaign: CampaignDirectory, output: Path, terminal: Terminal
 ) -> None:
     check_destination(output, [campaign.instance], "--export")
+    if damaged := [n.input for n in found if n.digests and damaged_input(n) == n.input]:
+        raise PyfuzzError(
+            f"{damaged[0]} is not as it was saved, and might pass for a fixed bug. Restore it, or "
+            "drop its finding by deleting it."
+        )
     output.mkdir(parents=True, exist_ok=True)
     for finding in found:
         path = export_case(finding.case(), finding.id, output)
         terminal.show(Text.assemble(styled(f"{path}  "), headline(finding.fault)))
-        if (damaged := damaged_input(finding)) and finding.digests:
-            terminal.note(f"{short_path(damaged)} has changed since it was saved.")
     terminal.show(styled(f"Exported {plural(len(found), 'finding')} to {output}.", "bold"))
     if large := sum(each.was_reproduced and not each.is_minimized for each in found):
         terminal.note(
@@ -127,7 +131,21 @@ def replay(options: Namespace, terminal: Terminal) -> Result:
         "unchecked": [finding.as_json() for finding in doubtful],
         "known_passing": list(map(str, known.passing)),
     }
-    return Result.of(data, found, is_damaged=any(map(damaged_input, doubtful)))
+    is_damaged = _warn_of_damage(others, found, terminal) or any(map(damaged_input, doubtful))
+    return Result.of(data, found, is_damaged)
+
+
+def _warn_of_damage(paths: Sequence[Path], found: Sequence[Finding], terminal: Terminal) -> bool:
+    """A campaign knows what its crash files held, even if another target is replayed."""
+    failing = {each.input for each in found}
+    folders = {n.absolute().parent for n in paths if n.parent.name in ("crashes", "hangs")}
+    stored = (finding for folder in folders for finding in FindingStore(folder.parent).load())
+    damaged = {each.input for each in stored if damaged_input(each) == each.input}
+    doubted = [each for each in paths if each not in failing and each.parent.name != "queue"]
+    for path in doubted:
+        if path.absolute() in damaged or (path.is_file() and not path.stat().st_size):
+            terminal.note(f"{path} is empty or not as it was saved, so it shows no bug as fixed.")
+    return any(each.absolute() in damaged for each in doubted)
 
 
 def _invocation(spec: TargetSpec) -> object:

@@ -139,8 +139,7 @@ class SanitizedStage(Stage):
         deadline = time.monotonic() + _MAX_BATCH_SECONDS
         options = self._options._replace(interrupted=lambda: time.monotonic() > deadline)
         if suspicious == _KEEPS_UNUSUAL_BLOCKS:  # A mutant must not hold up the end of the run.
-            timeout = min(options.timeout_seconds, self.state.runner.longest_input)
-            options = options._replace(timeout_seconds=timeout)
+            options = options._replace(longest_input=self.state.runner.limits.longest_input)
         for outcome in executor.run_batch(executor.channel.load(inputs), options):
             if build == MEMORY.name and UNINITIALIZED not in outcome.report:
                 continue
