@@ -29,7 +29,7 @@ CHATTR_IOCTLS = (0x40086602, 0x401C5820)
 
 SYSCALLS = {
     "futex": 202, "kill": 62, "rt_sigqueueinfo": 129, "tgkill": 234, "socket": 41, "ioctl": 16,
-    "ptrace": 101,
+    "ptrace": 101, "prctl": 157,
     "prlimit64": 302, "seccomp": 317, "landlock_create_ruleset": 444, "landlock_add_rule": 445,
 }  # fmt: skip
 
@@ -46,9 +46,9 @@ TRACELESS = {
     "sched_getaffinity": 204, "getdents64": 217, "restart_syscall": 219, "fadvise64": 221,
     "clock_gettime": 228, "clock_getres": 229, "clock_nanosleep": 230, "newfstatat": 262,
     "readlinkat": 267, "faccessat": 269, "pselect6": 270, "ppoll": 271, "dup3": 292, "pipe2": 293,
-    "sendto": 44, "recvfrom": 45, "recvmsg": 47, "shutdown": 48, "socketpair": 53, "getsockopt": 55,
-    "epoll_create": 213, "epoll_wait": 232, "epoll_ctl": 233, "epoll_pwait": 281, "eventfd2": 290,
-    "epoll_create1": 291,
+    "sendto": 44, "recvfrom": 45, "recvmsg": 47, "shutdown": 48, "getsockname": 51,
+    "socketpair": 53, "setsockopt": 54, "getsockopt": 55, "capget": 125, "epoll_create": 213,
+    "epoll_wait": 232, "epoll_ctl": 233, "epoll_pwait": 281, "eventfd2": 290, "epoll_create1": 291,
     "getrandom": 318, "memfd_create": 319, "statx": 332, "faccessat2": 439,
 }  # fmt: skip
 """These system calls change only descriptors, the files behind them, and the signal mask."""
@@ -92,7 +92,7 @@ DIRECTORY_CHANGES = {
     "creat": FileCall(85, path=0), "link": FileCall(86, path=1), "unlink": FileCall(87, path=0),
     "symlink": FileCall(88, path=1), "mkdirat": FileCall(258, 0, 1), "mknodat": FileCall(259, 0, 1),
     "unlinkat": FileCall(263, 0, 1), "renameat": FileCall(264, 0, 1), "linkat": FileCall(265, 2, 3),
-    "symlinkat": FileCall(266, 1, 2), "renameat2": FileCall(316, 0, 1),
+    "symlinkat": FileCall(266, 1, 2), "renameat2": FileCall(316, 0, 1), "bind": FileCall(49),
 }  # fmt: skip
 
 METADATA_CHANGES = {

@@ -99,7 +99,7 @@ struct file_call {
 
 struct confinement {
   int32_t ruleset; /* Landlock's descriptor, or -1. */
-  uint32_t guards_signals;
+  uint32_t guards_signals, guards_routes;
   struct filter filter;
   uint32_t file_call_count;
   struct file_call file_calls[64];

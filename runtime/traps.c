@@ -1,6 +1,7 @@
 /* Confining the target, and handling the system calls that the seccomp filters trap. */
 #include "runtime.h"
 
+#include <linux/capability.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
 
@@ -73,9 +74,20 @@ static void on_trap(int signal, siginfo_t *info, void *context) {
   errno = saved_errno;
 }
 
+/* Even root can then only read through a routing socket. */
+static void give_up_network_administration(void) {
+  struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+  struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+  if (syscall(SYS_capget, &header, sets)) pyfuzz_die("cannot confine the target");
+  sets->effective &= ~CAP_TO_MASK(CAP_NET_ADMIN);
+  sets->permitted &= ~CAP_TO_MASK(CAP_NET_ADMIN);
+  if (syscall(SYS_capset, &header, sets)) pyfuzz_die("cannot confine the target");
+}
+
 /* The filter is slow to install, so the server installs it once and each child inherits it. */
 void pyfuzz_confine_server(void) {
   confinement = pyfuzz_channel->confinement;
+  if (confinement.guards_routes) give_up_network_administration();
   /* The filter recognises programs that the target starts by libc's address, so it must differ. */
   personality(personality(0xFFFFFFFF) & ~ADDR_NO_RANDOMIZE);
   struct sigaction action = {.sa_sigaction = on_trap,

@@ -12,7 +12,7 @@ from typing import Any
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor import filters
 from pyfuzz.executor.native import ffi, lib, system_call, system_call_name
-from pyfuzz.executor.options import RunOptions
+from pyfuzz.executor.options import SOCKET, RunOptions
 from pyfuzz.passes import processor
 
 _QUERY_VERSION, _PATH_BENEATH = 1, 1
@@ -85,10 +85,14 @@ def confinement_settings(options: RunOptions, scratch: Path) -> dict[str, Any]:
     unguarded = [*processor.OPENS, *processor.DIRECTORY_CHANGES.values()]
     file_calls = [(*call, False) for call in unguarded]
     file_calls += [(*call, is_filtered) for call in processor.METADATA_CHANGES.values()]
-    program = filters.confining(allow_network=options.allow_network, guard_signals=guards_signals)
+    is_server = options.input_via.startswith(SOCKET)
+    program = filters.confining(
+        allow_network=options.allow_network, guard_signals=guards_signals, is_server=is_server
+    )
     return {
         "filter": filter_settings(program if is_filtered else []),
         "guards_signals": guards_signals,
+        "guards_routes": is_filtered and is_server and not options.allow_network,
         "writable": paths,
         "file_calls": file_calls,
         "file_call_count": len(file_calls),

@@ -3,6 +3,7 @@
 import errno
 import os
 import signal
+import socket
 from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
@@ -15,6 +16,7 @@ _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0
 _NUMBER, _ARCHITECTURE, _CALL_SITE, _ARGUMENTS = 0, 4, 8, 16
 _ALLOW, _TRAP, _DENY = 0x7FFF0000, 0x00030000, 0x00050000 | errno.EACCES
 _SKIP = 0x00050000  # The call does nothing, and succeeds.
+_HARMLESS_PRCTLS = (3, 4, 15, 16)  # Getting and setting "dumpable", and the thread's name.
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 
@@ -28,7 +30,7 @@ class Step(NamedTuple):
 Program = list[Step]
 
 
-def confining(*, allow_network: bool, guard_signals: bool) -> Program:
+def confining(*, allow_network: bool, guard_signals: bool, is_server: bool) -> Program:
     allow, deny = _answer(_ALLOW), _answer(_DENY)
     guarded = [call.number for call in processor.METADATA_CHANGES.values()]
     signalling = _for_calls(
@@ -37,6 +39,7 @@ def confining(*, allow_network: bool, guard_signals: bool) -> Program:
     denied = [*processor.FORBIDDEN.values(), *[SYSCALLS["socket"]] * (not allow_network)]
     return [
         *_native_calls_only(_DENY),
+        *_routing_sockets() * (is_server and not allow_network),
         *_for_calls(denied, deny),
         *_for_calls(guarded, _trap_if_handled(_SKIP)),
         *signalling * guard_signals,
@@ -55,6 +58,7 @@ def resetting() -> Program:
         *_opens_for_writing(),
         *_by_argument(SYSCALLS["tgkill"], 2, _IF_EQUAL, [signal.SIGABRT], allow, trap),
         *_by_argument(SYSCALLS["prlimit64"], 2, _IF_EQUAL, [0], allow, trap),
+        *_by_argument(SYSCALLS["prctl"], 0, _IF_EQUAL, _HARMLESS_PRCTLS, allow, trap),
         *trap,
     ]
 
@@ -70,6 +74,14 @@ def watching() -> Program:
         *_opens_for_writing(),
         *_answer(_ALLOW),
     ]
+
+
+def _routing_sockets() -> Program:
+    """Servers list the interfaces through these. The runtime gives up the right to change them."""
+    protocol = Step(_LOAD, 0, 0, _ARGUMENTS + 8 * 2)
+    routing = [protocol, *_if_any(_IF_EQUAL, [socket.NETLINK_ROUTE], _answer(_ALLOW))]
+    deny = _answer(_DENY)
+    return _by_argument(SYSCALLS["socket"], 0, _IF_EQUAL, [socket.AF_NETLINK], routing + deny, deny)
 
 
 def _answer(action: int) -> Program:

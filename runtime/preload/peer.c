@@ -14,13 +14,14 @@
 #include <time.h>
 
 enum { MAX_SOCKETS = 64, MAX_DATAGRAM = 65507, PEER_PORT = 40000, MAX_IDLE_POLLS = 100 };
-enum { PAUSE_NANOSECONDS = 200000, THREADS_PAUSES = 10 };
+enum { LOOPBACK_INDEX = 1, PAUSE_NANOSECONDS = 200000, THREADS_PAUSES = 10 };
 enum state { NEW, WAITING, SPENT, CONNECTED };
 
 static struct socket {
   ino_t inode;
   int peer, family, type;
   enum state state;
+  bool wants_destination;
   struct sockaddr_storage address;
   socklen_t address_size;
 } sockets[MAX_SOCKETS];
@@ -181,7 +182,9 @@ ON_SOCKET(accept4) {
   int descriptor = make(socket->family, socket->type | d, &connection);
   if (descriptor < 0) return -1;
   socket->state = SPENT, connection->state = CONNECTED;
-  copy_bytes(&connection->address, &socket->address, connection->address_size = socket->address_size);
+  connection->address_size = sizeof connection->address;
+  give_peers_address(socket->family, (long)&connection->address, (long)&connection->address_size);
+  ((struct sockaddr_in *)&connection->address)->sin_port = ((struct sockaddr_in *)&socket->address)->sin_port;
   send_input(connection);
   give_peers_address(socket->family, b, c);
   return descriptor;
@@ -189,13 +192,31 @@ ON_SOCKET(accept4) {
 
 ON_SOCKET(accept) { return on_accept4(socket, a, b, c, 0, 0, 0); }
 ON_SOCKET(connect) { return socket->type == SOCK_DGRAM ? 0 : (errno = ECONNREFUSED, -1); }
-ON_SOCKET(setsockopt) { return 0; }
 ON_SOCKET(getpeername) { return give_peers_address(socket->family, b, c), 0; }
+
+ON_SOCKET(setsockopt) {
+  socket->wants_destination |= (int)b == IPPROTO_IP ? (int)c == IP_PKTINFO : (int)c == IPV6_RECVPKTINFO;
+  return 0;
+}
 
 ON_SOCKET(getsockname) {
   if (socket->address_size) give_address(&socket->address, socket->address_size, b, c);
   else give_peers_address(socket->family, b, c);
   return 0;
+}
+
+/* A server on all interfaces asks where each datagram arrived, and drops those that do not say. */
+static void give_destination(int family, struct msghdr *message, size_t room) {
+  struct in_pktinfo four = {LOOPBACK_INDEX, {htonl(INADDR_LOOPBACK)}, {htonl(INADDR_LOOPBACK)}};
+  struct in6_pktinfo six = {IN6ADDR_LOOPBACK_INIT, LOOPBACK_INDEX};
+  bool is_four = family == AF_INET;
+  size_t size = is_four ? sizeof four : sizeof six;
+  struct cmsghdr *header = message->msg_control;
+  if (room < CMSG_SPACE(size)) return;
+  header->cmsg_len = CMSG_LEN(size), message->msg_controllen = CMSG_SPACE(size);
+  header->cmsg_level = is_four ? IPPROTO_IP : IPPROTO_IPV6;
+  header->cmsg_type = is_four ? IP_PKTINFO : IPV6_PKTINFO;
+  copy_bytes(CMSG_DATA(header), is_four ? (void *)&four : &six, size);
 }
 
 ON_SOCKET(recvfrom) {
@@ -206,10 +227,11 @@ ON_SOCKET(recvfrom) {
 
 ON_SOCKET(recvmsg) {
   struct msghdr *message = (struct msghdr *)b;
-  socklen_t room = message->msg_namelen;
+  socklen_t room = message->msg_namelen, control_room = message->msg_controllen;
   if (socket->type == SOCK_DGRAM && !await(a, !(c & MSG_DONTWAIT))) return -1;
   long size = syscall(SYS_recvmsg, a, b, c);
   message->msg_namelen = room;
+  if (socket->wants_destination) give_destination(socket->family, message, control_room);
   give_peers_address(socket->family, (long)message->msg_name, (long)&message->msg_namelen);
   return size;
 }
