@@ -3,9 +3,13 @@
 Only calls change. A function's address stays what it is, since other modules may compare it.
 """
 
+import re
+from collections.abc import Collection
+
 from pyfuzz.passes.edges import address_taken
 from pyfuzz.passes.ir import Block, Instruction, Module, Signature
 
+_LINKAGE = re.compile(r"^define (?:(?:weak|linkonce)(?:_odr)? )?")
 _C = {
     "@malloc": Signature("ptr", ("i64",)),
     "@calloc": Signature("ptr", ("i64", "i64")),
@@ -17,6 +21,13 @@ _OPERATORS = {
     "@_ZdlPv": Signature("void", ("ptr",)),
     "@_ZdlPvm": Signature("void", ("ptr", "i64")),
 }
+
+
+def weaken_allocator(module: Module, names: Collection[str]) -> None:
+    """The target's own `malloc` gives way if the link has one that checks the heap."""
+    for function in module.functions:
+        if function.name[1:] in names and function.linkage == "external":
+            function.header = _LINKAGE.sub("define weak ", function.header)
 
 
 def reuse_blocks(module: Module, is_library: bool) -> None:

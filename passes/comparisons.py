@@ -23,9 +23,14 @@ _FLOAT_BYTES = {"float": 4, "double": 8, LONG_DOUBLE: 8}
 _FORCED = 1
 
 # For each string that a function compares: the indexes of the arguments that hold its pointer (`*`
-# for a std::string) and its length (negated if a NUL also ends it, and None if only a NUL does).
+# for libstdc++'s string, `&` for libc++'s) and its length (negated if a NUL also ends it, and None
+# if only a NUL does).
 _Side = tuple[int | str, int | None]
 _STRING = "NSt7__cxx1112basic_string"
+_TAG = r"(B\d+[a-z]+\d+)?"
+_LIBCXX_EQUALS = rf"_ZNSt3__1(eq|ne){_TAG}I"
+_LIBCXX_STRING = "NS_12basic_string"
+_LIBCXX_METHOD = r"_ZNKSt3__112basic_stringIc.*(7compare|4find|5rfind|11starts_with)"
 _STRING_FUNCTIONS: list[tuple[str, _Side, _Side]] = [
     (r"(mem|b)cmp", (0, 2), (1, 2)),
     (r"str(case)?(cmp|str)|strcoll", (0, None), (1, None)),
@@ -36,7 +41,24 @@ _STRING_FUNCTIONS: list[tuple[str, _Side, _Side]] = [
     (rf"_ZSt(eq|ne)Ic.*bPKT_RK{_STRING}.*", (0, None), ("*1", None)),
     (rf"_ZSt(eq|ne)Ic.*RK{_STRING}.*ES\w+_", ("*0", None), ("*1", None)),
     (rf"_ZNK{_STRING[1:]}Ic.*(7compare|4find|5rfind|11starts_with)EPKcm?", ("*0", None), (1, None)),
+    (rf"{_LIBCXX_EQUALS}c.*bNS_17basic_string_view.*", (0, 1), (2, 3)),
+    (rf"{_LIBCXX_EQUALS}c.*bRK{_LIBCXX_STRING}.*PKS\w*_", ("&0", None), (1, None)),
+    (rf"{_LIBCXX_EQUALS}c.*bPKT_RK{_LIBCXX_STRING}.*", (0, None), ("&1", None)),
+    (rf"{_LIBCXX_EQUALS}(c|NS_9allocatorIc).*bRK{_LIBCXX_STRING}.*ES\w+_", ("&0", None), ("&1", None)),
+    (rf"{_LIBCXX_METHOD}{_TAG}EPKcm?", ("&0", None), (1, None)),
 ]
+_STRING_DATA = {
+    "*": ["{data} = load ptr, ptr {string}"],
+    # The lowest bit marks a long string, which ends with its pointer. A short one's text follows.
+    "&": [
+        "{data}.first = load i8, ptr {string}",
+        "{data}.is_long = trunc i8 {data}.first to i1",
+        "{data}.field = getelementptr i8, ptr {string}, i64 16",
+        "{data}.long = load ptr, ptr {data}.field",
+        "{data}.short = getelementptr i8, ptr {string}, i64 1",
+        "{data} = select i1 {data}.is_long, ptr {data}.long, ptr {data}.short",
+    ],
+}
 _STRING_PATTERNS = [(re.compile(f"@(?:{name})"), a, b) for name, a, b in _STRING_FUNCTIONS]
 
 
@@ -117,7 +139,7 @@ def _string_sides(call: Instruction) -> tuple[_Side, _Side] | None:
     for pattern, first, second in _STRING_PATTERNS:
         if pattern.fullmatch(call.callee or ""):
             types = [each.type for each in call.arguments]
-            pointers = [int(str(side[0]).lstrip("*")) for side in (first, second)]
+            pointers = [int(str(side[0]).lstrip("*&")) for side in (first, second)]
             lengths = [abs(side[1]) for side in (first, second) if side[1] is not None]
             # An undeclared function may be called with anything.
             wanted = dict.fromkeys(pointers, "ptr") | dict.fromkeys(lengths, "i64")
@@ -204,10 +226,11 @@ def _string_arguments(module: Module, call: Instruction, lines: list[str]) -> li
     assert sides
     arguments: list[str] = []
     for place, length in sides:
-        pointer = values[int(str(place).lstrip("*"))]
-        if isinstance(place, str):  # A std::string starts with its pointer.
-            lines.append(f"{(loaded := module.fresh_name())} = load ptr, ptr {pointer}")
-            pointer = loaded
+        pointer = values[int(str(place).lstrip("*&"))]
+        if isinstance(place, str):
+            name = module.fresh_name()
+            lines += (each.format(data=name, string=pointer) for each in _STRING_DATA[place[0]])
+            pointer = name
         arguments += f"ptr {pointer}", f"i64 {-1 if length is None else values[abs(length)]}"
     ends_at_nul = sides[0][1] is None or sides[0][1] < 0
     return [*arguments, f"i32 {int(ends_at_nul)}"]

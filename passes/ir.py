@@ -251,8 +251,11 @@ class Module:
         key, attributes = '"target-features"=', self.attributes(function)
         old = [each.removeprefix(key).strip('"') for each in attributes if each.startswith(key)]
         others = [each for each in attributes if not each.startswith(key)]
+        self.set_attributes(function, [*others, f'{key}"{",".join([*old, feature])}"'])
+
+    def set_attributes(self, function: Function, attributes: list[str]) -> None:
         number = next(reversed(self.attribute_groups), -1) + 1
-        self.attribute_groups[number] = " ".join([*others, f'{key}"{",".join([*old, feature])}"'])
+        self.attribute_groups[number] = " ".join(attributes)
         head, tail = function.split_header()
         words = [word for word in split(tail, " ") if not word.startswith("#")]
         place = sum(word.endswith("unnamed_addr") for word in words[:1])

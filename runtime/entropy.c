@@ -194,3 +194,13 @@ unsigned __wrap_sleep(unsigned seconds) {
 uint32_t __wrap__ZNSt13random_device9_M_getvalEv(void) { return __pyfuzz_random(); }
 int64_t __wrap__ZNSt6chrono3_V212system_clock3nowEv(void) { return now_on(CLOCK_REALTIME); }
 int64_t __wrap__ZNSt6chrono3_V212steady_clock3nowEv(void) { return now_on(CLOCK_MONOTONIC); }
+
+/* The same for libc++, whose system_clock counts microseconds, and its sleep_for. */
+uint32_t __wrap__ZNSt3__113random_deviceclEv(void) { return __pyfuzz_random(); }
+int64_t __wrap__ZNSt3__16chrono12system_clock3nowEv(void) { return now_on(CLOCK_REALTIME) / MICROSECOND; }
+int64_t __wrap__ZNSt3__16chrono12steady_clock3nowEv(void) { return now_on(CLOCK_MONOTONIC); }
+
+void __wrap__ZNSt3__111this_thread9sleep_forERKNS_6chrono8durationIxNS_5ratioILl1ELl1000000000EEEEE(
+    const int64_t *duration) {
+  if (*duration > 0) __wrap_nanosleep(&(struct timespec){*duration / SECOND, *duration % SECOND}, NULL);
+}

@@ -27,16 +27,20 @@ void *_Znwm(size_t size) WEAK;
 void _ZdlPv(void *block) WEAK;
 void _ZdlPvm(void *block, size_t size) WEAK;
 
-static bool is_standard(void *operator) {
+static bool is_from(void *function, const char *library) {
   Dl_info found;
-  return !operator || (dladdr(operator, &found) && (strstr(found.dli_fname, "/libstdc++.so") ||
-                                                    strstr(found.dli_fname, "/libc++")));
+  return dladdr(function, &found) && strstr(found.dli_fname, library);
+}
+
+static bool is_standard(void *operator) {
+  return !operator || is_from(operator, "/libstdc++.so") || is_from(operator, "/libc++");
 }
 
 /* The lists stay off under a sanitizer, and if the target has its own allocator or wrappers. */
 void pyfuzz_enable_free_lists(void) {
   void (*volatile in_use)(void *) = free;
   if (in_use != __libc_free || !pyfuzz_allocates_plainly() || !&__libc_single_threaded) return;
+  if (!is_from(__libc_free, "/libc.so")) return; /* tcmalloc and mimalloc define that name too. */
   may_keep = &__libc_single_threaded;
   operators_use_malloc = is_standard(_Znwm) && is_standard(_ZdlPv) && is_standard(_ZdlPvm);
 }

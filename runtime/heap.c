@@ -3,7 +3,8 @@
  *
  *   | size | seal | poison | the target's bytes | poison | seal |
  *
- * The functions are weak, so an allocator that is part of the target takes precedence. */
+ * The functions are weak, so that a target with its own links. Those are then made weak too, and
+ * lose to these, which come first. */
 #include "runtime.h"
 
 #include <malloc.h>

@@ -1,7 +1,14 @@
 """Reading a compiler's command line."""
 
+import os
+import re
+import shlex
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
+
+from pyfuzz.errors import PyfuzzError
+from pyfuzz.passes import processor
 
 PATH_OPTIONS = ("-I", "-iquote", "-isystem", "-idirafter", "-include", "-imacros")
 IGNORE_LIST_OPTIONS = ("-fsanitize-ignorelist=", "-fsanitize-blacklist=")
@@ -10,6 +17,9 @@ _JOINED_OR_SEPARATE = (*PATH_OPTIONS, "-D", "-U", "-L", "-l", "-x", "-o", "-MF",
 _SEPARATE = frozenset(
     {"-Xclang", "-Xlinker", "-Xassembler", "-Xpreprocessor", "-mllvm", "-target", "--param"}
     | {"-isysroot", "--sysroot", "-include-pch", "-u", "-z", "-T", "-e", "-B", "-MJ", "-rpath"}
+    | {"--serialize-diagnostics", "-serialize-diagnostics", "-resource-dir", "-ivfsoverlay"}
+    | {"-iprefix", "-iwithprefix", "-iwithprefixbefore", "-iwithsysroot", "-cxx-isystem"}
+    | {"-Xanalyzer", "--config"}
 )
 _LINK_ONLY = frozenset(
     {"-L", "-l", "-Xlinker", "-u", "-z", "-T", "-e", "-rpath", "-rdynamic", "-shared", "-s"}
@@ -17,6 +27,10 @@ _LINK_ONLY = frozenset(
     | {"-nostdlib", "-nostartfiles", "-nodefaultlibs", "-r"}
 )
 _ALSO_LINK = ("-pthread", "-stdlib=", "-fopenmp", "--sysroot", "--gcc-toolchain")
+_OTHER_PLATFORM = re.compile(
+    rf"-m(?:16|x?32)|--?target[= ](?!{processor.MACHINE}(?:-\w+)?-linux(?:-gnu)?$).*"
+)
+_MAX_RESPONSE_DEPTH = 20
 
 LANGUAGES = {
     ".c": "c",
@@ -68,6 +82,38 @@ def parse_arguments(words: Iterable[str]) -> Iterator[Argument]:
             yield Argument(option, word.removeprefix(option))
         else:
             yield Argument(word)
+
+
+def expand_response_files(words: Iterable[str], directory: Path, depth: int = 0) -> Iterator[str]:
+    for word in words:
+        if not (word.startswith("@") and (path := directory / word[1:]).is_file()):
+            yield word
+            continue
+        try:
+            if depth == _MAX_RESPONSE_DEPTH:
+                raise ValueError("It includes itself")
+            inside = shlex.split(os.fsdecode(path.read_bytes()))
+        except (ValueError, OSError) as error:
+            raise PyfuzzError(f"Cannot read {word}: {error}. Check that file.") from error
+        yield from expand_response_files(inside, directory, depth + 1)
+
+
+def linker_words(words: Iterable[str]) -> Iterator[str]:
+    """What `-Wl,` and `-Xlinker` pass on."""
+    for option, value in parse_arguments(words):
+        if option == "-Xlinker":
+            yield value or ""
+        elif option.startswith("-Wl,"):
+            yield from option.split(",")[1:]
+
+
+def refuse_other_platforms(words: Iterable[str]) -> None:
+    for argument in parse_arguments(words):
+        if _OTHER_PLATFORM.fullmatch(flag := " ".join(argument.words)):
+            raise PyfuzzError(
+                f"pyfuzz builds only for {processor.NAME} Linux with glibc, so it cannot honour "
+                f"{flag}. Build the target without that flag."
+            )
 
 
 def join_arguments(arguments: Iterable[Argument]) -> list[str]:

@@ -9,13 +9,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pyfuzz.compiler.builds import ROLES, Job
+from pyfuzz.compiler.allocators import ALLOCATOR_FUNCTIONS
+from pyfuzz.compiler.builds import ROLES, Concession, Job
 from pyfuzz.compiler.toolchain import demangle
 from pyfuzz.passes import llvm, pipelines
+from pyfuzz.passes.allocations import weaken_allocator
 from pyfuzz.passes.checks import add_checks
 from pyfuzz.passes.constructors import lower_constructors
 from pyfuzz.passes.counters import surviving_places
 from pyfuzz.passes.entropy import replace_entropy
+from pyfuzz.passes.inlining import define_inline_functions, inline_immediate_operands
 from pyfuzz.passes.ir import Module
 from pyfuzz.passes.roles import find_roles
 from pyfuzz.passes.selection import select_functions
@@ -30,6 +33,8 @@ def run(job: Job) -> None:
     module = llvm.read_bitcode(job.bitcode.read_bytes(), keep_dead_code=not kind.makes_code)
     if job.emit:
         job.emit[0].write_bytes(llvm.serialize(module, job.emit[0].suffix))
+    define_inline_functions(module, job.toolchain.is_system_file)
+    weaken_allocator(module, ALLOCATOR_FUNCTIONS)
     if not settings.real_entropy:
         replace_entropy(module)
     for name, text in settings.passes if kind.is_whole_program else ():
@@ -50,8 +55,11 @@ def run(job: Job) -> None:
         checks = partial(
             add_checks, is_library=job.symbols.is_imported, checks_accesses=kind.is_optimised
         )
+        optimise = kind.is_optimised or kind.concession is Concession.OPTIMISER
+        if optimise:
+            inline_immediate_operands(module)
         code = llvm.generate(
-            module, optimise=kind.is_optimised, last_pass=checks if kind.has_checks else None
+            module, optimise=optimise, last_pass=checks if kind.has_checks else None
         )
         job.output.write_bytes(code.object_file)
         if table and kind.is_optimised and not job.symbols.is_imported:
@@ -63,6 +71,7 @@ def run(job: Job) -> None:
 
 def write_roles(job: Job) -> None:
     module = llvm.read_bitcode(job.bitcode.read_bytes(), locals_in_registers=True)
+    define_inline_functions(module, job.toolchain.is_system_file)
     job.output.write_bytes(pickle.dumps(find_roles(module)))
 
 

@@ -8,13 +8,13 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from pyfuzz.cache import cached, digest, evict, is_cached, temporary_directory
-from pyfuzz.compiler.builds import CMPLOG, FAST, MEMORY, SANITIZED, BuildKind, build_key
+from pyfuzz.compiler.builds import CMPLOG, FAST, MEMORY, SANITIZED, BuildKind, Concession, build_key
 from pyfuzz.compiler.commands import BuildError, Commands
 from pyfuzz.compiler.linker import libraries_assembly, map_assembly, sanitizers_assembly
 from pyfuzz.compiler.memory_sanitizer import find_obstacle
 from pyfuzz.compiler.modules import ModuleCompiler
 from pyfuzz.compiler.preload import preload_libraries
-from pyfuzz.compiler.program import Library, Program
+from pyfuzz.compiler.program import Library, Program, Source
 from pyfuzz.compiler.sections import embed
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.errors import PyfuzzError
@@ -24,6 +24,7 @@ from pyfuzz.passes.table import EdgeTable
 
 _Inputs = Callable[[ModuleCompiler, list[str]], list[str]]
 """Gives a module's inputs to the linker, given the libraries that it is linked with."""
+_EMPTY_SOURCE = Source("empty.c", "/", "c", [], {"empty.c": b""})
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Builder:
         self._builds: dict[BuildKind, Build] = {}
         self.program, self.toolchain, self.commands = program, toolchain, commands
         shared = program.settings, toolchain, commands
+        if program.libraries and not program.sources:  # The harness is in a shared library.
+            program = program._replace(parts=[*program.parts, _EMPTY_SOURCE])
         self._main = ModuleCompiler(program, *shared)
         self._libraries = [
             (each, ModuleCompiler(each.program, *shared, each.path))
@@ -70,14 +73,20 @@ class Builder:
         if "address" not in self._sanitizers:
             kind = kind._replace(has_checks=False)
 
-        def produce(directory: Path) -> None:
+        def attempt(directory: Path, concession: Concession) -> None:
             if kind.is_whole_program:
-                return self._instrument(kind, directory)
+                return self._instrument(kind._replace(concession=concession), directory)
             listed = partial(sanitizers_assembly, sanitizers)
-            try:
-                self._link(directory, lambda each, _: each.sanitized(sanitizers, False), listed)
-            except BuildError:  # A C99 `inline` function with no external definition needs -O1.
-                self._link(directory, lambda each, _: each.sanitized(sanitizers, True), listed)
+            self._link(directory, lambda each, _: each.sanitized(sanitizers, concession), listed)
+
+        def produce(directory: Path) -> None:
+            errors = []
+            for concession in _concessions(kind):
+                try:
+                    return attempt(directory, concession)
+                except BuildError as error:
+                    errors.append(error)
+            raise errors[-1]
 
         if kind not in self._builds:
             evict()
@@ -142,7 +151,7 @@ class Builder:
             modules = [(module.symbols, tables[module]) for module in self._modules]
             return map_assembly(modules, kind.counter_bytes)
 
-        if not self.program.sources:
+        if not self.program.sources and not self.program.libraries:
             raise PyfuzzError(
                 "The target has only native objects, and those give no coverage. "
                 "Name its source files too, or build it with CC=pyfuzz-cc."
@@ -183,6 +192,13 @@ class Builder:
 
     def _linked(self, directory: Path) -> list[str]:
         return [str(directory / _place(each)) for each, _ in self._libraries if each.is_linked]
+
+
+def _concessions(kind: BuildKind) -> list[Concession]:
+    """In the order to try them. The whole program's bitcode always has the inline bodies."""
+    if kind.is_optimised:
+        return [Concession.NONE]
+    return [Concession.NONE, Concession.OPTIMISER] if kind.is_whole_program else list(Concession)
 
 
 def _place(library: Library) -> str:

@@ -4,6 +4,7 @@ Each kind with counters or code has a function of the same name in passes/pipeli
 `memory` uses `sanitized`.
 """
 
+from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,15 @@ from pyfuzz.cache import digest, sources_digest
 from pyfuzz.compiler.program import Settings
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.passes.table import MapSymbols
+
+
+class Concession(IntEnum):
+    """What an unoptimised build gives up for code that builds only when it is optimised."""
+
+    NONE = 0
+    INLINE_BODIES = 1
+    """The front end runs as for -O2, and so emits the bodies of C99 `inline` functions."""
+    OPTIMISER = 2
 
 
 class BuildKind(NamedTuple):
@@ -25,6 +35,8 @@ class BuildKind(NamedTuple):
     makes_code: bool = True
     has_checks: bool = False
     """Redzones, meters and the allocator for them. They are left out unless ASan is chosen."""
+
+    concession: Concession = Concession.NONE
 
     # What it needs in order to run whatever the fast build runs.
     stack_bytes: int = 64 << 20

@@ -45,6 +45,12 @@ LISTING = [*BITCODE, "-Xclang", "-femit-all-decls"]
 
 COROUTINES = ["-w", "-c", "-O0", "-flto=full", "-x", "ir"]
 
+AS_TEXT = ["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"]
+"""Stops after the front end, so that the IR can be edited."""
+
+OPTIMISER = ["-O1", "-mllvm", "-inlinehint-threshold=5000", "-mllvm", "-inline-threshold=1000"]
+"""UBSan's checks make functions larger, and those that were inlined must still be."""
+
 RUNTIME = ["-O2", "-Wall", "-Wextra", "-Werror", "-fPIE", "-fno-omit-frame-pointer"]
 
 PRELOAD = [
@@ -60,9 +66,9 @@ def sanitizer_flags(sanitizers: Sequence[str]) -> list[str]:
     return [f"-fsanitize={','.join(sanitizers)}"] if sanitizers else []
 
 
-def sanitized(sanitizers: Sequence[str], users_flags: Sequence[str], optimise: bool) -> list[str]:
+def sanitized(sanitizers: Sequence[str], users_flags: Sequence[str]) -> list[str]:
     """Unoptimised by choice, since an optimiser deletes many bugs before a sanitizer sees them."""
-    flags = [*_COMMON, "-O1" if optimise else "-O0", "-g", "-gno-split-dwarf", "-fno-lto"]
+    flags = [*_COMMON, "-O0", "-g", "-gno-split-dwarf", "-fno-lto"]
     flags += ["-fno-omit-frame-pointer", *sanitizer_flags(sanitizers)]
     if "memory" in sanitizers:
         # Only a use counts, as before clang 16. Origins say where the value came from.

@@ -8,10 +8,12 @@ from itertools import groupby
 from pathlib import Path
 
 from pyfuzz.cache import temporary_directory
-from pyfuzz.compiler.arguments import LANGUAGES, Argument, parse_arguments
+from pyfuzz.compiler.allocators import is_allocator
+from pyfuzz.compiler.arguments import LANGUAGES, Argument, expand_response_files, join_arguments, parse_arguments, refuse_other_platforms
 from pyfuzz.compiler.commands import Command, Commands
 from pyfuzz.compiler.flags import FUZZING_DEFINES
 from pyfuzz.compiler.headers import list_headers
+from pyfuzz.compiler.precompiled import without_precompiled_headers
 from pyfuzz.compiler.program import MAGIC, NativeObject, Part, Program, Source
 from pyfuzz.compiler.sections import embedded_library, embedded_program
 from pyfuzz.compiler.snapshot import lasting_flags, read_dependencies, take_snapshot
@@ -22,20 +24,42 @@ _ELF, _BITCODE, _ARCHIVES = b"\x7fELF", b"BC\xc0\xde", (b"!<arch>\n", b"!<thin>\
 _ELF_TYPE_OFFSET, _RELOCATABLE = 16, 1
 _SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 _LINKER_INPUT = re.compile(r"[^-].*\.[ao]|-l\S+|--?(no-)?whole-archive")
+_NOT_C_FAMILY = re.compile(r"\.(?:[aosS]|sx|ll|bc|h|hpp|so[.\d]*)$|(?:^|/)[^./]*$")
+_SCRIPT_OPTION = re.compile(r",--?(version-script|dynamic-list)[=,]([^,]+)")
 _MEMBER_LINE = re.compile(rb"^\S+ \S+ +(\d+) \w+ +\d+ \S+ \d+ (.*)$", re.MULTILINE)
 
 
 def gather(words: Sequence[str], directory: Path, toolchain: Toolchain, run: Commands) -> Program:
     """Read the sources, objects, archives and binaries among a compiler's arguments."""
-    arguments = list(parse_arguments(words))
+    parsed = parse_arguments(expand_response_files(words, directory))
+    arguments = list(without_precompiled_headers(parsed, directory, toolchain))
+    refuse_other_platforms(join_arguments(arguments))
     reader = Reader(arguments, directory, toolchain, run)
     inputs = list(link_inputs(arguments))
-    if not any(argument.option == "" for argument, _ in inputs):
+    if not any(argument.option in ("", "-l") for argument, _ in inputs):
         raise PyfuzzError(
             "No target was given. Name its source files, or a binary built from them."
         )
     programs = run.each("Reading the target", lambda each: reader.read(*each), inputs)
     return Program.join(programs)
+
+
+def is_library(path: Path, content: bytes) -> bool:
+    return content.startswith(_ARCHIVES) or bool(_SHARED_LIBRARY.search(path.name))
+
+
+def _forced_languages(arguments: list[Argument]) -> dict[str, str]:
+    """`-x` applies to the files after it. --cflags come last, so there it applies to all sources."""
+    languages, forced, is_last = {}, "none", False
+    for option, value in arguments:
+        if option == "-x":
+            forced, is_last = value or "none", True
+        elif not option and value:
+            languages[value], is_last = forced, False
+    for name, language in languages.items():
+        if is_last and language == "none" and not _NOT_C_FAMILY.search(name):
+            languages[name] = forced
+    return {name: language for name, language in languages.items() if language != "none"}
 
 
 def link_inputs(arguments: list[Argument]) -> Iterator[tuple[Argument, bool]]:
@@ -90,16 +114,19 @@ class Reader:
         self._suffixes = (".a", ".so") if is_static else (".so", ".a")
         self._directory, self._toolchain, self._run = directory, toolchain, run
         self._foreign_only = foreign_only
+        self._languages = {} if foreign_only else _forced_languages(arguments)
 
     def read(self, argument: Argument, whole_archive: bool) -> Program:
         option, value = argument
         if option == "-L":
             return Program([], [f"-L{self._directory / (value or '')}"])
-        if option == "-l" and (library := self._find_library(value or "")):
+        if option == "-l" and (library := self.find_library(value or "")):
             option, value = "", str(library)
-        if option or not value:
-            return Program([], argument.words)
         try:
+            if option.startswith("-Wl,") and not self._foreign_only:
+                return self._with_scripts(option)
+            if option or not value:
+                return Program([], argument.words)
             return self._read_file(value, whole_archive)
         except OSError as error:
             raise PyfuzzError(
@@ -107,7 +134,13 @@ class Reader:
                 "objects and archives, a binary built by pyfuzz, or a campaign's directory."
             ) from error
 
-    def _find_library(self, name: str) -> Path | None:
+    def _with_scripts(self, flag: str) -> Program:
+        """The files that the linker reads are part of the artefact."""
+        paths = [self._directory / name for _, name in _SCRIPT_OPTION.findall(flag)]
+        flag = _SCRIPT_OPTION.sub(lambda each: f",--{each[1]}={self._directory / each[2]}", flag)
+        return Program([], [flag], link_files={str(path): path.read_bytes() for path in paths})
+
+    def find_library(self, name: str) -> Path | None:
         usual = [f"lib{name}{end}" for end in self._suffixes]
         names = [name[1:]] if name.startswith(":") else usual
         candidates = (folder / each for folder in self._library_path for each in names)
@@ -116,7 +149,7 @@ class Reader:
     def _read_file(self, name: str, whole_archive: bool) -> Program:
         path = self._directory / name
         content = path.read_bytes()
-        language = LANGUAGES.get(path.suffix, "")
+        language = self._languages.get(name) or LANGUAGES.get(path.suffix, "")
         if language.endswith("-header"):
             return Program([], [])
         if language:
@@ -125,6 +158,8 @@ class Reader:
             if library := embedded_library(content, path, is_linked=True):
                 return Program([], [], (library,))
             return Program([], [str(path), f"-Wl,-rpath,{path.parent}"])
+        if is_allocator(name) and content.startswith(_ARCHIVES):
+            return Program([], [str(path)])  # The link gives it a place of its own.
         if content.startswith(_ARCHIVES):
             parts = [part for member in self._members(path) for part in self._parts(*member)]
             return Program([part._replace(lazy=not whole_archive) for part in parts], [])
@@ -162,7 +197,8 @@ class Reader:
 
     def _read_source(self, name: str, language: str) -> Part:
         flags = [flag for flag in self._flags if _suits(flag, language)]
-        clang = [str(self._toolchain.clang), *FUZZING_DEFINES, *flags, "-w", "-fno-sanitize=all"]
+        plain = without_precompiled_headers(parse_arguments(flags), self._directory, self._toolchain)
+        clang = [str(self._toolchain.clang), *FUZZING_DEFINES, *join_arguments(plain), "-w", "-fno-sanitize=all"]
         task, command = f"compile {name}", [*clang, "-x", language, name]
         if language.startswith("assembler"):
             return assemble(name, command, self._directory, self._run)

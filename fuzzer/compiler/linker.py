@@ -11,23 +11,27 @@ from pathlib import Path
 from pyfuzz import runtime
 from pyfuzz.cache import cached
 from pyfuzz.compiler import flags
+from pyfuzz.compiler.allocators import ALLOCATOR_FUNCTIONS, split_allocators, with_standard_names
 from pyfuzz.compiler.builds import build_key
 from pyfuzz.compiler.commands import Command, Commands
+from pyfuzz.compiler.symbols import SymbolEditor
 from pyfuzz.compiler.toolchain import Toolchain
+from pyfuzz.compiler.wraps import chain_wrappers, without_wrappers, wrap_flags, wrapped_twice
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.passes.features import domain_alignment
-from pyfuzz.passes.processor import PAGE_BYTES
+from pyfuzz.passes.processor import MACHINE, PAGE_BYTES
 from pyfuzz.passes.table import Domain, EdgeTable, MapSymbols
 from pyfuzz.runtime import HARNESS, INTERFACE, RUN_DRIVER
 
 _TRACE = re.compile(
     r"^(?!<internal>|.*(?:libclang_rt|/runtime-\w+\.o:))"
-    r".*: (?:(?:common )?definition of|reference to) (\w+)$",
+    r".*: (?:(?:common )?definition of|reference to|shared definition of(?= LLVMFuzzer)) (\w+)$",
     re.MULTILINE,
 )
 _REFERENCE = re.compile(r": reference to (?!__pyfuzz_afl|LLVMFuzzerRunDriver)\w+$", re.MULTILINE)
 _DRIVER = "runtime-driver.o"
-_EXPORTED = "-Wl,--export-dynamic-symbol=__pyfuzz_*,--export-dynamic-symbol=__wrap_*"
+_EXPORTED = ("__pyfuzz_*", "__wrap_*")
+"""What the libraries take from the runtime."""
 
 
 @dataclass(frozen=True)
@@ -50,32 +54,57 @@ class Linker:
         hooked = _hooked_names(sources)
         if self.is_library:
             hooked.remove("main")
-            arguments = [*inputs, f"-Wl,-soname,{output.name}"]
+            before, after = [], [f"-Wl,-soname,{output.name}"]
         else:
-            *first, last = runtime_objects(self.toolchain, self.commands, sources)
-            first = [_lazily(each) if each.endswith(_DRIVER) else each for each in first]
-            arguments = [*first, *inputs, last, _EXPORTED, "-static-libgcc"]
-        arguments.append("-Wl,--gc-sections")
+            *before, last = runtime_objects(self.toolchain, self.commands, sources)
+            before = [_lazily(each) if each.endswith(_DRIVER) else each for each in before]
+            after = [last, *self._exports(), "-static-libgcc"]
+        # A section that the target finds by `__start_NAME` has no other reference.
+        after.append("-Wl,--gc-sections,-z,nostart-stop-gc")
+        editor = SymbolEditor(self.toolchain, self.commands)
+        inputs = chain_wrappers(inputs, wrapped_twice(self.link_flags, hooked), editor)
+        if split_allocators(self.link_flags)[1]:
+            inputs = with_standard_names(inputs, editor)
 
         traced = [f"-Wl,-y,{name}" for name in {*INTERFACE, *hooked}]
-        trace = self._run([*arguments, *_wrap(hooked), *traced], output).decode(errors="replace")
+        arguments = [*before, *inputs, *after, *wrap_flags(hooked), *traced]
+        trace = self._run(arguments, output).decode(errors="replace")
         present = set(_TRACE.findall(_REFERENCE.sub("", trace)))
         if own := present - set(INTERFACE):  # The target has a `time` or `random` of its own.
             aliases = [f"-Wl,--defsym=__real_{name}={name}" for name in sorted(own)]
-            self._run([*arguments, *_wrap(hooked - own), *aliases], output)
+            if "malloc" in own:  # A sanitizer's or the runtime's then wins, by coming first.
+                inputs = editor.weaken(inputs, ALLOCATOR_FUNCTIONS)
+            self._run([*before, *inputs, *after, *wrap_flags(hooked - own), *aliases], output)
         if not self.is_library and present.isdisjoint({"main", HARNESS}):
             raise _no_entry_point()
         return present - own | ({HARNESS} if RUN_DRIVER in present else set())
 
+    def _exports(self) -> list[str]:
+        """A version script's `local: *` overrides an export, but yields to a closer pattern."""
+
+        def write_script(directory: Path) -> None:
+            names = "; ".join([*_EXPORTED, *ALLOCATOR_FUNCTIONS])
+            (directory / "script").write_text(f"{{ {names}; }};")
+
+        exports = [f"-Wl,--export-dynamic-symbol={name}" for name in _EXPORTED]
+        if not any("version-script" in flag for flag in self.link_flags):
+            return exports
+        own = cached(build_key(self.toolchain, "exports"), write_script) / "script"
+        lists = self.toolchain.resources.glob("lib/*/libclang_rt.*san*.a.syms")
+        scripts = [own, *sorted(each for each in lists if MACHINE in str(each))]
+        return [*exports, *(f"-Wl,--version-script={each}" for each in scripts)]
+
     def _run(self, arguments: list[str], output: Path) -> bytes:
         kept = [f"-Wl,--undefined-glob={name}" for name in INTERFACE if name != RUN_DRIVER]
         lld = self.toolchain.tool("ld.lld")
+        link_flags, allocators = split_allocators(self.link_flags)
         command = [
             *("--driver-mode=g++", "-fuse-ld=lld", f"--ld-path={lld}", "-w"),
             *(["-shared"] if self.is_library else ["-no-pie", *kept]),
             *arguments,
-            *self.link_flags,
+            *link_flags,
             *("-Wl,--allow-shlib-undefined,--undefined-version,--as-needed", "-pthread", "-ldl"),
+            *allocators,
         ]
         return self.commands.run("link the target", [self.toolchain.clang, *command, "-o", output])
 
@@ -96,12 +125,14 @@ def runtime_objects(toolchain: Toolchain, commands: Commands, sources: list[Path
     return commands.each("Linking", compile_one, sources)
 
 
-def standalone_flags(toolchain: Toolchain, has_driver: bool) -> list[str]:
+def standalone_flags(toolchain: Toolchain, has_driver: bool, link_flags: list[str]) -> list[str]:
     """What a native link needs for a harness to run by itself, and for AFL++'s macros to work."""
     sources = _runtime_sources(real_entropy=True, has_checks=False)
     objects = runtime_objects(toolchain, Commands(), sources)
     objects = [each for each in objects if has_driver or not each.endswith(_DRIVER)]
-    return [*objects, *_wrap(_hooked_names(sources)), "-pthread", "-ldl"]
+    hooked, editor = _hooked_names(sources), SymbolEditor(toolchain, Commands())
+    objects = without_wrappers(objects, wrapped_twice(link_flags, hooked), editor)
+    return [*objects, *wrap_flags(hooked), "-pthread", "-ldl"]
 
 
 def _lazily(object_file: str) -> str:
@@ -117,10 +148,6 @@ def _runtime_sources(real_entropy: bool, has_checks: bool) -> list[Path]:
 
 def _hooked_names(sources: list[Path]) -> set[str]:
     return set(re.findall(r"\b__wrap_(\w+)\(", "".join(map(Path.read_text, sources))))
-
-
-def _wrap(names: set[str]) -> list[str]:
-    return [f"-Wl,--wrap={name}" for name in sorted(names)]
 
 
 def _no_entry_point() -> PyfuzzError:

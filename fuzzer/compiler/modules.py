@@ -10,13 +10,17 @@ from pathlib import Path
 
 from pyfuzz.cache import cached, digest
 from pyfuzz.compiler import flags
-from pyfuzz.compiler.builds import LISTING, ROLES, SANITIZED, BuildKind, Job, build_key
+from pyfuzz.compiler.arguments import refuse_other_platforms
+from pyfuzz.compiler.builds import LISTING, ROLES, SANITIZED, BuildKind, Concession, Job, build_key
 from pyfuzz.compiler.commands import BuildError, Command, Commands
 from pyfuzz.compiler.linker import Linker
 from pyfuzz.compiler.program import NativeObject, Part, Program, Settings, Source
 from pyfuzz.compiler.snapshot import lay_out
 from pyfuzz.compiler.toolchain import Toolchain
+from pyfuzz.passes.assembly import localize_names, may_define_names
+from pyfuzz.passes.inlining import keep_inline_bodies
 from pyfuzz.passes.processor import ENTROPY_IN_SOURCE
+from pyfuzz.passes.resolvers import RESOLVERS_IN_SOURCE, exempt_resolvers
 from pyfuzz.passes.roles import Roles
 from pyfuzz.passes.table import EdgeTable, MapSymbols
 
@@ -36,6 +40,7 @@ class ModuleCompiler:
         self._program, self._settings = program, settings
         self._toolchain, self._commands = toolchain, commands
         self._is_library = library_path is not None
+        self._position = "-fPIC" if self._is_library else "-fPIE"
         parts, files = list(map(_part_digest, program.parts)), dict(program.link_files)
         self.digest = digest(parts, program.link_flags, files, settings, library_path)
         self.symbols = MapSymbols(f"_{self.digest[:16]}" * self._is_library, self._is_library)
@@ -53,16 +58,14 @@ class ModuleCompiler:
         inputs = [str(compiled / "program.o"), *self._inputs(natives, "bitcode", self._to_bitcode)]
         return inputs, EdgeTable.load(compiled / "table.npz")
 
-    def sanitized(self, sanitizers: Sequence[str], optimise: bool) -> list[str]:
+    def sanitized(self, sanitizers: Sequence[str], concession: Concession) -> list[str]:
         def compile_to(source: Source, output: Path) -> None:
-            texts = () if self._settings.real_entropy else source.files.values()
-            needs_pass = any(map(_MAY_USE_ENTROPY.search, texts))
-            chosen = flags.sanitized(sanitizers, source.flags, optimise)
-            self._compile(source, [*chosen, *["-emit-llvm"] * needs_pass], output)
-            if needs_pass:
-                self._run_backend(SANITIZED, output, output)
+            try:
+                self._to_sanitized(source, output, sanitizers, concession)
+            except BuildError:  # The other files stay unoptimised.
+                self._to_sanitized(source, output, sanitizers, Concession.OPTIMISER)
 
-        recipe = sanitizers, optimise, self._settings.real_entropy
+        recipe = sanitizers, concession, self._settings.real_entropy
         inputs = self._inputs(self._program.parts, recipe, compile_to)
         return [*inputs, *flags.sanitizer_flags(sanitizers)]
 
@@ -125,24 +128,55 @@ class ModuleCompiler:
         self._commands.run(f"run the {kind.name} passes", command, output.parent, pickle.dumps(job))
 
     def _to_bitcode(self, source: Source, output: Path, chosen: list[str] = flags.BITCODE) -> None:
-        self._compile(source, chosen, output)
+        if any(map(may_define_names, source.files.values())):
+            self._compile_edited(source, chosen, partial(_localized, source), chosen, output)
+        else:
+            self._compile(source, chosen, output)
         if b"llvm.coro.id" in output.read_bytes():
             # Their IR differs with each release, so only the clang that wrote it can lower it.
             lowering: Command = [self._toolchain.clang, *flags.COROUTINES, output, "-o", output]
             self._commands.run(f"lower the coroutines of {source.name}", lowering)
 
+    def _to_sanitized(
+        self, source: Source, output: Path, sanitizers: Sequence[str], concession: Concession
+    ) -> None:
+        def edit(ir: str) -> str:
+            return exempt_resolvers(keep_inline_bodies(_localized(source, ir)))
+
+        texts = source.files.values()
+        needs_pass = not self._settings.real_entropy and any(map(_MAY_USE_ENTROPY.search, texts))
+        chosen = [*flags.sanitized(sanitizers, source.flags), *["-emit-llvm"] * needs_pass]
+        if concession or any(map(RESOLVERS_IN_SOURCE.search, texts)):
+            front = [*chosen, "-O2"] if concession else chosen
+            back = [*chosen, *flags.OPTIMISER] if concession is Concession.OPTIMISER else chosen
+            self._compile_edited(source, front, edit, back, output)
+        else:
+            self._compile(source, chosen, output)
+        if needs_pass:
+            self._run_backend(SANITIZED, output, output)
+
+    def _compile_edited(
+        self, source: Source, front: list[str], edit: Callable[[str], str], back: list[str], output: Path
+    ) -> None:
+        """Compile to IR with the flags `front`, and from the edited IR with the flags `back`."""
+        self._compile(source, [*front, *flags.AS_TEXT], output)
+        ir = edit(output.read_text("latin-1")).encode("latin-1")
+        arguments = [*back, self._position, "-c", "-x", "ir", "-", "-o", str(output)]
+        self._commands.run(f"compile {source.name}", [self._toolchain.clang, *arguments], given=ir)
+
     def _compile(self, source: Source, chosen: list[str], output: Path) -> None:
-        position = "-fPIC" if self._is_library else "-fPIE"
+        refuse_other_platforms(source.flags)
         root = output.with_name("root")
         directory, arguments = lay_out(source, root)
-        arguments += [*chosen, position, "-c", "-o", str(output)]
+        arguments += [*chosen, self._position, "-c", "-o", str(output)]
         try:
             self._commands.run(
                 f"compile {source.name}", [self._toolchain.clang, *arguments], directory
             )
         except BuildError as error:
             raise BuildError(str(error).replace(str(root), "")) from None
-        shutil.rmtree(root)
+        finally:
+            shutil.rmtree(root)
 
     def _object_file(self, recipe: object, compile_to: _Compile, part: Part) -> Path:
         """`recipe` names what `compile_to` does, for the cache."""
@@ -164,6 +198,10 @@ class ModuleCompiler:
             for part, path in zip(parts, paths, strict=True)
             for word in (("-Wl,--start-lib", path, "-Wl,--end-lib") if part.lazy else (path,))
         ]
+
+
+def _localized(source: Source, ir: str) -> str:
+    return localize_names(ir, f".{_part_digest(source)[:8]}")
 
 
 def _part_digest(part: Part) -> str:

@@ -5,18 +5,21 @@ from other compilers, shared libraries, and the flags that decide what a symbol 
 """
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pyfuzz.compiler.arguments import Argument, join_arguments
+from pyfuzz.compiler.arguments import Argument, join_arguments, refuse_other_platforms
 from pyfuzz.compiler.commands import Commands
-from pyfuzz.compiler.gather import Reader, assemble, link_inputs
+from pyfuzz.compiler.gather import Reader, assemble, is_library, link_inputs
 from pyfuzz.compiler.program import NativeObject, Program, Source
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.runtime import HARNESS, RUN_DRIVER
 
 _NEEDS_RUNTIME = (HARNESS.encode(), b"__pyfuzz_afl", b"__AFL_", b"LLVMFuzzerMutate")
 _DRIVER = RUN_DRIVER.encode()
+_MAIN = re.compile(rb"\0main\0|\bmain\s*\(")
+_LIBFUZZERS_LIBRARIES = ("-lstdc++", "-lm", "-lrt")
 _DRIVER_FLAGS = ("-L", "-l", "-u", "-pthread", "-stdlib=", "-fopenmp", "-rdynamic", "--sysroot")
 _VALUED_OPTIONS = frozenset({"wrap", "defsym", "rpath", "undefined", "u", "export-dynamic-symbol"})
 _FILE_OPTIONS = frozenset({"version-script", "dynamic-list"})
@@ -34,18 +37,39 @@ class NativeLink:
         self._arguments, self._sources, self._toolchain = arguments, sources, toolchain
         self._options = dict(arguments)
 
-    def extra_flags(self) -> list[str]:
-        """Link the runtime into a harness or a user of AFL++'s macros, so that it can run alone."""
+    def extra_flags(self, has_engine: bool) -> list[str]:
+        """Link the runtime into a harness or a user of AFL++'s macros, so that it can run alone.
+
+        `has_engine` says that the command asked for libFuzzer.
+        """
         if not self._options.keys().isdisjoint({"-shared", "-r", "-nostdlib"}):
             return []
-        others = [value for option, value in self._arguments if not option and value]
-        contents = (Path(n).read_bytes() for n in (*self._sources, *others) if Path(n).is_file())
-        marks = {mark for each in contents for mark in (*_NEEDS_RUNTIME, _DRIVER) if mark in each}
+        implied = ["-Xlinker", "--as-needed", *_LIBFUZZERS_LIBRARIES] if has_engine else []
+        marks: set[bytes] = set()
+        has_main = False
+        for path in self._input_files():
+            content = path.read_bytes()
+            marks.update(mark for mark in (*_NEEDS_RUNTIME, _DRIVER) if mark in content)
+            has_main |= not is_library(path, content) and bool(_MAIN.search(content))
         if not marks:
-            return []
+            return implied
         from pyfuzz.compiler.linker import standalone_flags  # It is slow to load.
 
-        return ["-x", "none", *standalone_flags(self._toolchain, _DRIVER in marks)]
+        words = join_arguments(self._arguments)
+        refuse_other_platforms(words)
+        # The runtime's reference is weak, and would pull nothing from an archive.
+        is_harness = HARNESS.encode() in marks and not has_main
+        runtime = standalone_flags(self._toolchain, _DRIVER in marks, words)
+        return ["-x", "none", *["-u", HARNESS] * is_harness, *runtime, *implied]
+
+    def _input_files(self) -> Iterator[Path]:
+        reader = Reader(self._arguments, Path.cwd(), self._toolchain, Commands())
+        yield from map(Path, self._sources)
+        for (option, value), _ in link_inputs(self._arguments):
+            if option == "-l" and (library := reader.find_library(value or "")):
+                yield library
+            elif not option and Path(value or "").is_file():
+                yield Path(value or "")
 
     def program(self, sources: Sequence[Source]) -> Program:
         files: dict[str, bytes] = {}

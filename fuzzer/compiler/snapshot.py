@@ -16,7 +16,7 @@ from pyfuzz.compiler.program import Source
 from pyfuzz.compiler.toolchain import Toolchain
 
 _PASSING_FLAG = re.compile(
-    r"-[cox]$|-M|-Wp,-M|-include-pch|-save-temps|-ftime-trace|-gsplit-dwarf|-g?z$|--coverage"
+    r"-[cox]$|-M|-Wp,-M|--?serialize-diagnostics|-save-temps|-ftime-trace|-gsplit-dwarf|-g?z$|--coverage"
     r"|-f(?:profile|coverage|test-coverage|sanitize-coverage|\w+-prefix-map|debug-compilation-dir)"
 )
 _ABSOLUTE_INCLUDE = re.compile(rb'(#\s*include\s*")(/[^"\n]*)')

@@ -14,6 +14,7 @@ from pyfuzz.passes import processor
 
 VERSIONS = range(22, 13, -1)
 """The supported clang versions, newest first. llvmlite may abort on bitcode from a newer one."""
+OLDEST_GLIBC = (2, 28)
 
 CONDA_PREFIX = Path(sys.prefix) / "toolchain"
 CONDA_PACKAGES = ["clang<23", "clangxx", "lld", "llvm-tools", "compiler-rt"]
@@ -68,6 +69,7 @@ def find_toolchain(choice: str | None = None) -> Toolchain:
             f"pyfuzz runs on Linux on {processor.NAME}, and this is {platform.system()} on "
             f"{platform.machine()}. Use an {processor.NAME} Linux container or virtual machine."
         )
+    _check_libc()
     choice = choice or os.environ.get("PYFUZZ_CLANG")
     if choice:
         command = f"clang-{choice}" if choice.isdigit() else choice
@@ -89,6 +91,19 @@ def find_toolchain(choice: str | None = None) -> Toolchain:
     version = int(choice) if choice and choice.isdigit() else None
     absent = f"Found no working {commands[0] if choice else 'clang'}. {install_advice(version)}"
     raise PyfuzzError(problems[0] if problems else absent)
+
+
+def _check_libc() -> None:
+    """The runtime stands on glibc's allocator and on some of its internal names."""
+    try:
+        libc = os.confstr("CS_GNU_LIBC_VERSION") or ""
+    except (ValueError, OSError):
+        libc = ""
+    if tuple(map(int, libc.removeprefix("glibc ").split(".")[:2] if libc else ())) < OLDEST_GLIBC:
+        raise PyfuzzError(
+            f"pyfuzz needs glibc {'.'.join(map(str, OLDEST_GLIBC))} or later, and this system has "
+            f"{libc or 'another C library, such as musl'}. Use a container of Debian, Ubuntu or Fedora."
+        )
 
 
 def _installed(commands: list[str]) -> Iterator[Toolchain]:

@@ -7,15 +7,14 @@ This starts once for each file of a project, so it imports little.
 
 import os
 import re
-import shlex
 import subprocess
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 
-from pyfuzz.compiler.arguments import LANGUAGES, Argument, join_arguments, parse_arguments
+from pyfuzz.compiler.arguments import LANGUAGES, Argument, expand_response_files, join_arguments, parse_arguments
 from pyfuzz.compiler.flags import FUZZING_DEFINES
+from pyfuzz.compiler.precompiled import without_precompiled_headers
 from pyfuzz.compiler.program import Program, Source
 from pyfuzz.compiler.sections import embed
 from pyfuzz.compiler.snapshot import lasting_flags, take_snapshot
@@ -34,49 +33,37 @@ def main() -> NoReturn:
     is_cxx = _AS_CXX in sys.argv
     try:
         # Nothing is buffered, so skip Python's shutdown, which would slow down every file.
-        os._exit(Invocation(find_toolchain(), _expand(words), is_cxx).run())
+        os._exit(Invocation(find_toolchain(), words, is_cxx).run())
     except (PyfuzzError, OSError) as error:
         sys.exit(f"{Path(sys.argv[0]).name}: error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
 
 
-def _expand(words: list[str]) -> list[str]:
-    """Read response files."""
-    expanded = []
-    for word in words:
-        if word.startswith("@") and Path(word[1:]).is_file():
-            expanded += _expand(shlex.split(os.fsdecode(Path(word[1:]).read_bytes())))
-        else:
-            expanded.append(word)
-    return expanded
-
-
-def _without_precompiled_headers(arguments: Iterator[Argument]) -> Iterator[Argument]:
-    """clang does not list the headers inside one. CMake also passes the plain header."""
-    for argument in arguments:
-        if argument == ("-Xclang", "-include-pch"):
-            next(arguments, None)
-        else:
-            yield argument
+def _asks_for_engine(argument: Argument) -> bool:
+    option, value = argument
+    if option.startswith("-fsanitize="):
+        return "fuzzer" in option.partition("=")[2].split(",")
+    return option in ("", "-l") and bool(_ENGINE.match(Path(value or "").name))
 
 
 def _for_clang(argument: Argument) -> list[Argument]:
     """Remove libFuzzer, which pyfuzz replaces, and LTO, which would hide the artefact's section."""
-    option, value = argument
+    option = argument.option
     if option.startswith(("-fsanitize=", "-fno-sanitize=")):
         name, _, listed = option.partition("=")
         others = [each for each in listed.split(",") if each not in _FUZZER_SANITIZERS]
         return [Argument(f"{name}={','.join(others)}")] if others else []
-    is_engine = option in ("", "-l") and _ENGINE.match(Path(value or "").name)
     is_replaced = option.startswith(("-fsanitize-coverage", "-flto", "-fwhole-program-vtables"))
-    return [] if is_engine or is_replaced else [argument]
+    return [] if _asks_for_engine(argument) or is_replaced else [argument]
 
 
 class Invocation:
     def __init__(self, toolchain: Toolchain, words: list[str], is_cxx: bool) -> None:
         self._toolchain, self._is_cxx = toolchain, is_cxx
-        given = _without_precompiled_headers(parse_arguments(words))
+        parsed = parse_arguments(expand_response_files(words, Path()))
+        given = list(without_precompiled_headers(parsed, Path(), toolchain))
+        self._has_engine = any(map(_asks_for_engine, given))
         self._arguments = [kept for each in given for kept in _for_clang(each)]
         self._options = dict(self._arguments)
         self._sources = self._find_sources()
@@ -86,7 +73,8 @@ class Invocation:
         # A build may pass -Werror to a step that has no use for the macros.
         macros = ["--start-no-unused-arguments", *FUZZING_DEFINES, "--end-no-unused-arguments"]
         command = [str(self._toolchain.clang), *driver, *macros, *join_arguments(self._arguments)]
-        if "" not in self._options or not _NO_OBJECT.isdisjoint(self._options):
+        has_input = "" in self._options or ("-l" in self._options and "-o" in self._options)
+        if not (has_input or self._has_engine) or not _NO_OBJECT.isdisjoint(self._options):
             os.execv(command[0], command)
         return self._compile(command) if "-c" in self._options else self._link(command)
 
@@ -102,7 +90,7 @@ class Invocation:
 
         others = [n for n in self._arguments if n.option or n.value not in self._sources]
         link = NativeLink(others, self._sources, self._toolchain)
-        status, sources = self._run_clang([*command, *link.extra_flags()])
+        status, sources = self._run_clang([*command, *link.extra_flags(self._has_engine)])
         if status == 0:
             self._embed(link.program(sources), Path(self._options.get("-o") or "a.out"))
         return status
