@@ -41,7 +41,7 @@ _STRING_FUNCTIONS: list[tuple[str, _Side, _Side]] = [
     (rf"_ZSt(eq|ne)Ic.*bPKT_RK{_STRING}.*", (0, None), ("*1", None)),
     (rf"_ZSt(eq|ne)Ic.*RK{_STRING}.*ES\w+_", ("*0", None), ("*1", None)),
     (rf"_ZNK{_STRING[1:]}Ic.*(7compare|4find|5rfind|11starts_with)EPKcm?", ("*0", None), (1, None)),
-    (rf"{_LIBCXX_EQUALS}c.*bNS_17basic_string_view.*", (0, 1), (2, 3)),
+    (rf"{_LIBCXX_EQUALS}c.*bNS_(\w*NS_)?17basic_string_view.*", (0, 1), (2, 3)),
     (rf"{_LIBCXX_EQUALS}c.*bRK{_LIBCXX_STRING}.*PKS\w*_", ("&0", None), (1, None)),
     (rf"{_LIBCXX_EQUALS}c.*bPKT_RK{_LIBCXX_STRING}.*", (0, None), ("&1", None)),
     (rf"{_LIBCXX_EQUALS}(c|NS_9allocatorIc).*bRK{_LIBCXX_STRING}.*ES\w+_", ("&0", None), ("&1", None)),

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from pyfuzz.compiler.builds import CMPLOG, EXACT, FAST, SANITIZED
-from pyfuzz.executor.executor import Executor
-from pyfuzz.executor.outcome import Status
+from pyfuzz.executor.executor import EVERY_OUTCOME, Executor
 from tests.project import harness, program
 
+STOPS = EVERY_OUTCOME._replace(stops=True)
 ADDRESS = ("address",)
 FAILS_ON_B = "if (size && data[0] == 'b') abort();"
 
@@ -28,7 +28,7 @@ def shell(script):
 def assert_only_b_fails(target, *kinds):
     for kind in kinds or (FAST, SANITIZED):
         with Executor(target.executable(kind)) as executor:
-            passed = [executor.run(data).status is Status.OK for data in (b"a", b"a", b"b")]
+            passed = [not executor.run(data, STOPS).failed for data in (b"a", b"a", b"b")]
         assert passed == [True, True, False], kind.name
 
 
@@ -184,11 +184,11 @@ def test_libcxx_has_the_same_clocks_and_its_strings_are_solved(project):
       assert(steady_clock::now().time_since_epoch() < seconds(1));
       std::string text((const char *)data, size);
       if (text == "short one") abort();
-      if (text == std::string("a text too long to lie within the string")) __builtin_trap();"""
+      if (text == std::string("too long to lie in the string")) __builtin_trap();"""
     project.write("t.cc", harness(body, before))
     run = project.fuzz("t.cc", "--cflags=-stdlib=libc++", runs=5000)
     found = {Path(each["input"]).read_bytes() for each in run["findings"]}
-    assert found == {b"short one", b"a text too long to lie within the string"}
+    assert found == {b"short one", b"too long to lie in the string"}
 
 
 def test_a_call_of_a_constant_address_is_a_finding(project):

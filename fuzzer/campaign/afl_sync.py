@@ -15,6 +15,13 @@ class AflSync:
         self._own_queue = own_queue
         self._read: set[str] = set()
         self._changed: dict[Path, int] = {}
+        # A secondary instance imports only from the instances that have this file.
+        self._main_mark = own_queue.with_name("is_main_node")
+        self._main_mark.touch()
+
+    def close(self) -> None:
+        """One of the secondaries then takes over."""
+        self._main_mark.unlink(missing_ok=True)
 
     def new_entries(self) -> list[Entry]:
         paths: list[str] = []

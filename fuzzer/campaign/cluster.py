@@ -112,6 +112,11 @@ class RayLauncher:
             )
         except (ConnectionError, ValueError) as error:
             raise PyfuzzError(f"Cannot reach Ray at {address}: {error}") from error
+        except RuntimeError as error:  # Ray reports a cluster of another version this way.
+            raise PyfuzzError(
+                f"Cannot join Ray at {address}: {str(error).strip()}\n"
+                "Use the same versions of Ray and Python here as on the cluster."
+            ) from error
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_terminate)  # Ray's would end the run uncleanly.
 

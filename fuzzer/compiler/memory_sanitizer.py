@@ -28,6 +28,7 @@ _LIBRARY_FLAG = re.compile(r"-l(?!(?:c|m|dl|rt|pthread|stdc\+\+)$).+|[^-].*\.(?:
 _HARMLESS = re.compile(
     # These write nothing that the program reads, or only static memory, which counts as set.
     r"""llvm\..* | __pyfuzz_.* | LLVMFuzzerMutate | __(?:[alm]san|sanitizer)_.*
+    | __cpu_indicator_init
     | __assert_fail | __errno_location | __ctype_\w+_loc | localeconv | perror | atexit
     | (?:_|__sig|sig)?setjmp | (?:_|sig)?longjmp
     | ato(?:f|i|l|ll) | bsearch | nanf? | r?index | strchrnul | rawmemchr | strcoll | basename

@@ -2,6 +2,7 @@
 
 import random
 import runpy
+import sys
 import traceback
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,19 @@ from typing import Any
 from pyfuzz.corpus.inputs import MAX_INPUT_BYTES
 from pyfuzz.errors import PyfuzzError
 
+_UNCALLED = (
+    *("describe", "introspection", "fuzz_send", "post_run", "queue_get", "queue_new_entry"),
+    *("init_trim", "trim", "post_trim", "havoc_mutation", "havoc_mutation_probability"),
+)
+"""The rest of AFL++'s functions."""
+
 
 class PythonMutator:
     def __init__(self, path: Path, seed: int) -> None:
         self._path = path
         random.seed(seed)  # So that a mutator which uses it repeats with the run.
+        if str(path.parent) not in sys.path:  # AFL++'s examples import the files beside them.
+            sys.path.append(str(path.parent))
         self._functions = self._guarded(runpy.run_path, str(path))
         self.mutates = "fuzz" in self._functions
         self.post_processes = "post_process" in self._functions
@@ -23,6 +32,24 @@ class PythonMutator:
             )
         if "init" in self._functions:
             self._guarded(self._functions["init"], seed)
+
+    @property
+    def notes(self) -> list[str]:
+        names = ", ".join(f"{name}()" for name in _UNCALLED if name in self._functions)
+        return [f"pyfuzz does not call {names} in {self._path.name}."] if names else []
+
+    def close(self) -> None:
+        if "deinit" in self._functions:
+            self._guarded(self._functions["deinit"])
+
+    def fuzz_count(self, data: bytes) -> int | None:
+        """How many mutants of this input the mutator wants to make in a row, if it says."""
+        if "fuzz_count" not in self._functions:
+            return None
+        count = self._guarded(self._functions["fuzz_count"], bytearray(data))
+        if not isinstance(count, int) or count < 0:
+            raise PyfuzzError(f"fuzz_count() in {self._path} must return a count, not {count!r:.50}.")
+        return count
 
     def fuzz(self, data: bytes, other: bytes, limit: int) -> bytes:
         return self._call("fuzz", bytearray(data), bytearray(other), limit)[:limit]

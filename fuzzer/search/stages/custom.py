@@ -52,6 +52,11 @@ class CrossOverStage(CustomMutatorStage):
 class PythonMutatorStage(MutatingStage):
     name = "python"
 
+    def __init__(self, state: State) -> None:
+        super().__init__(state)
+        # A series that `fuzz_count` has asked for may go on into the next batch.
+        self._parent = self._calls_left = 0
+
     @classmethod
     def applies(cls, state: State) -> bool:
         return bool(state.mutator and state.mutator.mutates)
@@ -62,6 +67,15 @@ class PythonMutatorStage(MutatingStage):
         others = np.random.default_rng(draw(self.state.rng)).integers(
             len(corpus), size=len(parents)
         )
-        pairs = zip(parents.tolist(), others.tolist(), strict=True)
-        mutants = [mutator.fuzz(corpus[a], corpus[b], length_limit) for a, b in pairs]
-        return self.state.runner.channel.load(mutants)
+        mutants = []
+        for place, other in enumerate(others.tolist()):
+            if not self._calls_left:
+                self._parent = int(parents[place])
+                count = mutator.fuzz_count(corpus[self._parent])
+                self._calls_left = 1 if count is None else count
+            if self._calls_left:
+                self._calls_left -= 1
+                parents[len(mutants)] = self._parent
+                mutants.append(mutator.fuzz(corpus[self._parent], corpus[other], length_limit))
+        # A batch must cost something, or this stage would keep its turn for ever.
+        return self.state.runner.channel.load(mutants or [corpus[int(parents[0])]])
