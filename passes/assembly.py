@@ -13,7 +13,7 @@ _ASSEMBLY = re.compile(
 )
 _NAME = r"[A-Za-z_.][\w.]*"
 _STRING = r'"(?:\\.|[^"\\\n])*"'
-_STATEMENT = re.compile(rf'((?:\s*[\w.${{}}:]+:)*\s*)({_NAME})?((?:{_STRING}|[^;\n])*)')
+_STATEMENT = re.compile(rf"((?:\s*[\w.${{}}:]+:)*\s*)({_NAME})?((?:{_STRING}|[^;\n])*)")
 _WORD = re.compile(rf"{_STRING}|\$\{{[^}}]*\}}|(?<![\w.%\\@]){_NAME}")
 _LABEL = re.compile(rf"(?<![^\s:])({_NAME}):")
 _ASSIGNING, _EXPORTING = (".set", ".equ", ".equiv"), (".globl", ".global", ".weak")
@@ -59,14 +59,20 @@ def _definitions(code: str, with_constants: bool = True) -> tuple[set[str], set[
     labels = {name for before, _, _ in statements for name in _LABEL.findall(before)}
     macros = _operands(code, (".macro",))
     if not with_constants:
-        return (set(), set()) if ".ifndef" in code else (labels, macros - _operands(code, (".purgem",)))
+        return (
+            (set(), set())
+            if ".ifndef" in code
+            else (labels, macros - _operands(code, (".purgem",)))
+        )
     labels |= {head for _, head, rest in statements if rest.lstrip().startswith("=")}
     return (labels | _operands(code, _ASSIGNING)) - {".", ""}, macros
 
 
 def _operands(code: str, directives: tuple[str, ...]) -> set[str]:
     """The names that these directives apply to."""
-    found = (_WORD.findall(rest) for _, head, rest in _STATEMENT.findall(code) if head in directives)
+    found = (
+        _WORD.findall(rest) for _, head, rest in _STATEMENT.findall(code) if head in directives
+    )
     return {name for names in found for name in (names if directives == _EXPORTING else names[:1])}
 
 

@@ -44,7 +44,11 @@ _STRING_FUNCTIONS: list[tuple[str, _Side, _Side]] = [
     (rf"{_LIBCXX_EQUALS}c.*bNS_(\w*NS_)?17basic_string_view.*", (0, 1), (2, 3)),
     (rf"{_LIBCXX_EQUALS}c.*bRK{_LIBCXX_STRING}.*PKS\w*_", ("&0", None), (1, None)),
     (rf"{_LIBCXX_EQUALS}c.*bPKT_RK{_LIBCXX_STRING}.*", (0, None), ("&1", None)),
-    (rf"{_LIBCXX_EQUALS}(c|NS_9allocatorIc).*bRK{_LIBCXX_STRING}.*ES\w+_", ("&0", None), ("&1", None)),
+    (
+        rf"{_LIBCXX_EQUALS}(c|NS_9allocatorIc).*bRK{_LIBCXX_STRING}.*ES\w+_",
+        ("&0", None),
+        ("&1", None),
+    ),
     (rf"{_LIBCXX_METHOD}{_TAG}EPKcm?", ("&0", None), (1, None)),
 ]
 _STRING_DATA = {

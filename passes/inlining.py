@@ -7,10 +7,17 @@ from pyfuzz.passes.ir import Function, Instruction, Module
 from pyfuzz.passes.positions import Positions
 
 _INLINE_DEFINITION = re.compile(
-    r'^define available_externally (?:dso_local )?(?:hidden |protected )?(?![^@\n]*@"?_Z)', re.MULTILINE
+    r'^define available_externally (?:dso_local )?(?:hidden |protected )?(?![^@\n]*@"?_Z)',
+    re.MULTILINE,
 )
 _CONSTRAINTS = re.compile(r' asm [a-z ]*"[^"]*", "([^"]*)"')
 _IMMEDIATE = re.compile(r"[insI-PeZ]+")
+
+
+def inline_names(source: bytes) -> list[str]:
+    """Roughly, the functions that a source defines as inline, also through a macro."""
+    heads = re.findall(rb"(?:inline|INLINE)[^;{}]{1,400}\{", source)
+    return [name.decode() for head in heads for name in re.findall(rb"\b(\w+)\s*\(", head)]
 
 
 def keep_inline_bodies(ir: str) -> str:
@@ -35,7 +42,9 @@ def inline_immediate_operands(module: Module) -> None:
         forced |= found
         names = {function.name for function in found}
         inline = (n for n in module.functions if "inlinehint" in module.attributes(n))
-        found = {n for n in inline if any(each.callee in names for each in n.instructions())} - forced
+        found = {
+            n for n in inline if any(each.callee in names for each in n.instructions())
+        } - forced
     for function in module.functions:
         if function in forced and "noinline" not in (attributes := module.attributes(function)):
             module.set_attributes(function, [*attributes, "alwaysinline"])

@@ -5,11 +5,12 @@ This edits IR as the user's clang prints it, before that clang instruments it.
 
 import re
 
-from pyfuzz.passes.syntax import NAME, globals_in
+from pyfuzz.passes.syntax import NAME, bracketed, globals_in
 
 RESOLVERS_IN_SOURCE = re.compile(rb'ifunc|target_clones|cpu_dispatch|target_*\s*\(\s*"default"')
 _IFUNC = re.compile(rf"^@{NAME} = [a-z_ ]*\bifunc (.*)", re.MULTILINE)
-_FUNCTION = re.compile(rf"^(define [^@\n]*(@{NAME})\(.*\)[a-z_ ]*)( #\d+)?(.*\{{\n)((?s:.*?)^\}})", re.MULTILINE)
+_FUNCTION = re.compile(rf"^(define [^@\n]*(@{NAME}))(\(.*\n)((?s:.*?)^\}})", re.MULTILINE)
+_ATTRIBUTES = re.compile(r"( \w*unnamed_addr)?(?: (#\d+))?((?s:.*))")
 _GROUP = re.compile(r"^attributes (#\d+) = \{(.*)\}$", re.MULTILINE)
 _SANITIZE = re.compile(r" sanitize_\w+")
 
@@ -19,7 +20,7 @@ def exempt_resolvers(ir: str) -> str:
     waiting = [name for rest in _IFUNC.findall(ir) for name in globals_in(rest)]
     if not waiting:
         return ir
-    bodies = {match[2]: match[5] for match in _FUNCTION.finditer(ir)}
+    bodies = {match[2]: match[4] for match in _FUNCTION.finditer(ir)}
     exempt = set()
     while waiting:
         if (name := waiting.pop()) in bodies and name not in exempt:
@@ -28,11 +29,15 @@ def exempt_resolvers(ir: str) -> str:
     groups = dict(_GROUP.findall(ir))
 
     def edit(function: re.Match[str]) -> str:
-        head, name, group, tail, body = function.groups("")
+        head, name, rest, body = function.groups()
         if name not in exempt:
             return function[0]
-        attributes = _SANITIZE.sub("", groups.get(group.strip(), ""))
+        parameters = f"({bracketed(rest, 0)})"
+        unnamed, group, tail = _ATTRIBUTES.findall(rest.removeprefix(parameters))[0]
+        attributes = _SANITIZE.sub("", groups.get(group, ""))
         attributes = re.sub(r"\b(alignstack)=(\d+)", r"\1(\2)", attributes)
-        return f"{head}{attributes} disable_sanitizer_instrumentation{tail}{body}"
+        return (
+            f"{head}{parameters}{unnamed}{attributes} disable_sanitizer_instrumentation{tail}{body}"
+        )
 
     return _FUNCTION.sub(edit, ir)

@@ -18,10 +18,10 @@ from tests.test_linking import FAILS_ON_B, assert_only_b_fails, shell
 @pytest.fixture
 def words(project):
     """Flags without any of which t.c does not compile."""
-    project.write("common.h", '#include "inner.h"')
+    project.write("common.h", '#include "inner.h"\n#define SAME same')
     project.write("inner.h", "template <class T> T same(T it) { return it; }")
     project.clang("-x", "c++-header", "common.h", "-o", "made.pch")
-    project.write("more", "'-DCHECK=assert(same(size) == size)'")
+    project.write("more", "'-DCHECK=assert(SAME(size) == size)'")
     project.write("t.c", harness(f"CHECK; {FAILS_ON_B}"))
     return "-include-pch made.pch --serialize-diagnostics t.dia @more -x c++"
 
@@ -36,7 +36,7 @@ def test_flags_to_pyfuzz_cc(project, words):
 
 
 def test_a_precompiled_header_without_its_text_is_refused(project, words):
-    os.remove("common.h")  # noqa: PTH107
+    (project.root / "common.h").unlink()
     with pytest.raises(PyfuzzError, match="-include-pch"):
         project.target("t.c", *words.split())
 

@@ -64,7 +64,7 @@ def test_a_table_between_start_and_stop_survives(project):
     project.write("a.c", entry + '__attribute__((used)) static const struct row a = {"x"};')
     project.write("b.c", entry + 'const struct row b = {"b"};')
     body = """assert(__stop_rows - __start_rows == 2);
-      for (int n = 0; n < __stop_rows - __start_rows; n++) assert(__start_rows[n].key[0] != *data);"""
+      for (int n = 0; n < 2; n++) assert(__start_rows[n].key[0] != *data);"""
     before = "extern const struct row { char key[3]; } __start_rows[], __stop_rows[];"
     project.write("t.c", harness(f"if (!size) return 0; {body}", before))
     assert_only_b_fails(project.target("t.c", "a.c", "b.c", sanitizers=ADDRESS))
@@ -131,8 +131,8 @@ def test_the_targets_own_allocator_hides_no_heap_error(project):
       static _Alignas(16) char arena[1 << 24], *next = arena;
       void *malloc(size_t size) { return (next += (size + 31) & ~15) - ((size + 15) & ~15); }
       void *calloc(size_t count, size_t size) { return malloc(count * size); }
-      void *realloc(void *old, size_t size) { return old ? memmove(malloc(size), old, size) : malloc(size); }
-      void free(void *block) { if (block && (size_t)((char *)block - arena) >> 24) __builtin_trap(); }""")  # fmt: skip
+      void *realloc(void *old, size_t size) { return memmove(malloc(size), old ?: arena, size); }
+      void free(void *block) { if (block && (char *)block - arena >> 24) __builtin_trap(); }""")  # fmt: skip
     project.write("t.c", harness(HEAP_USE))
     assert_only_b_fails(project.target("t.c", "heap.c", "-DALLOCATE=malloc", sanitizers=ADDRESS))
 
@@ -155,9 +155,10 @@ def test_a_version_script_does_not_keep_a_plugin_out(project):
 
 @pytest.mark.parametrize("make", ["-c h.c; ar rc libh.a h.o", "-shared -fPIC h.c -o libh.so"])
 def test_a_harness_in_a_library_is_found(project, make):
-    project.write("h.c", harness(f'puts("ran"); {FAILS_ON_B}'))
+    inline = 'inline void say(void) { puts("ran"); }'
+    project.write("h.c", harness(f"say(); {FAILS_ON_B}", inline))
     link = "$CC -fsanitize=fuzzer -L. -lh -Wl,-rpath,$PWD -o t"
-    assert shell(f"$CC {make}; {link}; ./t h.c") == "ran\n"
+    assert shell(f"$CC -O2 {make}; {link}; ./t h.c") == "ran\n"
     assert_only_b_fails(project.target("t"), FAST)
     assert_only_b_fails(project.target("-L.", "-lh"))
 

@@ -11,7 +11,9 @@ ALLOCATOR_FUNCTIONS = (
     *("malloc", "calloc", "realloc", "reallocarray", "free", "malloc_usable_size"),
     *("memalign", "posix_memalign", "aligned_alloc", "valloc", "pvalloc", "strdup", "strndup"),
 )
-_LIBRARY = re.compile(r"(?::?lib)?(?:tc|mi|je)malloc(?:[-_](?:minimal|debug|secure|pic))*(?:\.[aso.\d]+)?")
+_LIBRARY = re.compile(
+    r"(?::?lib)?(?:tc|mi|je)malloc(?:[-_](?:minimal|debug|secure|pic))*(?:\.[aso.\d]+)?"
+)
 _PREFIXES = ("tc_", "mi_", "je_")
 _STANDARD_NAMES = {prefix + name: name for prefix in _PREFIXES for name in ALLOCATOR_FUNCTIONS}
 _STANDARD_NAMES |= dict.fromkeys(("mi_usable_size", "tc_malloc_size"), "malloc_usable_size")

@@ -75,7 +75,8 @@ class Builder:
 
         def attempt(directory: Path, concession: Concession) -> None:
             if kind.is_whole_program:
-                return self._instrument(kind._replace(concession=concession), directory)
+                self._instrument(kind._replace(concession=concession), directory)
+                return
             listed = partial(sanitizers_assembly, sanitizers)
             self._link(directory, lambda each, _: each.sanitized(sanitizers, concession), listed)
 
@@ -83,10 +84,11 @@ class Builder:
             errors = []
             for concession in _concessions(kind):
                 try:
-                    return attempt(directory, concession)
+                    attempt(directory, concession)
+                    return
                 except BuildError as error:
                     errors.append(error)
-            raise errors[-1]
+            raise errors[0]
 
         if kind not in self._builds:
             evict()

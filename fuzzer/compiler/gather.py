@@ -9,7 +9,14 @@ from pathlib import Path
 
 from pyfuzz.cache import temporary_directory
 from pyfuzz.compiler.allocators import is_allocator
-from pyfuzz.compiler.arguments import LANGUAGES, Argument, expand_response_files, join_arguments, parse_arguments, refuse_other_platforms
+from pyfuzz.compiler.arguments import (
+    LANGUAGES,
+    Argument,
+    expand_response_files,
+    join_arguments,
+    parse_arguments,
+    refuse_other_platforms,
+)
 from pyfuzz.compiler.commands import Command, Commands
 from pyfuzz.compiler.flags import FUZZING_DEFINES
 from pyfuzz.compiler.headers import list_headers
@@ -49,7 +56,7 @@ def is_library(path: Path, content: bytes) -> bool:
 
 
 def _forced_languages(arguments: list[Argument]) -> dict[str, str]:
-    """`-x` applies to the files after it. --cflags come last, so there it applies to all sources."""
+    """`-x` applies to the files after it. After them all, as in --cflags, it applies to each."""
     languages, forced, is_last = {}, "none", False
     for option, value in arguments:
         if option == "-x":
@@ -197,8 +204,16 @@ class Reader:
 
     def _read_source(self, name: str, language: str) -> Part:
         flags = [flag for flag in self._flags if _suits(flag, language)]
-        plain = without_precompiled_headers(parse_arguments(flags), self._directory, self._toolchain)
-        clang = [str(self._toolchain.clang), *FUZZING_DEFINES, *join_arguments(plain), "-w", "-fno-sanitize=all"]
+        plain = without_precompiled_headers(
+            parse_arguments(flags), self._directory, self._toolchain
+        )
+        clang = [
+            str(self._toolchain.clang),
+            *FUZZING_DEFINES,
+            *join_arguments(plain),
+            "-w",
+            "-fno-sanitize=all",
+        ]
         task, command = f"compile {name}", [*clang, "-x", language, name]
         if language.startswith("assembler"):
             return assemble(name, command, self._directory, self._run)

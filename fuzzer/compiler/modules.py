@@ -16,9 +16,10 @@ from pyfuzz.compiler.commands import BuildError, Command, Commands
 from pyfuzz.compiler.linker import Linker
 from pyfuzz.compiler.program import NativeObject, Part, Program, Settings, Source
 from pyfuzz.compiler.snapshot import lay_out
+from pyfuzz.compiler.symbols import SymbolEditor
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.passes.assembly import localize_names, may_define_names
-from pyfuzz.passes.inlining import keep_inline_bodies
+from pyfuzz.passes.inlining import inline_names, keep_inline_bodies
 from pyfuzz.passes.processor import ENTROPY_IN_SOURCE
 from pyfuzz.passes.resolvers import RESOLVERS_IN_SOURCE, exempt_resolvers
 from pyfuzz.passes.roles import Roles
@@ -67,7 +68,16 @@ class ModuleCompiler:
 
         recipe = sanitizers, concession, self._settings.real_entropy
         inputs = self._inputs(self._program.parts, recipe, compile_to)
+        if self._is_library and not concession and self._imports_inline_function(inputs):
+            return self.sanitized(sanitizers, Concession.INLINE_BODIES)
         return [*inputs, *flags.sanitizer_flags(sanitizers)]
+
+    def _imports_inline_function(self, inputs: list[str]) -> bool:
+        """A program's link fails then, but a library's goes through."""
+        texts = {text for source in self._program.sources for text in source.files.values()}
+        inline = {name for text in texts for name in inline_names(text)}
+        editor = SymbolEditor(self._toolchain, self._commands)
+        return bool(inline) and not inline.isdisjoint(editor.imported(inputs))
 
     def listings(self) -> list[EdgeTable]:
         """A table for each source by itself, with the code that no link keeps."""
@@ -156,7 +166,12 @@ class ModuleCompiler:
             self._run_backend(SANITIZED, output, output)
 
     def _compile_edited(
-        self, source: Source, front: list[str], edit: Callable[[str], str], back: list[str], output: Path
+        self,
+        source: Source,
+        front: list[str],
+        edit: Callable[[str], str],
+        back: list[str],
+        output: Path,
     ) -> None:
         """Compile to IR with the flags `front`, and from the edited IR with the flags `back`."""
         self._compile(source, [*front, *flags.AS_TEXT], output)

@@ -14,7 +14,7 @@ from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.errors import PyfuzzError
 
 _SUFFIXES = (".pch", ".gch")
-_INPUT_FILE = re.compile(rb"Input file: (.*?)(?: \[[\w, ]+\])?$", re.MULTILINE)
+_ENTERED_FILE = re.compile(rb'^# 1 "([^<].*)" 1', re.MULTILINE)
 
 
 def without_precompiled_headers(
@@ -24,7 +24,7 @@ def without_precompiled_headers(
     remaining = iter(given)
     for argument in remaining:
         option, value = argument
-        if argument == ("-Xclang", "-include-pch"):
+        if argument == Argument("-Xclang", "-include-pch"):
             precompiled = next(remaining, argument).value or ""
             if ("-Xclang", "-include") not in given:  # CMake also passes the plain header.
                 yield from _include(_header_of(directory / precompiled, toolchain))
@@ -42,9 +42,10 @@ def _include(header: str) -> list[Argument]:
 
 
 def _header_of(precompiled: Path, toolchain: Toolchain) -> str:
-    command = [str(toolchain.clang), "-cc1", "-module-file-info", str(precompiled)]
+    """When it only preprocesses, clang reads the original header instead."""
+    command = [str(toolchain.clang), "-cc1", "-E", "-include-pch", str(precompiled), os.devnull]
     listing = subprocess.run(command, capture_output=True, check=False).stdout
-    candidates = [*map(os.fsdecode, _INPUT_FILE.findall(listing)[:1])]
+    candidates = [*map(os.fsdecode, _ENTERED_FILE.findall(listing)[:1])]
     if precompiled.suffix in _SUFFIXES:
         candidates += [str(precompiled.with_suffix(each)) for each in ("", ".h", ".hpp")]
     if header := next(filter(os.path.isfile, candidates), None):

@@ -59,7 +59,9 @@ class SymbolEditor:
             command: Command = [tool, *options, original, directory / original.name]
             self.commands.run(f"edit the symbols of {original.name}", command)
 
-        return str(cached(digest(original.name, original.read_bytes(), options), produce) / original.name)
+        return str(
+            cached(digest(original.name, original.read_bytes(), options), produce) / original.name
+        )
 
 
 def _is_object(word: str) -> bool:

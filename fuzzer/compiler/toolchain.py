@@ -102,7 +102,7 @@ def _check_libc() -> None:
     if tuple(map(int, libc.removeprefix("glibc ").split(".")[:2] if libc else ())) < OLDEST_GLIBC:
         raise PyfuzzError(
             f"pyfuzz needs glibc {'.'.join(map(str, OLDEST_GLIBC))} or later, and this system has "
-            f"{libc or 'another C library, such as musl'}. Use a container of Debian, Ubuntu or Fedora."
+            f"{libc or 'another C library, such as musl'}. Use a Debian or Ubuntu container."
         )
 
 

@@ -12,7 +12,13 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from pyfuzz.compiler.arguments import LANGUAGES, Argument, expand_response_files, join_arguments, parse_arguments
+from pyfuzz.compiler.arguments import (
+    LANGUAGES,
+    Argument,
+    expand_response_files,
+    join_arguments,
+    parse_arguments,
+)
 from pyfuzz.compiler.flags import FUZZING_DEFINES
 from pyfuzz.compiler.precompiled import without_precompiled_headers
 from pyfuzz.compiler.program import Program, Source
@@ -73,8 +79,9 @@ class Invocation:
         # A build may pass -Werror to a step that has no use for the macros.
         macros = ["--start-no-unused-arguments", *FUZZING_DEFINES, "--end-no-unused-arguments"]
         command = [str(self._toolchain.clang), *driver, *macros, *join_arguments(self._arguments)]
-        has_input = "" in self._options or ("-l" in self._options and "-o" in self._options)
-        if not (has_input or self._has_engine) or not _NO_OBJECT.isdisjoint(self._options):
+        has_library = any(option.startswith(("-l", "-Wl,")) for option in self._options)
+        has_input = "" in self._options or (has_library and "-o" in self._options)
+        if not has_input or not _NO_OBJECT.isdisjoint(self._options):
             os.execv(command[0], command)
         return self._compile(command) if "-c" in self._options else self._link(command)
 

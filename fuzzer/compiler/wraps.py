@@ -28,7 +28,7 @@ def chain_wrappers(inputs: list[str], names: set[str], editor: SymbolEditor) -> 
     """The target's inputs, changed so that its calls reach its own wrappers first."""
     if not names:
         return inputs
-    defined, renamed = editor.defined(inputs), {}
+    defined, renamed = editor.defined(inputs), dict[str, str]()
     names = {name for name in names if f"__wrap_{name}" in defined}
     for name in names:
         own = f"own.{name}"

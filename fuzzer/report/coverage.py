@@ -21,6 +21,7 @@ from pyfuzz.target import Target
 _GENERATED = ("__cxx_global", "_GLOBAL__", "__clang_", "__tls_init", "__dtor_")
 _CLASH_NUMBER = re.compile(r"(\.\d+| \(\.\d+\))$")  # The linker numbers statics that share a name.
 _INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)")
+_LAMBDA = re.compile(r"\$_(\d+)(?=::)|'lambda(\d*)'")
 _Outcomes = Counter[tuple[int, int]]
 
 
@@ -218,11 +219,19 @@ def to_lcov(coverage: Coverage) -> bytes:
     return os.fsencode("".join(f"{n}\n" for file in coverage.files for n in _lcov_record(file)))
 
 
+def _lcov_name(name: str) -> str:
+    """lcov knows a lambda by GCC's spelling. It takes any other function to run up to the next one,
+    and refuses a tracefile in which an uncalled function has lines that ran.
+    """
+    name = _LAMBDA.sub(lambda match: f"{{lambda()#{match[1] or match[2] or ''}}}", name)
+    return name.replace(",", ";")  # Commas separate fields.
+
+
 def _lcov_record(file: FileCoverage) -> Iterator[str]:
     ratios = file.ratios()
     yield "SF:" + file.path.replace("\n", "?")
     functions = sorted(file.functions.values(), key=lambda function: function.line)
-    names = [function.name.replace(",", ";") for function in functions]  # Commas separate fields.
+    names = [_lcov_name(function.name) for function in functions]
     yield from (f"FN:{each.line},{name}" for each, name in zip(functions, names, strict=True))
     yield from (f"FNDA:{each.count},{name}" for each, name in zip(functions, names, strict=True))
     yield f"FNF:{ratios['functions'].total}\nFNH:{ratios['functions'].covered}"

@@ -48,7 +48,9 @@ class PythonMutator:
             return None
         count = self._guarded(self._functions["fuzz_count"], bytearray(data))
         if not isinstance(count, int) or count < 0:
-            raise PyfuzzError(f"fuzz_count() in {self._path} must return a count, not {count!r:.50}.")
+            raise PyfuzzError(
+                f"fuzz_count() in {self._path} must return a count, not {count!r:.50}."
+            )
         return count
 
     def fuzz(self, data: bytes, other: bytes, limit: int) -> bytes:

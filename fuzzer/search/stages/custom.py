@@ -67,7 +67,7 @@ class PythonMutatorStage(MutatingStage):
         others = np.random.default_rng(draw(self.state.rng)).integers(
             len(corpus), size=len(parents)
         )
-        mutants = []
+        mutants: list[bytes] = []
         for place, other in enumerate(others.tolist()):
             if not self._calls_left:
                 self._parent = int(parents[place])
