@@ -71,7 +71,7 @@ def test_a_table_between_start_and_stop_survives(project):
 
 
 def test_a_c99_inline_function_needs_no_definition_and_hides_no_bug(project):
-    before = "__attribute__((noinline)) inline void poke(char *row, int at) { row[at] = 1; }"
+    before = "inline void poke(char *row, int at) { row[at] = 1; }"
     body = "char *row = malloc(8); poke(row, size && *data == 'b' ? 8 : 0); free(row);"
     target = project.target(project.write("t.c", harness(body, before)), sanitizers=ADDRESS)
     assert_only_b_fails(target, SANITIZED)
@@ -131,7 +131,7 @@ def test_the_targets_own_allocator_hides_no_heap_error(project):
       static _Alignas(16) char arena[1 << 24], *next = arena;
       void *malloc(size_t size) { return (next += (size + 31) & ~15) - ((size + 15) & ~15); }
       void *calloc(size_t count, size_t size) { return malloc(count * size); }
-      void *realloc(void *old, size_t size) { return memmove(malloc(size), old ?: arena, size); }
+      void *realloc(void *old, size_t n) { return memmove(malloc(n), old ?: arena, n); }
       void free(void *block) { if (block && (char *)block - arena >> 24) __builtin_trap(); }""")  # fmt: skip
     project.write("t.c", harness(HEAP_USE))
     assert_only_b_fails(project.target("t.c", "heap.c", "-DALLOCATE=malloc", sanitizers=ADDRESS))
