@@ -127,12 +127,13 @@ def test_an_allocator_library_hides_no_heap_error(project, library, flag, functi
 
 
 def test_the_targets_own_allocator_hides_no_heap_error(project):
-    project.write("heap.c", """#include <string.h>
+    allocator = """#include <string.h>
       static _Alignas(16) char arena[1 << 24], *next = arena;
       void *malloc(size_t size) { return (next += (size + 31) & ~15) - ((size + 15) & ~15); }
       void *calloc(size_t count, size_t size) { return malloc(count * size); }
       void *realloc(void *old, size_t n) { return memmove(malloc(n), old ?: arena, n); }
-      void free(void *block) { if (block && (char *)block - arena >> 24) __builtin_trap(); }""")  # fmt: skip
+      void free(void *block) { if (block && (char *)block - arena >> 24) __builtin_trap(); }"""
+    project.write("heap.c", allocator)
     project.write("t.c", harness(HEAP_USE))
     assert_only_b_fails(project.target("t.c", "heap.c", "-DALLOCATE=malloc", sanitizers=ADDRESS))
 
