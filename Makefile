@@ -9,7 +9,7 @@ demo: setup  ## Fuzz an example until it finds the bug. Exit status 1 means that
 
 # Without these the tests that need them are skipped, so they are installed only where that is free.
 TEST_TOOLS := autoconf automake libtool gobjc gdb lcov chromium iproute2 afl++ gnuplot-nox \
-  libc++-dev libc++abi-dev libtcmalloc-minimal4 libmimalloc-dev
+  libc++-dev libc++abi-dev libtcmalloc-minimal4 libmimalloc-dev libomp-dev
 test: setup .venv/installed-dev
 	@if test "$$(id -u)" = 0 && command -v apt-get > /dev/null && \
 	    ! dpkg -s $(TEST_TOOLS) > /dev/null 2>&1; then \

@@ -32,7 +32,7 @@ static bool list_directory(int parent, const char *name, const char *skipped,
   if (directory < 0) return false;
   bool found = false;
   _Alignas(struct dirent64) char entries[512];
-  for (ssize_t length; (length = getdents64(directory, entries, sizeof entries)) > 0;) {
+  for (ssize_t length; (length = syscall(SYS_getdents64, directory, entries, sizeof entries)) > 0;) {
     for (ssize_t at = 0; at < length; at += ((struct dirent64 *)(entries + at))->d_reclen) {
       const struct dirent64 *entry = (struct dirent64 *)(entries + at);
       const char *child = entry->d_name;

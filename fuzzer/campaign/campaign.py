@@ -80,6 +80,7 @@ class Campaign:
         self.triage = Triage(target, directory.findings, self._queue.inputs, self._stamp, known)
         self._lines = LineCounter(target.fast.table, target.toolchain)
         self._sync, self._warnings = AflSync(directory.queue), Warnings(self.feedback)
+        self._resources.callback(self._sync.close)
         self._pool, self._cursor = (
             WorkerPool(launcher, config, self._request, monitor.note),
             Cursor(),

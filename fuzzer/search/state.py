@@ -43,6 +43,9 @@ class State:
 
         executor = self.start(fast)
         self.rng, self.outbox = seeded(config.seed), Outbox()
+        if self.mutator:
+            resources.callback(self.mutator.close)
+            self.outbox.report.notes += self.mutator.notes
         self.corpus = Corpus(config.max_length)
         self.scheduler = Scheduler(self.corpus, len(fast.features))
         self.feedback = Feedback(fast.features, executor.channel.seen)
