@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pyfuzz import sanitizers
-from pyfuzz.compiler.arguments import parse_arguments
+from pyfuzz.compiler.arguments import LANGUAGES, parse_arguments
 from pyfuzz.compiler.builder import Build, Builder
 from pyfuzz.compiler.builds import FAST, MEMORY, SANITIZED, BuildKind
 from pyfuzz.compiler.commands import BuildError, Commands
@@ -26,6 +26,7 @@ from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.launch import Executable
 from pyfuzz.executor.options import SOCKET, RunOptions
 from pyfuzz.executor.outcome import Status, loaded_libraries
+from pyfuzz.executor.probes import old_outputs, waits_for_peer
 from pyfuzz.executor.server import resolve_mode
 from pyfuzz.options_file import OptionsFile
 from pyfuzz.progress import SILENT, Progress
@@ -71,8 +72,9 @@ class TargetSpec:
     @property
     def binary(self) -> Path:
         """The program that the user has named, or else where a compiler might put it."""
-        programs = (each for each in self.files if not each.suffix and os.access(each, os.X_OK))
-        return next(programs, self.directory / self.name)
+        first, *others = self.files or [self.directory]
+        is_program = not others and first.suffix not in LANGUAGES and os.access(first, os.X_OK)
+        return first if is_program else self.directory / self.name
 
     def encode(self) -> dict[str, Any]:
         return asdict(self) | {"directory": str(self.directory)}
@@ -155,19 +157,15 @@ class Target:
 
     @cached_property
     def run_options(self) -> RunOptions:
-        """With the way to the input settled. A server shows itself by waiting for a peer."""
+        """With what only a run can tell: whether it is a server, and which files it writes."""
         usual, fast = self.options, self.fast
         is_open = not (usual.input_via or usual.has_placeholder or HARNESS in fast.interface)
         has_library = any(flag.startswith(("-l", "/")) for flag in self.program.link_flags)
         may_serve = has_library or self.program.libraries or b"\0bind" in fast.binary.read_bytes()
-        if is_open and may_serve:
-            asking = replace(usual, mode="fork", input_via=f"{SOCKET}:tell")
-            with Executor(self._plain(FAST, asking)) as executor:
-                executor.run(b"\n")
-                if executor.server.launch.wait_mark.exists():
-                    self.progress.note("The target is a server: each input is what a peer sends.")
-                    return replace(usual, input_via=SOCKET)
-        return usual
+        if is_open and may_serve and waits_for_peer(self._plain(FAST, usual)):
+            self.progress.note("The target is a server: each input is what a peer sends.")
+            usual = replace(usual, input_via=SOCKET)
+        return replace(usual, hidden=old_outputs(self._plain(FAST, usual)))
 
     def checks_initialization(self) -> bool:
         """Whether MemorySanitizer is used. The first call makes its build, or says why not."""

@@ -5,10 +5,11 @@
 #include "runtime.h"
 
 #include <ftw.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/time.h>
 
-enum { ERROR_STATUS = 77, TIMEOUT_STATUS = 70, SANITIZER_STATUS = 1, WALK_DEPTH = 16 };
+enum { ERROR_STATUS = 77, TIMEOUT_STATUS = 70, MEMORY_STATUS = 71, SANITIZER_STATUS = 1 };
+enum { MEMORY_MB = 2048, WALK_DEPTH = 16 };
 
 void __sanitizer_print_stack_trace(void) WEAK;
 
@@ -21,6 +22,7 @@ static const char supported[] =
 static char **words;
 static int word_count;
 static volatile bool is_running;
+static size_t memory_limit;
 
 static long flag(const char *name, long otherwise) {
   size_t length = strlen(name);
@@ -47,6 +49,13 @@ static void on_signal(int signal) {
   fail("deadly signal", is_fault ? SANITIZER_STATUS : flag("error_exitcode", ERROR_STATUS));
 }
 
+static void check_memory(size_t bytes) {
+  if (is_running && memory_limit && bytes > memory_limit) fail("out-of-memory", MEMORY_STATUS);
+}
+
+static void on_malloc(const volatile void *block, size_t size) { (void)block, check_memory(size); }
+static void on_free(const volatile void *block) { (void)block; }
+
 static void on_exit_call(void) {
   if (is_running) fail("fuzz target exited", flag("error_exitcode", ERROR_STATUS));
 }
@@ -60,6 +69,8 @@ static void catch_failures(void) {
     if (old.sa_handler == SIG_DFL) __sigaction(signals[index], &(struct sigaction){.sa_handler = on_signal}, NULL);
   }
   atexit(on_exit_call);
+  memory_limit = flag("rss_limit_mb", MEMORY_MB) << 20;
+  if (__sanitizer_install_malloc_and_free_hooks) __sanitizer_install_malloc_and_free_hooks(on_malloc, on_free);
 }
 
 static void replay_file(const char *path) {
@@ -78,6 +89,8 @@ static void replay_file(const char *path) {
     is_running = true;
     if (!pyfuzz_test_alone((uint8_t *)data, size))
       fail("fuzz target overwrites its const input", flag("error_exitcode", ERROR_STATUS));
+    struct rusage usage;
+    if (!getrusage(RUSAGE_SELF, &usage)) check_memory(usage.ru_maxrss << 10);
     is_running = false;
     alarm(0);
   }

@@ -43,6 +43,8 @@ int __sigaction(int signal, const struct sigaction *action, struct sigaction *ol
 extern char __libc_single_threaded WEAK;
 static inline bool is_alone(void) { return &__libc_single_threaded && __libc_single_threaded; }
 void __sanitizer_set_death_callback(void (*callback)(void)) WEAK; /* Every sanitizer has it. */
+int __sanitizer_install_malloc_and_free_hooks(void (*on_malloc)(const volatile void *, size_t),
+                                              void (*on_free)(const volatile void *)) WEAK;
 void __msan_unpoison(const volatile void *start, size_t size) WEAK;
 void __msan_unpoison_param(size_t count) WEAK;
 

@@ -1,8 +1,6 @@
 /* Hooks into the sanitizers' runtimes. In a build without them, the weak symbols are null. */
 #include "runtime.h"
 
-int __sanitizer_install_malloc_and_free_hooks(void (*on_malloc)(const volatile void *, size_t),
-                                              void (*on_free)(const volatile void *)) WEAK;
 int __lsan_do_recoverable_leak_check(void) WEAK;
 
 int __sanitizer_get_ownership(const volatile void *block) WEAK;

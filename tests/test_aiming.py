@@ -92,7 +92,7 @@ def test_early_frees_are_told_apart_by_where_they_free(project):
               free_block(block);"""
     project.write("t.c", harness(body, helpers))
     run = project.fuzz("t.c", "-i", project.seeds(b"ar", b"br", b"a.", b"b."), sanitize="address")
-    assert run.kinds == ["double-free"] * 2 + ["heap-use-after-free"] * 2
+    assert run.kinds == ["double-free"] * 2  # The later read has the same fix as the later free.
 
 
 def test_a_checksum_is_learnt_from_a_value_that_reads_the_same_both_ways(project):

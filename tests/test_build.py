@@ -53,7 +53,7 @@ def test_a_built_binary_is_a_target_without_its_sources(project, monkeypatch):
 
     assert run.status == 1
     assert "if (size == LIMIT) abort();" in run.out
-    assert subprocess.run(["./binary", project.write("in", "abc")]).returncode == -6
+    assert subprocess.run(["./binary", project.write("in", "abc")]).returncode == 77
 
 
 def test_c_cxx_assembly_and_bitcode_archives_mix(project):

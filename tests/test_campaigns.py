@@ -180,7 +180,7 @@ def test_a_queued_input_that_now_crashes_is_a_finding_and_deleted_files_are_no_h
 def test_a_newer_format_is_refused_and_left_alone(project):
     project.fuzz(project.write("t.c", harness("")), runs=1)
     manifest = project.root / "out/default/campaign.json"
-    manifest.write_text(newer := manifest.read_text().replace('"version": 1', '"version": 99'))
+    manifest.write_text(newer := manifest.read_text().replace('"version": 2', '"version": 99'))
     assert "newer pyfuzz" in project.fuzz("t.c")["error"]
     assert manifest.read_text() == newer
 

@@ -89,7 +89,7 @@ def test_failing_and_awkward_inputs_are_named(project):
 
     assert run["set_aside"] == {"seeds/001": "crash", "seeds/002": "timeout", "seeds/003": "crash"}
     assert "dangling" in run.err
-    assert sorted(os.listdir("kept")) == ["large", "new\nline \udcff*"]  # noqa: PTH208
+    assert sorted(os.listdir("kept")) == ["large", "new_line _"]  # noqa: PTH208
 
 
 def test_it_reads_other_fuzzers_directories_and_overwrites_nothing(project):

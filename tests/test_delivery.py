@@ -36,7 +36,7 @@ static void *serve(void *client) {
 }
 #define SERVE(port) serve((void *)(long)accept(port, 0, 0))"""
 SERVERS = {
-    "accept": "int s = open_port(SOCK_STREAM); for (;;) SERVE(s);",
+    "accept": "int s = open_port(SOCK_STREAM); poll(0, 0, 1); for (;;) SERVE(s);",
     "fork": "int s = open_port(SOCK_STREAM); for (;;) { long c = accept(s, 0, 0);"
     "if (!fork()) serve((void *)c), exit(0); close(c); }",
     "threads": "int s = open_port(SOCK_STREAM); for (pthread_t t;;)"
@@ -45,7 +45,10 @@ SERVERS = {
     "if (select(s + 1, &set, 0, 0, &(struct timeval){9}) > 0) SERVE(s); }",
     "epoll": "int s = open_port(SOCK_STREAM | SOCK_NONBLOCK), e = epoll_create1(0);"
     "struct epoll_event on = {EPOLLIN}; epoll_ctl(e, EPOLL_CTL_ADD, s, &on);"
-    "while (epoll_wait(e, &on, 1, -1) > 0) SERVE(s);",
+    "while (epoll_wait(e, &on, 1, -1) > 0 && !(on.events & EPOLLRDHUP)) {"
+    "if (on.data.ptr) { serve(on.data.ptr); continue; }"
+    "on = (struct epoll_event){EPOLLIN | EPOLLRDHUP, {(void *)(long)accept(s, 0, 0)}};"
+    "epoll_ctl(e, EPOLL_CTL_ADD, on.data.fd, &on); }",
     "udp": "int s = open_port(SOCK_DGRAM); for (;;) { char text[8] = {0};"
     "struct sockaddr_in from; socklen_t size = sizeof from;"
     "recvfrom(s, text, 7, 0, (void *)&from, &size);"

@@ -177,7 +177,7 @@ OTHER_FILE = """
 
 def test_code_that_the_whole_program_cannot_reach_is_gone(project):
     sources = project.write("a.c", WHOLE_PROGRAM), project.write("b.c", OTHER_FILE)
-    project.json("build", *sources, "-o", "binary")
+    project.json("build", *sources, "-o", "binary", "--sanitize", "none")
     binary = (project.root / "binary").read_bytes()
     edges = project.json("edges", *sources)["edges"]
 
@@ -191,7 +191,16 @@ def test_code_that_the_whole_program_cannot_reach_is_gone(project):
 def test_native_code_runs_and_the_rest_is_still_pruned(project, native):
     project.clang("-c", project.write("b.c", OTHER_FILE))
     subprocess.run(["ar", "rc", "libb.a", "b.o"], check=True)
-    project.json("build", project.write("a.c", WHOLE_PROGRAM), "-L.", native, "-o", "binary")
+    project.json(
+        "build",
+        project.write("a.c", WHOLE_PROGRAM),
+        "-L.",
+        native,
+        "-o",
+        "binary",
+        "--sanitize",
+        "none",
+    )
 
     assert subprocess.check_output(["./binary", "a.c"]) == b"live marker\n"
     assert b"never_called" not in (project.root / "binary").read_bytes()

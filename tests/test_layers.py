@@ -45,7 +45,7 @@ def runtime_dependencies(project):
 
 def test_the_runtime_has_no_cycle_and_its_header_gives_the_order(project):
     uses = runtime_dependencies(project)
-    assert {"base", "harness"} <= uses["server"]
+    assert {"base", "libfuzzer"} <= uses["server"]
     TopologicalSorter(uses).prepare()  # This raises an error that names the files of a cycle.
 
     header = (runtime.DIRECTORY / "runtime.h").read_text()

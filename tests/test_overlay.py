@@ -41,10 +41,14 @@ READS = """
   globfree(&found);
   assert(holds(realpath("data/rules", path), "rules"));
   assert(holds(strcat(getcwd(path, 4000), "/input"), "mine"));
+  assert(holds(strcat(dirname(getcwd(path, 4000)), "/above"), "above"));
   assert(!chdir("data") && holds("rules", "rules") && !chdir(".."));"""
 
 CHANGES = """
   char path[4096];
+  FILE *again = freopen(NULL, "w", fopen("../above", "r"));
+  assert(again && !fclose(again) && holds("../above", "") && !system("./tidy.sh"));
+  assert(mkstemp(strcpy(path, "../XXXXXX")) >= 0 && !unlink(path));
   put("data/rules", "a", "!"); put("data/new", "w", "new"); put("../above", "w", "other");
   assert(holds("data/rules", "rules!") && holds("../above", "other") && entries("data") == 3);
   assert(!close(open("input", O_WRONLY | O_CREAT | O_EXCL, 0600)) && holds("input", ""));
@@ -64,6 +68,8 @@ def home(project, monkeypatch):
     for name, text in {"input": "mine", "data/rules": "rules", "data/deep/file": "file"}.items():
         project.write(f"home/{name}", text)
     monkeypatch.chdir("home")
+    Path("tidy.sh").write_text('#!/bin/sh\nrm "$(dirname "$0")/tidy.sh"\n')
+    Path("tidy.sh").chmod(0o755)
     Path("link").symlink_to("data/rules")
     return Path.cwd()
 
@@ -95,10 +101,11 @@ def test_writes_land_in_scratch(project, home, guard, monkeypatch):
 
 
 def test_an_old_output_file_hides_no_bug(project):
-    body = 'if (strcmp(argv[1], "out.txt") || !fopen(argv[1], "w")) return 1;\nif (size) abort();'
+    body = """if (strcmp(argv[1], "out.txt") || !access(argv[1], F_OK)) return 1;
+      if (fopen(argv[1], "w") && fopen(argv[2], "r") && size == 2) abort();"""
     project.write("t.c", program(body))
     project.write("out.txt", "old")
-    assert project.fuzz("t.c", "--", "out.txt", runs=100).kinds == ["abort"]
+    assert project.fuzz("t.c", "--", "out.txt", "t.c", runs=100).kinds == ["abort"]
     assert Path("out.txt").read_text() == "old"
 
 
@@ -112,16 +119,27 @@ def test_an_allowed_path_is_written_by_its_relative_name(project):
 def test_a_program_finds_the_files_beside_itself(project):
     body = """char own[4096] = {0};
       readlink("/proc/self/exe", own, 4000);
-      assert(!strcmp(strrchr(own, '/'), "/tool"));
+      assert(!strcmp(strrchr(own, '/'), "/a.out"));
       assert(holds(strcat(dirname(own), "/../share/rules"), "rules"));
       assert(holds(strcat(dirname(strcpy(own, argv[0])), "/beside"), "beside"));
       put(own, "w", "changed");
       assert(!system("grep -q changed bin/beside && grep -q rules share/rules"));"""
     project.write("t.c", INCLUDES + program(body, HELPERS))
     project.write("bin/beside", "beside"), project.write("share/rules", "rules")
-    subprocess.run([Path(PYFUZZ).with_name("pyfuzz-cc"), "-w", "t.c", "-o", "bin/tool"], check=True)
-    assert project.json("replay", project.root / "bin/tool", "-i", "t.c").kinds == []
+    subprocess.run(
+        [Path(PYFUZZ).with_name("pyfuzz-cc"), "-w", "t.c", "-o", "bin/a.out"], check=True
+    )
+    assert project.json("replay", project.root / "bin/a.out", "-i", "t.c").kinds == []
     assert Path("bin/beside").read_text() == "beside"
+
+
+def test_a_thread_with_a_small_stack_can_open_files(project):
+    before = '#include <pthread.h>\nvoid *work(void *path) { assert(fopen(path, "r")); return 0; }'
+    body = """pthread_attr_t small; pthread_t thread;
+      pthread_attr_init(&small), pthread_attr_setstacksize(&small, 16384);
+      pthread_create(&thread, &small, work, "t.c"), pthread_join(thread, 0);"""
+    project.write("t.c", program(body, before))
+    assert project.json("replay", "t.c", "-i", "t.c", "--sanitize", "none").kinds == []
 
 
 def test_cxx_streams_read_relative_paths(project):

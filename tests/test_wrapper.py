@@ -141,7 +141,7 @@ def test_an_oss_fuzz_build_script_works(project, shell, engine):
     script = """$CXX $CXXFLAGS -c src/fuzz.cc; $CXX $CXXFLAGS fuzz.o $ENGINE -o out-dir/fuzz
         out-dir/fuzz -runs=1 seeds/000"""
     said = shell(script, CXXFLAGS="-O1 -fsanitize=address,fuzzer-no-link", ENGINE=engine)
-    assert said == "from the zip\n"
+    assert said.startswith("from the zip\nRunning: ")
     assert project.fuzz("out-dir/fuzz", runs=20_000).kinds == ["abort"]
 
 

@@ -90,7 +90,7 @@ class CampaignDirectory:
         with self.locked():
             manifest = {"version": FORMAT_VERSION, "target": target.spec.encode()}
             write_atomically(self._manifest, json.dumps(manifest, indent=1).encode())
-            if embeds_sources or not self._holds_last_copy(target.program):
+            if not self._holds_last_copy(target.program) or embeds_sources:
                 write_atomically(self._artefact, target.program.encode(embeds_sources))
             for name in ("queue", "crashes", "hangs"):
                 (self.instance / name).mkdir(exist_ok=True)

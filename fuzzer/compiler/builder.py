@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from pyfuzz.cache import cached, digest, evict, is_cached, temporary_directory
-from pyfuzz.compiler.builds import CMPLOG, FAST, MEMORY, SANITIZED, BuildKind, Concession, build_key
+from pyfuzz.compiler.builds import CMPLOG, FAST, MEMORY, BuildKind, Concession, build_key
 from pyfuzz.compiler.commands import BuildError, Commands
 from pyfuzz.compiler.linker import libraries_assembly, map_assembly, sanitizers_assembly
 from pyfuzz.compiler.memory_sanitizer import find_obstacle
@@ -127,10 +127,10 @@ class Builder:
         key = build_key(self.toolchain, self._digest, "memory obstacle")
         return (cached(key, produce) / "reason").read_text()
 
-    def export(self, with_sources: bool) -> bytes:
-        """The sanitized build, which fails on a saved finding. Its artefact makes it a target."""
+    def export(self, kind: BuildKind, with_sources: bool) -> bytes:
+        """A build with the artefact inside, which makes it a target by itself."""
         with tempfile.TemporaryDirectory(dir=temporary_directory()) as scratch:
-            draft = Path(shutil.copy(self.build(SANITIZED).binary, scratch))
+            draft = Path(shutil.copy(self.build(kind).binary, scratch))
             embed(self.program, draft, with_sources)
             return draft.read_bytes()
 

@@ -85,7 +85,7 @@ def confinement_settings(options: RunOptions, scratch: Path) -> dict[str, Any]:
     unguarded = [*processor.OPENS, *processor.DIRECTORY_CHANGES.values()]
     file_calls = [(*call, False) for call in unguarded]
     file_calls += [(*call, is_filtered) for call in processor.METADATA_CHANGES.values()]
-    is_server = options.input_via.startswith(SOCKET)
+    is_server = options.input_via == SOCKET
     program = filters.confining(
         allow_network=options.allow_network, guard_signals=guards_signals, is_server=is_server
     )

@@ -54,8 +54,6 @@ class Launch:
         self.input_path = Path(f"{self._stem}{'' if '' in endings else ''.join(endings[:1])}")
         if self.via == "file" and self.name:
             self.input_path = self._stem = self.scratch / Path(self.name).name
-        self.wait_mark = self.scratch / ".pyfuzz-waited"
-        """It appears once a target that is asked to tell has waited for a peer."""
 
     @property
     def command(self) -> list[str]:
@@ -74,13 +72,14 @@ class Launch:
         searched = [str(executable.path.with_name("preload")), os.getenv("LD_LIBRARY_PATH")]
         own = {
             "TMPDIR": str(self.scratch),
-            "PWD": str(self.scratch),
+            "PWD": f"{self.scratch}/.pyfuzz/outside{home}",
             "LD_BIND_NOW": "1",  # Or else each input would bind the libraries' symbols again.
             "LD_PRELOAD": ":".join(filter(None, [*libraries, os.getenv("LD_PRELOAD")])),
             "LD_LIBRARY_PATH": ":".join(filter(None, searched)),
             "PYFUZZ_SCRATCH": str(self.scratch),
             "PYFUZZ_HOME": home.rstrip("/"),
             "PYFUZZ_WRITABLE": "\n".join(map(os.path.realpath, executable.options.writable)),
+            "PYFUZZ_HIDDEN": "\n".join(executable.options.hidden),
             "PYFUZZ_INPUT": str(self.input_path),
             "PYFUZZ_BUILD": os.path.realpath(executable.path),
             "PYFUZZ_BINARY": os.path.realpath(executable.binary),
@@ -88,7 +87,7 @@ class Launch:
         if self.via == "file" and self.name:
             own["PYFUZZ_INPUT_NAME"] = os.path.normpath(Path(home, self.name))
         if self.via == SOCKET:
-            own["PYFUZZ_PEER"] = str(self.wait_mark) if self.name else "1"
+            own["PYFUZZ_PEER"] = "1"
         return {**executable.environment, **own}
 
 

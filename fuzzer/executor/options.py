@@ -23,6 +23,8 @@ class RunOptions:
     allow_network: bool = False
     input_via: str = ""
     """How a main() gets its input, as `--input-via` says it. By default that is worked out."""
+    hidden: tuple[str, ...] = ()
+    """Whole paths of files that the target is not to see. `Target` adds its old outputs."""
 
     @property
     def has_placeholder(self) -> bool:

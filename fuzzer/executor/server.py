@@ -48,7 +48,7 @@ def resolve_mode(options: RunOptions, interface: frozenset[str]) -> str:
 class Server:
     def __init__(self, executable: Executable, channel: Channel, keep_output: bool) -> None:
         options = executable.options
-        self.launch = launch = Launch(executable)
+        launch = Launch(executable)
         self.scratch, self.input_path = launch.scratch, launch.input_path
         confinement = confinement_settings(options, self.scratch)
         ruleset = [confinement["ruleset"]] if confinement["ruleset"] >= 0 else []

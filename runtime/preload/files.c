@@ -1,9 +1,13 @@
 /* libc's functions that take a path. Each asks the overlay which path to use instead. */
 #include "overlay.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
 #define HERE AT_FDCWD
 #define REDIRECT(directory, path, intent)  \
-  char path##_buffer[PATH_MAX];            \
+  char path##_buffer[MAX_PATH];            \
   path = (long)redirect(directory, (const char *)path, intent, path##_buffer)
 
 #define TAKES_PATH(name, directory, path, intent) \
@@ -21,14 +25,22 @@
     return CALL_REAL(name);                                               \
   }
 
-/* These write the name that they choose into the argument, so only its directory is prepared. */
-#define TAKES_TEMPLATE(name, path)                                \
-  REPLACE(name) {                                                 \
-    redirect(HERE, (const char *)path, CREATE, (char[PATH_MAX]){0}); \
-    return CALL_REAL(name);                                       \
+/* These write the name that they choose into their argument. */
+#define TAKES_TEMPLATE(name, path)                    \
+  REPLACE(name) {                                     \
+    char *template = (char *)path;                    \
+    REDIRECT(HERE, path, CREATE);                     \
+    long result = CALL_REAL(name);                    \
+    copy_last_name(template, (const char *)path);     \
+    return result;                                    \
   }
 
 __attribute__((constructor)) static void start(void) { find_real_functions(); }
+
+static void copy_last_name(char *to, const char *from) {
+  for (size_t end = length_of(to), at = length_of(from); end && at && to[end - 1] != '/';)
+    to[--end] = from[--at];
+}
 
 static enum intent by_flags(long flags) {
   if (flags & O_CREAT && flags & (O_TRUNC | O_EXCL)) return CREATE;
@@ -56,7 +68,6 @@ TAKES_PATH(__open64_2, HERE, a, by_flags(b))
 TAKES_PATH(__openat_2, a, b, by_flags(c))
 TAKES_PATH(__openat64_2, a, b, by_flags(c))
 WITH_64(TAKES_PATH, fopen, HERE, a, by_mode(b))
-WITH_64(TAKES_PATH, freopen, HERE, a, by_mode(b))
 WITH_64(TAKES_PATH, creat, HERE, a, CREATE)
 TAKES_PATH(opendir, HERE, a, READ)
 TAKES_PATH(chdir, HERE, a, READ)
@@ -77,9 +88,9 @@ TAKES_PATH(faccessat, a, b, INSPECT)
 TAKES_PATH(pathconf, HERE, a, INSPECT)
 TAKES_PATH(getxattr, HERE, a, INSPECT)
 TAKES_PATH(lgetxattr, HERE, a, INSPECT)
-TAKES_PATH(execv, HERE, a, INSPECT)
-TAKES_PATH(execve, HERE, a, INSPECT)
-TAKES_PATH(posix_spawn, HERE, b, INSPECT)
+TAKES_PATH(execv, HERE, a, EXECUTE)
+TAKES_PATH(execve, HERE, a, EXECUTE)
+TAKES_PATH(posix_spawn, HERE, b, EXECUTE)
 
 TAKES_PATH(mkdir, HERE, a, CREATE)
 TAKES_PATH(mkdirat, a, b, CREATE)
@@ -109,6 +120,16 @@ TAKES_PATH(remove, HERE, a, REMOVE)
 TAKES_TWO(renameat, a, b, MOVE, c, d)
 TAKES_TWO(renameat2, a, b, MOVE, c, d)
 
+#define REOPENS(name, ...)                                                     \
+  REPLACE(name) {                                                              \
+    char own[MAX_PATH] = "/proc/self/fd/";                                     \
+    if (!a) append_number(own, ((FILE *)c)->_fileno), a = (long)own;           \
+    REDIRECT(HERE, a, by_mode(b));                                             \
+    if (a == (long)own) a = 0;                                                 \
+    return CALL_REAL(name);                                                    \
+  }
+WITH_64(REOPENS, freopen)
+
 /* Landlock's first version lets no file move to another directory, not even within scratch. */
 REPLACE(rename) {
   REDIRECT(HERE, a, MOVE);
@@ -118,34 +139,51 @@ REPLACE(rename) {
 }
 
 /* Shared memory is a file in /dev/shm. OpenMP's library makes one when it starts. */
-static const char *shared_memory(long name, char path[PATH_MAX]) {
-  char original[PATH_MAX] = "/dev/shm/";
+static const char *shared_memory(long name, char path[MAX_PATH]) {
+  char original[MAX_PATH] = "/dev/shm/";
   if (!append(original, (const char *)name) || !find_copy(original, path)) return "";
   redirect(HERE, path, CREATE, original);
   return path;
 }
 
 REPLACE(shm_open) {
-  return syscall(SYS_openat, HERE, shared_memory(a, (char[PATH_MAX]){0}), b | O_CLOEXEC, c);
+  return syscall(SYS_openat, HERE, shared_memory(a, (char[MAX_PATH]){0}), b | O_CLOEXEC, c);
 }
 
 REPLACE(shm_unlink) {
-  return syscall(SYS_unlinkat, HERE, shared_memory(a, (char[PATH_MAX]){0}), 0);
+  return syscall(SYS_unlinkat, HERE, shared_memory(a, (char[MAX_PATH]){0}), 0);
 }
 
 #define SEARCHES(name, path)                                                        \
   REPLACE(name) {                                                                   \
-    char buffer[PATH_MAX];                                                          \
-    if (is_path(path)) path = (long)redirect(HERE, (char *)path, INSPECT, buffer);  \
+    char buffer[MAX_PATH];                                                          \
+    if (is_path(path)) path = (long)redirect(HERE, (char *)path, EXECUTE, buffer);  \
     return CALL_REAL(name);                                                         \
   }
 SEARCHES(execvp, a)
 SEARCHES(posix_spawnp, b)
 
+/* The list of arguments becomes an array. After the last comes execle's environment. */
+#define LISTS_ARGUMENTS(name, with_array, environment)                                     \
+  __attribute__((visibility("default"))) int listed_##name(const char *path, ...) __asm__(#name); \
+  int listed_##name(const char *path, ...) {                                               \
+    va_list rest;                                                                          \
+    size_t count = 1;                                                                      \
+    for (va_start(rest, path); va_arg(rest, char *);) count++;                             \
+    va_end(rest);                                                                          \
+    char *words[count];                                                                    \
+    va_start(rest, path);                                                                  \
+    for (size_t index = 0; index < count; index++) words[index] = va_arg(rest, char *);    \
+    return replaced_##with_array((long)path, (long)words, (long)(environment), 0, 0, 0);   \
+  }
+LISTS_ARGUMENTS(execl, execv, NULL)
+LISTS_ARGUMENTS(execlp, execvp, NULL)
+LISTS_ARGUMENTS(execle, execve, va_arg(rest, char **))
+
 /* The answers below are spelled as paths in scratch, so that writes beside them land there. */
 static long read_link(int directory, const char *path, char *to, size_t room) {
-  char buffer[PATH_MAX];
-  if (own_binary(path) == path || !find_copy(own_binary(path), buffer))
+  char buffer[MAX_PATH];
+  if (own_binary(path) == path || !spell(own_binary(path), buffer))
     return syscall(SYS_readlinkat, directory, redirect(directory, path, INSPECT, buffer), to, room);
   size_t length = length_of(buffer) < room ? length_of(buffer) : room;
   copy_bytes(to, buffer, length);
@@ -160,19 +198,32 @@ READS_LINK(readlink, HERE, a, b, c)
 READS_LINK(__readlink_chk, HERE, a, b, c)
 READS_LINK(readlinkat, a, b, c, d)
 
-void *malloc(size_t size);
-
-static char *resolve(const char *path, char *to, function *real) {
-  char buffer[PATH_MAX], resolved[PATH_MAX];
-  const char *used = redirect(HERE, path, INSPECT, buffer);
-  bool is_binary = own_binary(path) != path;
-  if (!real((long)used, (long)resolved, 0, 0, 0, 0)) return NULL;
-  const char *answer = is_binary ? own_binary(path) : resolved;
-  bool is_original = (used != path || is_binary) && !find_original(HERE, answer, buffer);
-  if (is_original && find_copy(answer, buffer)) answer = buffer;
-  if (to || (to = malloc(length_of(answer) + 1))) copy_bytes(to, answer, length_of(answer) + 1);
+/* Without a place of the caller's, the answer is a new block. */
+static char *answer(const char *text, char *to, size_t room) {
+  if (room && length_of(text) >= room) return errno = ERANGE, NULL;
+  if (to || (to = malloc(room ? room : length_of(text) + 1))) copy_bytes(to, text, length_of(text) + 1);
   return to;
 }
+
+static char *resolve(const char *path, char *to, function *real) {
+  char buffer[MAX_PATH], resolved[PATH_MAX];
+  const char *used = redirect(HERE, path, INSPECT, buffer), *binary = own_binary(path);
+  if (!real((long)used, (long)resolved, 0, 0, 0, 0)) return NULL;
+  if (binary != path) return answer(spell(binary, buffer) ? buffer : resolved, to, 0);
+  if (used == buffer && find_original(HERE, resolved, buffer)) spell(buffer, resolved);
+  else if (used == buffer && spell(resolved, buffer)) return answer(buffer, to, 0);
+  return answer(resolved, to, 0);
+}
+
+#define GETS_DIRECTORY(name, to, room)                                                 \
+  REPLACE(name) {                                                                      \
+    char original[MAX_PATH], spelled[MAX_PATH];                                        \
+    bool is_known = find_original(HERE, ".", original) && spell(original, spelled);    \
+    return is_known ? (long)answer(spelled, (char *)to, room) : CALL_REAL(name);       \
+  }
+GETS_DIRECTORY(getcwd, a, b)
+GETS_DIRECTORY(__getcwd_chk, a, b)
+GETS_DIRECTORY(get_current_dir_name, NULL, 0)
 
 #define RESOLVES(name, to)                                           \
   REPLACE(name) {                                                    \

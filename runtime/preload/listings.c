@@ -20,7 +20,7 @@ static struct listing *listing_of(DIR *copy) {
 }
 
 static struct listing *open_original(DIR *copy) {
-  char path[PATH_MAX];
+  char path[MAX_PATH];
   if (!find_original(dirfd(copy), ".", path) || is_removed(path) || !append(path, "/")) return NULL;
   for (struct listing *each = listings; each < listings + MAX_LISTINGS; each++)
     if (__sync_bool_compare_and_swap(&each->copy, NULL, copy))
@@ -29,7 +29,7 @@ static struct listing *open_original(DIR *copy) {
 }
 
 static bool is_hidden(DIR *copy, const char *name) {
-  char path[PATH_MAX];
+  char path[MAX_PATH];
   if (!syscall(SYS_newfstatat, dirfd(copy), name, &(struct stat){0}, AT_SYMLINK_NOFOLLOW)) return true;
   return !find_original(dirfd(copy), name, path) || is_removed(path);
 }
@@ -68,7 +68,7 @@ REPLACE(rewinddir) { return forget((DIR *)a), CALL_REAL(rewinddir); }
 /* libc lists by itself here. It gives only names, so it may be given the original. */
 #define SCANS(name)                                                                       \
   REPLACE(name) {                                                                         \
-    char buffer[PATH_MAX];                                                                \
+    char buffer[MAX_PATH];                                                                \
     if (find_original(AT_FDCWD, (char *)a, buffer) && !is_removed(buffer) &&              \
         append(buffer, "/") && !syscall(SYS_faccessat, AT_FDCWD, buffer, R_OK))           \
       a = (long)buffer;                                                                   \

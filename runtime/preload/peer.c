@@ -9,6 +9,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <time.h>
@@ -26,7 +27,8 @@ static struct socket {
   socklen_t address_size;
 } sockets[MAX_SOCKETS];
 static int count;
-static const char *input = "", *mark;
+static const char *input = "", *scratch;
+static bool is_marking, has_served;
 static pid_t server;
 extern char __libc_single_threaded __attribute__((weak));
 
@@ -34,7 +36,8 @@ extern char __libc_single_threaded __attribute__((weak));
 __attribute__((constructor)) static void read_settings(void) {
   find_real_functions();
   if (!*setting("PYFUZZ_PEER=")) return;
-  input = setting("PYFUZZ_INPUT="), mark = setting("PYFUZZ_PEER=");
+  input = setting("PYFUZZ_INPUT="), scratch = setting("PYFUZZ_SCRATCH=");
+  is_marking = *setting("PYFUZZ_MARKS=");
   server = *setting("PYFUZZ_CHANNEL=") ? getpid() : 0;
   unsetenv("PYFUZZ_PEER");
 }
@@ -54,6 +57,8 @@ static int make(int family, int type_and_flags, struct socket **made) {
   if (index >= MAX_SOCKETS) return errno = EMFILE, -1;
   if (syscall(SYS_socketpair, AF_UNIX, type_and_flags, 0, pair)) return -1;
   syscall(SYS_fstat, pair[0], &status);
+  /* What stdio sends cannot be dropped here, and must not wait for room for ever. */
+  syscall(SYS_setsockopt, pair[0], SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){0, 1}, sizeof(struct timeval));
   *made = &sockets[index];
   (*made)->peer = pair[1], (*made)->family = family, (*made)->type = type;
   (*made)->inode = status.st_ino;
@@ -93,7 +98,10 @@ static void send_input(const struct socket *to) {
 
 /* Tells the engine that this program is a server, if it has asked. */
 static void note_wait(void) {
-  if (*mark == '/') syscall(SYS_mkdirat, AT_FDCWD, mark, 0700);
+  if (!is_marking) return;
+  int directory = syscall(SYS_openat, AT_FDCWD, scratch, O_PATH);
+  syscall(SYS_mkdirat, directory, ".pyfuzz-waited", 0700);
+  syscall(SYS_close, directory);
 }
 
 static bool has_peers(void) {
@@ -128,7 +136,7 @@ static bool await(int descriptor, bool may_block) {
   may_block &= !(syscall(SYS_fcntl, descriptor, F_GETFL) & O_NONBLOCK);
   for (int rounds = 0; !is_readable(descriptor); idle(rounds++))
     if (!may_block && ++fruitless < MAX_IDLE_POLLS) return errno = EAGAIN, false;
-  return true;
+  return has_served = true;
 }
 
 static void give_address(const void *address, socklen_t size, long to, long room) {
@@ -245,6 +253,24 @@ ON_SOCKET(recvmmsg) {
 ON_SOCKET(recv) { return on_recvfrom(socket, a, b, c, d, 0, 0); }
 ON_SOCKET(read) { return on_recvfrom(socket, a, b, c, 0, 0, 0); }
 
+ON_SOCKET(__read_chk) { return (size_t)c > (size_t)d ? CALL_REAL(__read_chk) : on_read(socket, a, b, c, 0, 0, 0); }
+ON_SOCKET(__recv_chk) { return (size_t)c > (size_t)d ? CALL_REAL(__recv_chk) : on_recv(socket, a, b, c, e, 0, 0); }
+
+/* It has seven arguments. */
+__attribute__((visibility("default"))) long checked_recvfrom(WORDS, long room) __asm__("__recvfrom_chk");
+long checked_recvfrom(WORDS, long room) {
+  if ((size_t)c > (size_t)d) abort();
+  return replaced_recvfrom(a, b, c, e, f, room);
+}
+
+/* The peer has hung up from the start, and a server that hears so would not read what it sent. */
+REPLACE(epoll_ctl) {
+  if (!d || !find(c)) return CALL_REAL(epoll_ctl);
+  struct epoll_event event = *(struct epoll_event *)d;
+  event.events &= ~EPOLLRDHUP;
+  return syscall(SYS_epoll_ctl, a, b, c, &event);
+}
+
 static long total(const struct iovec *parts, int part_count) {
   long size = 0;
   while (part_count-- > 0) size += parts[part_count].iov_len;
@@ -273,6 +299,7 @@ ON_SOCKET(sendfile64) { return send_file(b, (off_t *)c, d); }
     static int fruitless;                                                \
     if (!has_peers()) return CALL_REAL(name);                            \
     note_wait();                                                         \
+    if (!has_served) return CALL_REAL(name);                             \
     bool may_block = !(is_zero);                                         \
     fd_set saved[3];                                                     \
     if (restore) keep_sets(saved, (long[]){b, c, d}, a, false);          \
@@ -296,6 +323,8 @@ static void keep_sets(fd_set saved[3], const long sets[3], int limit, bool is_ba
 static bool is_instant(long time) { return time && !((long *)time)[0] && !((long *)time)[1]; }
 
 WAITS(poll, c, false, !(int)c, false)
+WAITS(__poll_chk, c, false, !(int)c, false)
+WAITS(__ppoll_chk, c, true, is_instant(c), false)
 WAITS(epoll_wait, d, false, !(int)d, false)
 WAITS(epoll_pwait, d, false, !(int)d, false)
 WAITS(ppoll, c, true, is_instant(c), false)

@@ -65,7 +65,7 @@ def run(options: Namespace, terminal: Terminal) -> Result:
         terminal.show(*short_list(found), f"`pyfuzz findings {words[0]}` shows each in full.")
     terminal.show("", styled(summary(stats, stats.execs_per_sec), "bold"))
     terminal.show(f"The campaign is in {words[0]}. The same command resumes it.")
-    passing = {"known_passing": list(map(str, result.known_passing))}
+    passing = {"known_passing": list(map(str, result.known_passing))} if options.known else {}
     return Result.of(_as_json(stats, directory) | passing, found)
 
 

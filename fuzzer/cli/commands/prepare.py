@@ -22,8 +22,13 @@ from pyfuzz.report.text import plural, preview, short_path
 def build(options: Namespace, terminal: Terminal) -> Result:
     target = open_target(options, terminal)
     check_output(options.output, target.program, target.spec.files)
-    target.build(FAST, SANITIZED)
-    write_output(options.output, target.builder.export(options.embed_sources))
+    # Only the whole program can take a pass, and only the sanitizers fail on a saved finding.
+    has_passes, has_sanitizers = bool(target.program.settings.passes), bool(target.spec.sanitizers)
+    kind = SANITIZED if has_sanitizers and not has_passes else FAST
+    if has_passes and has_sanitizers:
+        terminal.note("With a pass, the binary has no sanitizers. `pyfuzz replay` on it has them.")
+    target.build(FAST, kind)
+    write_output(options.output, target.builder.export(kind, options.embed_sources))
     if options.output.is_file():
         mode = options.output.stat().st_mode
         options.output.chmod(mode | (mode & 0o444) >> 2)  # Whoever may read it may run it.
