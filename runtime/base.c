@@ -26,7 +26,7 @@ _Noreturn void pyfuzz_die(const char *what) {
   snprintf(message, sizeof message, "%s: %m\n", what);
   if (pyfuzz_channel) pyfuzz_append_text(message);
   else fputs(message, stderr);
-  _exit(2);
+  __real__exit(2);
 }
 
 /* The kernel reads the new signal mask before it rejects the request, and so tells without a fault. */

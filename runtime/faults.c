@@ -171,7 +171,6 @@ static void check_late_exit(int status, void *unused) {
 void pyfuzz_catch_exits(void) { on_exit(check_late_exit, NULL); }
 
 _Noreturn void __real_exit(int status);
-_Noreturn void __real__exit(int status);
 _Noreturn void __wrap_exit(int status) { check_exit(status), __real_exit(status); }
 _Noreturn void __wrap__exit(int status) { check_exit(status), __real__exit(status); }
 _Noreturn void __wrap__Exit(int status) { __wrap__exit(status); }

@@ -102,6 +102,9 @@ static void replay_file(const char *path) {
 
 static int visit(const char *path, const struct stat *status, int kind) {
   (void)status;
+  size_t length = 0;
+  while (((const volatile char *)path)[length]) length++; /* MSan checks what strlen reads. */
+  mark_written(path, length + 1);
   if (kind == FTW_F) replay_file(path);
   return 0;
 }

@@ -40,6 +40,7 @@ struct range {
 
 /* glibc's internal name for sigaction. TSan intercepts the usual one, and then delays signals. */
 int __sigaction(int signal, const struct sigaction *action, struct sigaction *old);
+_Noreturn void __real__exit(int status); /* The plain name is wrapped, to catch a harness's exit. */
 extern char __libc_single_threaded WEAK;
 static inline bool is_alone(void) { return &__libc_single_threaded && __libc_single_threaded; }
 void __sanitizer_set_death_callback(void (*callback)(void)) WEAK; /* Every sanitizer has it. */

@@ -30,7 +30,7 @@ bool pyfuzz_note_site(uint64_t key) {
   bool is_known = *pyfuzz_site_count(key) >= FULL_REPORTS;
   if (!is_known && pyfuzz_is_tainted) {
     pyfuzz_channel->phase = PHASE_ABANDONED;
-    _exit(0);
+    __real__exit(0);
   }
   pyfuzz_channel->site = key;
   return is_known;
@@ -43,7 +43,7 @@ _Noreturn void pyfuzz_stop(enum status status) {
   leaked += channel->allocated;
   bool is_frequent = pyfuzz_is_tainted || channel->earlier_inputs < FREQUENT_WITHIN;
   bool is_possible = pyfuzz_recovery_point && is_alone() && !channel->never_recovers;
-  if (!is_possible || !is_frequent || leaked > MAX_LEAKED_BYTES) _exit(0);
+  if (!is_possible || !is_frequent || leaked > MAX_LEAKED_BYTES) __real__exit(0);
   channel->has_recovered = pyfuzz_is_tainted = true;
   _longjmp(*pyfuzz_recovery_point, 1);
 }

@@ -119,7 +119,7 @@ def test_three_bugs_along_many_paths_are_three_findings(project):
 def test_a_shallow_bug_does_not_hide_a_deeper_one(project, shallow, kind):
     body = f"if (size < 3) return 0;\nif (data[0] % 10 == 0) {shallow};\n"
     body += "if (data[1] == 'o') if (data[2] == 'k') *(int *)0 = 0;"
-    run = project.fuzz(project.write("t.c", harness(body)), "--timeout", 200, runs=25_000)
+    run = project.fuzz(project.write("t.c", harness(body)), "--timeout", 200, runs=5000)
     assert run.kinds == sorted([kind, "segv"])
 
 

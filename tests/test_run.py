@@ -124,12 +124,12 @@ def test_an_input_that_the_harness_rejects_stays_out(project):
     assert max(map(len, project.corpus())) in (1, 2)
 
 
-@pytest.mark.parametrize("wrap", [program, harness])
-def test_exit_statuses_are_not_findings(project, wrap):
+@pytest.mark.parametrize(("wrap", "kinds"), [(program, []), (harness, ["exit"] * 3)])
+def test_exiting_is_a_finding_only_in_a_harness(project, wrap, kinds):
     body = "if (size == 1) exit(1);\nif (size == 2) exit(23);\nif (size == 3) _exit(86);"
     seeds = project.seeds("a", "ab", "abc")
     run = project.fuzz(project.write("t.c", wrap(body)), "-i", seeds, runs=200, sanitize=None)
-    assert (run.status, run.kinds) == (0, [])
+    assert (run.status, run.kinds) == (int(bool(kinds)), kinds)
 
 
 def test_the_input_can_be_a_file_among_the_arguments(project):
@@ -147,7 +147,8 @@ def test_fuzzing_goes_on_when_every_seed_crashes(project, condition, seed):
     project.write("t.c", harness(f"if ({condition}) abort();\nif (data[0] == 'x') *(int *)0 = 0;"))
     run = project.fuzz("t.c", *(["-i", project.seeds(seed)] if seed else []), runs=10_000)
     assert run.kinds == ["abort", "segv"]
-    assert Path(run["findings"][0]["input"]).read_bytes() == b""
+    (aborted,) = (each for each in run["findings"] if each["kind"] == "abort")
+    assert Path(aborted["input"]).read_bytes() == b""
 
 
 def test_a_target_that_always_crashes_is_one_finding(project):
@@ -217,7 +218,7 @@ def test_a_signal_ends_the_run_cleanly(project, stop):
         (["run"], "No target"),
         (["run", "nothing.c"], "Cannot read"),
         (["run", "t.c", "-i", "nothing"], "nothing does not exist"),
-        (["run", "t.c", "--time", "soon"], "needs a number"),
+        (["run", "t.c", "--time", "soon"], "needs a time"),
         (["run", "t.c", "--sanitize", "adress"], "does not know 'adress'"),
         (["run", "t.c", "--frobnicate"], "--cflags"),
         (["run", "/bin/true"], "not built by pyfuzz"),
