@@ -19,7 +19,7 @@ _LABEL = re.compile(rf"(?<![^\s:])({_NAME}):")
 _ASSIGNING, _EXPORTING = (".set", ".equ", ".equiv"), (".globl", ".global", ".weak")
 _UNPRINTABLE = re.compile(rb'[^ -~]|["\\]')
 _MAY_DEFINE_NAME = re.compile(rb'\.macro|(?:"|\\[nt]|;|^)\s*[A-Za-z_.][\w.]*:(?!:)')
-_KEYWORD = re.compile(rb"asm_*\s*(?:\w+\s*)*\(")
+_KEYWORD = re.compile(rb"asm_*\b[\w\s]{0,200}\(")
 
 
 def may_define_names(source: bytes) -> bool:

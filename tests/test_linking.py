@@ -92,6 +92,11 @@ def test_an_immediate_operand_gets_its_constant(project):
     assert_only_b_fails(target, FAST, SANITIZED, EXACT, CMPLOG)
 
 
+def test_prose_that_speaks_of_asm_is_not_taken_for_it(project):
+    prose = "/* The asm " + "instructions differ between processors " * 20 + ". */"
+    assert project.fuzz(project.write("t.c", harness("", prose)), runs=1).status == 0
+
+
 def test_names_in_assembly_belong_to_their_file(project):
     code = r"""asm(".macro step to\n add $AMOUNT, \\to\n.endm");
       int NAME(int count) {
