@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, count, groupby
+from itertools import groupby
 from pathlib import Path
 
-from pyfuzz.corpus.inputs import Input, export_inputs, read_input
+from pyfuzz.corpus.inputs import Input, export_inputs, numbered, read_input
 
 SEQUENCE = ".sequence"
 """The ending of such a folder's name."""
@@ -34,8 +34,7 @@ def export_case(case: Case, name: str, directory: Path) -> Path:
     """A number is added rather than overwriting another case."""
     if not case.earlier:
         return export_inputs([Input(Path(name), case.data)], directory)[0]
-    names = chain([name], (f"{name}.{number}" for number in count(2)))
-    folders = (directory / (each + SEQUENCE) for each in names)
+    folders = (directory / (each + SEQUENCE) for each in numbered(name))
     folder = next(each for each in folders if not any(each.glob("*")) or read_case(each) == case)
     inputs = enumerate([*case.earlier, case.data])
     export_inputs((Input(Path(f"{index:07}"), data) for index, data in inputs), folder)

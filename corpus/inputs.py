@@ -119,6 +119,12 @@ def export_inputs(inputs: Iterable[Input], directory: Path) -> list[Path]:
     return [_export(each, directory, taken) for each in inputs]
 
 
+def numbered(name: str, separator: str = ".") -> Iterator[str]:
+    """The name, and then those to try if it is taken."""
+    yield name
+    yield from (f"{name}{separator}{number}" for number in itertools.count(2))
+
+
 def portable_name(name: str) -> str:
     """One that Windows can check out, and that CI services neither refuse nor skip as hidden."""
     from pathvalidate import sanitize_filename  # It is slow to load, and few commands export.
@@ -129,8 +135,7 @@ def portable_name(name: str) -> str:
 
 def _export(source: Input, directory: Path, taken: dict[str, Path]) -> Path:
     """`taken` holds the directory's files by names in which case does not count."""
-    stem = portable_name(source.path.name)
-    for name in itertools.chain([stem], (f"{stem}.{number}" for number in itertools.count(2))):
+    for name in numbered(portable_name(source.path.name)):
         other = taken.get(name.casefold())
         if other is None:
             break

@@ -47,7 +47,7 @@ def short_list(findings: Sequence[Finding]) -> list[RenderableType]:
     for number, finding in enumerate(findings, start=1):
         if finding in shown:
             frame = finding.fault.culprit
-            place = styled(_place(frame, is_short=True) if frame else "")
+            place = styled(_short_place(frame) if frame else "")
             place.no_wrap = True
             grid.add_row(
                 f"{number}.", styled(_kind(finding), "" if finding.known else "red"), place
@@ -76,13 +76,12 @@ def _kind(finding: Finding) -> str:
     return fault.kind + access + " (known)" * finding.known
 
 
-def _place(frame: Frame, is_short: bool = False) -> str:
-    file = frame.file.rpartition("/")[2] if is_short else short_path(frame.file)
-    return (
-        f"{file}:{frame.line} {frame.function}"
-        if is_short
-        else f"{frame.function}  {file}:{frame.line}"
-    )
+def _place(frame: Frame) -> str:
+    return f"{frame.function}  {short_path(frame.file)}:{frame.line}"
+
+
+def _short_place(frame: Frame) -> str:
+    return f"{frame.file.rpartition('/')[2]}:{frame.line} {frame.function}"
 
 
 def _describe(fault: Fault, sources: SourceTexts, verbose: bool) -> Iterator[Text]:

@@ -14,6 +14,7 @@ from pyfuzz.compiler.arguments import (
     Argument,
     expand_response_files,
     join_arguments,
+    linker_words,
     parse_arguments,
     refuse_other_platforms,
 )
@@ -81,10 +82,8 @@ def link_inputs(arguments: list[Argument]) -> Iterator[tuple[Argument, bool]]:
 
 def _with_files_apart(argument: Argument) -> list[Argument]:
     """The linker would read an archive inside `-Wl,a,b` behind the cache's back."""
-    option, value = argument
-    words = [value or ""] if option == "-Xlinker" else option.split(",")[1:]
-    is_listed = option == "-Xlinker" or option.startswith("-Wl,")
-    if not (is_listed and any(map(_LINKER_INPUT.fullmatch, words))):
+    words = list(linker_words(argument.words))
+    if not any(map(_LINKER_INPUT.fullmatch, words)):
         return [argument]
     parts = []
     for is_input, group in groupby(words, lambda word: bool(_LINKER_INPUT.fullmatch(word))):

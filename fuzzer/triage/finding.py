@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pyfuzz.corpus.cases import Case
+from pyfuzz.corpus.inputs import numbered
 from pyfuzz.triage.fault import STACK_OVERFLOW, TIMEOUT, Conditions, Fault
 from pyfuzz.triage.reproducer import Verdict
 
@@ -92,7 +92,7 @@ def known_as(fault: Fault, findings: Iterable[Finding]) -> Finding | None:
 
 
 def unused_id(fault: Fault, findings: Sequence[Finding]) -> str:
-    names = chain([fault.cause.name], (f"{fault.cause.name}-{number}" for number in count(2)))
+    names = numbered(fault.cause.name, "-")
     return next(name for name in names if all(name != each.id for each in findings))
 
 
