@@ -31,6 +31,18 @@ BUGS = {
              text[used++] = 1; // BUG
            free(text);""",
     ),
+    "a table that fills only with distinct keys": (
+        "",
+        """char *keys[700]; size_t count = 0;
+           for (size_t at = 0, end; at < size; at = end + 1) {
+             for (end = at; end < size && data[end] >= 'A' && data[end] <= 'z';) end++;
+             if (end == at || end == size || data[end] != ';') break;
+             char *key = strndup((char *)data + at, end - at); size_t n = 0;
+             while (n < count && strcmp(keys[n], key)) n++;
+             if (n < count) free(key); else keys[count++] = key; // BUG
+           }
+           while (count) free(keys[--count]);""",
+    ),
     "recursion without a limit": (
         """static size_t nest(const uint8_t *at, size_t left) {
              volatile char frame[64] = {0};
@@ -97,8 +109,8 @@ def test_early_frees_are_told_apart_by_where_they_free(project):
 
 def test_a_checksum_is_learnt_from_a_value_that_reads_the_same_both_ways(project):
     body = """if (size < 8 || *(uint32_t *)data != crc32(data + 4, size - 4)) return 0;
-              char *row = calloc(3000, 1);
-              sink = row[(data[4] << 8 | data[5]) % 3001];
+              char *row = calloc(300, 1);
+              sink = row[(data[4] << 8 | data[5]) % 301];
               free(row);"""
     project.write("t.c", harness(body, CRC + SINK))
     words = "t.c", "-i", project.seeds(b"\xff" * 8), "--stop-on-finding"

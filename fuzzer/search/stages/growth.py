@@ -2,9 +2,11 @@
 
 A probe shows which blocks the target consumes when they are repeated. One that deepens the stack or
 enlarges the allocations is repeated for as long as that goes on. For another, two logs show which
-comparisons come nearer with each copy, and so how many copies reach their boundary.
+comparisons come nearer with each copy, and so how many copies reach their boundary. In some blocks
+one byte differs from copy to copy, since a table grows only with distinct keys.
 """
 
+from string import ascii_letters
 from typing import NamedTuple
 
 import numpy as np
@@ -23,19 +25,37 @@ _MAX_PARENT_BYTES, _MAX_SOLVED_BYTES, _MAX_BATCH_BYTES = 4096, 1 << 17, 1 << 18
 _PROBES, _PROBE_COPIES, _GROWTH = 24, 16, 8
 _BLOCK_LENGTHS = np.array([1, 1, 1, 1, 2, 2, 3, 4, 5, 6, 8, 12, 16, 32])
 _PEAKS = ("depth", "allocated")
+_LONGEST_KEY, _LEAST_BYTES_PER_KEY = 6, 8
 
 
 class _Block(NamedTuple):
     data: bytes
     start: int
     end: int
+    key: int | None = None
+    """The place of the byte that differs in each copy."""
 
     def repeated(self, copies: int) -> bytes:
-        data, start, end = self
-        return data[:start] + data[start:end] * copies + data[end:]
+        data, start, end, key = self
+        if key is None:
+            return data[:start] + data[start:end] * copies + data[end:]
+        before, after = data[start:key], data[key + 1 : end]
+        others = (before + _key_like(data[key : key + 1], n) + after for n in range(copies - 1))
+        return data[:end] + b"".join(others) + data[end:]
 
     def most_copies(self, limit: int) -> int:
-        return 1 + (limit - len(self.data)) // (self.end - self.start)
+        longest = self.end - self.start + _LONGEST_KEY * (self.key is not None)
+        return 1 + (limit - len(self.data)) // longest
+
+
+def _key_like(original: bytes, number: int) -> bytes:
+    """A name for a letter, a number for a digit, and else a byte."""
+    if original.isdigit():
+        return b"%d" % number
+    if not original.isalpha():
+        return bytes([number % 256])
+    rest, last = divmod(number, len(ascii_letters))
+    return (_key_like(original, rest) if rest else b"") + ascii_letters[last].encode()
 
 
 class GrowthStage(SolvingStage):
@@ -68,9 +88,11 @@ class GrowthStage(SolvingStage):
             return Result(tuning.IDLE_STEP_COST)
         lengths = np.minimum(self._random.choice(_BLOCK_LENGTHS, _PROBES), len(data))
         starts = self._random.integers(len(data) - lengths + 1)
+        keys = np.where(self._random.integers(2, size=_PROBES), self._random.integers(lengths), -1)
+        places = zip(starts.tolist(), lengths.tolist(), keys.tolist(), strict=True)
         blocks = [
-            _Block(data, *span)
-            for span in sorted(set(zip(starts.tolist(), (starts + lengths).tolist(), strict=True)))
+            _Block(data, start, start + length, None if key < 0 else start + key)
+            for start, length, key in sorted(set(places))
         ]
         probes = [
             each.repeated(min(_PROBE_COPIES, each.most_copies(self._limit))) for each in blocks
@@ -80,6 +102,10 @@ class GrowthStage(SolvingStage):
             for peak in _PEAKS:
                 if readings[peak].max() > 1.5 * readings[peak][0]:
                     self._escalate(blocks[readings[peak][1:].argmax()], peak)
+            stored = readings["allocated"][0] + _LEAST_BYTES_PER_KEY * _PROBE_COPIES
+            has_key = [each.key is not None for each in blocks]
+            if len(tables := np.flatnonzero(has_key & (readings["allocated"][1:] >= stored))):
+                self._escalate(blocks[self._random.choice(tables)], "allocated")
             consumed = np.flatnonzero(
                 readings["work"][1:] >= readings["work"][0] + _PROBE_COPIES // 2
             )
