@@ -43,7 +43,14 @@ class Target:
     @property
     def arguments(self) -> list[str]:
         """Sources and flags, as every compiler and pyfuzz take them."""
-        sources = [*self.own_sources, *_sources_in(self.library)]
+        return self._with_flags(*self.own_sources, *_sources_in(self.library))
+
+    @property
+    def library_arguments(self) -> list[str]:
+        """Without the harness. A library of one file may be one that the harness includes."""
+        return self._with_flags(*_sources_in(self.library) or _sources_in(self.library / "include"))
+
+    def _with_flags(self, *sources: Path) -> list[str]:
         defines = [f"-D{define}" for define in self.defines]
         return [
             *map(str, sources),

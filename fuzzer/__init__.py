@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING
 from pyfuzz.errors import PyfuzzError
 
 if TYPE_CHECKING:
-    from pyfuzz.api import build, check_input, coverage, fuzz, minimize, minimize_corpus, run_input
+    from pyfuzz.api import (
+        build,
+        check_input,
+        coverage,
+        fuzz,
+        minimize,
+        minimize_corpus,
+        run_input,
+        write_harnesses,
+    )
     from pyfuzz.campaign.options import CampaignOptions
     from pyfuzz.executor.options import RunOptions
     from pyfuzz.executor.outcome import Status
@@ -30,6 +39,7 @@ __all__ = [
     "minimize",
     "minimize_corpus",
     "run_input",
+    "write_harnesses",
 ]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,9 @@ from pyfuzz.target import Target, TargetSpec
 from pyfuzz.triage.fault import Fault, distinct
 from pyfuzz.triage.reproducer import Reproducer
 from pyfuzz.triage.tmin import minimize_input
+
+if TYPE_CHECKING:
+    from pyfuzz.harness.output import Harnesses
 
 AnyPath = str | Path
 
@@ -72,6 +76,21 @@ def fuzz(
     """Start or resume the campaign in `output`."""
     directory = CampaignDirectory(Path(output).absolute())
     return run_campaign(target, directory, options, monitor or Monitor())
+
+
+def write_harnesses(
+    target: Target,
+    output: AnyPath,
+    headers: Iterable[AnyPath] = (),
+    inputs: Iterable[AnyPath] = (),
+) -> "Harnesses":
+    """`target` is a library, and `headers` are its public ones. `inputs` help to try candidates."""
+    from pyfuzz.harness import generate
+    from pyfuzz.harness import output as writing  # libclang is slow to load.
+
+    seeds = find_inputs(map(Path, inputs), target.progress.note)
+    generation = generate.generate(target, list(map(Path, headers)), seeds)
+    return writing.write_harnesses(generation, Path(output).absolute(), is_home=True)
 
 
 def minimize(

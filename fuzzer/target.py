@@ -16,6 +16,7 @@ from pyfuzz.compiler.builder import Build, Builder
 from pyfuzz.compiler.builds import FAST, MEMORY, SANITIZED, BuildKind
 from pyfuzz.compiler.commands import BuildError, Commands
 from pyfuzz.compiler.gather import gather
+from pyfuzz.compiler.harnesses import gather_harnesses
 from pyfuzz.compiler.program import Library, NativeObject, Program, Settings
 from pyfuzz.compiler.sections import embedded_library
 from pyfuzz.compiler.toolchain import find_toolchain
@@ -54,6 +55,9 @@ class TargetSpec:
     """The files of the user's own passes."""
     plugins: tuple[str, ...] = ()
     """Libraries that the target has been seen to open."""
+    harnesses: tuple[str, ...] = ()
+    """The whole paths of those that pyfuzz has written for a library."""
+    harness_flags: tuple[str, ...] = ()
 
     def settings(self) -> Settings:
         texts = ((name, read_input(self.directory / name)) for name in self.passes)
@@ -101,7 +105,9 @@ class Target:
         self._memory_obstacle: str | None = None
         self._defaults: dict[BuildKind, sanitizers.Options] = {}
         self.toolchain = find_toolchain(spec.clang)
-        program = program or gather(spec.words, spec.directory, self.toolchain, Commands(progress))
+        if not program:
+            program = gather(spec.words, spec.directory, self.toolchain, Commands(progress))
+            program = self._with_harnesses(program)
         self._adopt(program._replace(settings=spec.settings().over(program.settings)))
         self.add_plugins(map(Path, spec.plugins))
         spec.run.check()
@@ -232,6 +238,17 @@ class Target:
             paths_now = dict.fromkeys([*self.spec.plugins, *(each.path for each in plugins)])
             self.spec = replace(self.spec, plugins=tuple(paths_now))
         return bool(plugins)
+
+    def add_harnesses(self, files: Iterable[str | Path], flags: Iterable[str]) -> None:
+        """Give a library its entry point."""
+        self.spec = replace(self.spec, harnesses=tuple(map(str, files)), harness_flags=tuple(flags))
+        self._adopt(self._with_harnesses(self.program))
+
+    def _with_harnesses(self, library: Program) -> Program:
+        if not (files := self.spec.harnesses):
+            return library
+        flags, commands = self.spec.harness_flags, Commands(self.progress)
+        return Program.join([gather_harnesses(files, flags, self.toolchain, commands), library])
 
     def _plain(self, kind: BuildKind, usual: RunOptions) -> Executable:
         build, spec = self.builder.build(kind), self.spec

@@ -44,7 +44,7 @@ class Shape:
     def only_asserts(self) -> bool:
         """What it decides once it can no longer return does not count."""
         decisions = self._decisions if self.is_simple else []
-        live = [each for each in decisions if _may_return(self._function, each, self._dead_ends)]
+        live = [each for each in decisions if may_return(self._function, each, self._dead_ends)]
         return bool(live) and all(map(self._asserts, live))
 
     @cached_property
@@ -144,7 +144,7 @@ def never_returning(module: Module) -> set[str]:
     }
     ends = {"@__cxa_throw", *ends} - {"", *(each.name for each in module.functions)}
     small = [each for each in module.functions if len(each.blocks) <= 4 * _MAX_DECISIONS]
-    while found := [each for each in small if not _may_return(each, each.blocks[0], ends)]:
+    while found := [each for each in small if not may_return(each, each.blocks[0], ends)]:
         ends.update(each.name for each in found)
         small = [each for each in small if each.name not in ends]
     return ends
@@ -167,7 +167,7 @@ def predicate(test: Instruction) -> str:
     return test.operands[0].split()[0][-2:]
 
 
-def _may_return(function: Function, start: Block, ends: set[str]) -> bool:
+def may_return(function: Function, start: Block, ends: set[str]) -> bool:
     blocks, waiting = {each.label: each for each in function.blocks}, [start.label]
     while waiting:
         block = blocks.pop(waiting.pop(), None)

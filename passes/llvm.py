@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,9 +22,13 @@ class MachineCode:
 
 
 def read_bitcode(
-    bitcode: bytes, *, keep_dead_code: bool = False, locals_in_registers: bool = False
+    bitcode: bytes, *others: bytes, keep_dead_code: bool = False, locals_in_registers: bool = False
 ) -> Module:
+    """`others` are linked in, except one that defines a name again, as an archive's member may."""
     with llvm.create_context() as context, llvm.parse_bitcode(bitcode, context) as native:
+        for other in others:
+            with suppress(RuntimeError):
+                native.link_in(llvm.parse_bitcode(other, context))
         if not keep_dead_code:
             passes = llvm.create_new_module_pass_manager()
             passes.add_global_dead_code_eliminate_pass()

@@ -29,6 +29,7 @@ class CampaignDirectory:
         self.root = root.parent if is_instance else root
         self.instance = self.root / "default"
         self.queue = self.instance / "queue"
+        self.harnesses = self.root / "harnesses"
         self.findings = FindingStore(self.instance)
         self._manifest = self.instance / _MANIFEST
         self._artefact = self.instance / "program"
@@ -74,7 +75,8 @@ class CampaignDirectory:
             return
         if self.root.is_dir():
             unstarted = not any(self.instance.glob("[!.]*")) and not self.instance.is_file()
-            others = (each for each in self.root.iterdir() if each != self.instance)
+            own = (self.instance, self.harnesses) if self.instance.exists() else ()
+            others = (each for each in self.root.iterdir() if each not in own)
             if unstarted and all((each / "queue").is_dir() for each in others):
                 return
         raise PyfuzzError(
@@ -136,7 +138,10 @@ class CampaignDirectory:
             return True
 
     def spec(self) -> TargetSpec:
-        return read_json(self._manifest, FORMAT_VERSION, lambda it: TargetSpec.decode(it["target"]))
+        spec = read_json(self._manifest, FORMAT_VERSION, lambda it: TargetSpec.decode(it["target"]))
+        # The directory may have moved.
+        files = (self.harnesses.absolute() / Path(each).name for each in spec.harnesses)
+        return replace(spec, harnesses=tuple(map(str, files)))
 
     def strictest_spec(self) -> TargetSpec:
         """Able to show each finding, though the latest run may have had laxer settings."""
@@ -162,7 +167,7 @@ class CampaignDirectory:
         """From the files as they are now, so that a fix shows; or else from the stored copy."""
         if missing := [
             file
-            for file in (*spec.files, *(spec.directory / n for n in spec.passes))
+            for file in (*spec.files, *(spec.directory / n for n in spec.passes + spec.harnesses))
             if not file.exists()
         ]:
             progress.note(f"{missing[0]} is gone, so the campaign's copy of the target is used.")

@@ -26,6 +26,8 @@ class CampaignOptions:
     """Inputs that are known to fail. Their bugs are marked, and do not stop the run."""
     embed_sources: bool = False
     """Put a copy of the sources into the campaign's directory, for use on other machines."""
+    api: tuple[Path, ...] = ()
+    """A library's public headers. Harnesses are then written even if it has a `main()`."""
 
     def after(self, seconds: float, runs: int) -> "CampaignOptions":
         """With what is left of the limits."""

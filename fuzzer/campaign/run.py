@@ -2,10 +2,11 @@
 
 import secrets
 from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.health import check_target
@@ -16,6 +17,7 @@ from pyfuzz.campaign.oss_fuzz_files import with_oss_fuzz_files
 from pyfuzz.campaign.pool import Launcher
 from pyfuzz.campaign.stats import Monitor, Stats
 from pyfuzz.compiler.builds import CMPLOG, FAST
+from pyfuzz.compiler.linker import NoEntryPointError
 from pyfuzz.corpus.dictionary import load_dictionaries
 from pyfuzz.corpus.inputs import find_inputs
 from pyfuzz.passes.table import Mask
@@ -23,6 +25,9 @@ from pyfuzz.search.messages import WorkerConfig
 from pyfuzz.target import Target
 from pyfuzz.triage.finding import Finding
 from pyfuzz.triage.known import KnownInputs
+
+if TYPE_CHECKING:
+    from pyfuzz.harness.output import Harnesses
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,8 @@ class CampaignResult:
     """By edge ID."""
     known_passing: list[Path]
     """The known inputs that no longer fail."""
+    generated: "Harnesses | None" = None
+    """The harnesses that this run has written."""
 
 
 def _usual_launcher(options: CampaignOptions) -> Launcher:
@@ -52,7 +59,25 @@ def run_campaign(
     monitor: Monitor,
     find_launcher: Callable[[CampaignOptions], Launcher] = _usual_launcher,
 ) -> CampaignResult:
+    """A library with no entry point gets its harnesses first."""
     directory.check_writable(target)
+    if target.spec.harnesses or not options.api:
+        with suppress(*[NoEntryPointError] * (not target.spec.harnesses)):
+            return _run(target, directory, options, monitor, find_launcher)
+    from pyfuzz.campaign.generated import supply_harnesses  # libclang is slow to load.
+
+    seeds = find_inputs(options.seeds, lambda _: None)
+    generated = supply_harnesses(target, directory, options.api, seeds, monitor)
+    return replace(_run(target, directory, options, monitor, find_launcher), generated=generated)
+
+
+def _run(
+    target: Target,
+    directory: CampaignDirectory,
+    options: CampaignOptions,
+    monitor: Monitor,
+    find_launcher: Callable[[CampaignOptions], Launcher],
+) -> CampaignResult:
     options = with_oss_fuzz_files(options, target.spec.files)
     seeds = find_inputs(options.seeds, monitor.note)
     tokens = load_dictionaries(options.dictionaries, monitor.note)

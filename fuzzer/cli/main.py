@@ -26,6 +26,7 @@ _MODULES = {
     **dict.fromkeys(("findings", "replay"), "findings"),
     **dict.fromkeys(("cov", "edges", "showmap"), "coverage"),
     **dict.fromkeys(("build", "doctor", "cmin", "tmin"), "prepare"),
+    "harness": "harness",
 }
 
 

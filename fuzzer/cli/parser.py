@@ -173,6 +173,10 @@ _embed = _option("--embed-sources", "include a copy of the sources, for use on o
 _sanitize = _option(
     "--sanitize LIST|none", "of address, undefined, leak, memory (the default four), thread"
 )
+_api = _option(
+    "--api HEADER...", "a library's public header (default: worked out)", type=Path, default=[]
+)
+_folder = _option("-o DIR", dest="output", type=Path, required=True)
 _gdb = _option("--gdb", "open the one input in gdb")
 _inputs = _option(
     "-i PATH...", "an input, or a directory of them", dest="inputs", type=Path, default=[]
@@ -240,7 +244,7 @@ def _build(parser: argparse.ArgumentParser) -> None:
 
 
 def _cmin(parser: argparse.ArgumentParser) -> None:
-    _add(parser, "-o DIR", dest="output", type=Path, required=True)
+    _folder(parser)
     _add(parser, "--edges-only", "ignore hit counts")
     text = "how long to look for the very smallest set (default 1)"
     _add(parser, "--solver-time SECONDS", text, type=_duration("s"), default=1.0)
@@ -255,7 +259,8 @@ def _cov(parser: argparse.ArgumentParser) -> None:
 
 
 _COMMANDS: dict[str, tuple[Any, ...]] = {
-    "run": ("fuzz a target", _target, _inputs, _run, _known, _embed, _sarif, _running),
+    "run": ("fuzz a target", _target, _inputs, _run, _api, _known, _embed, _sarif, _running),
+    "harness": ("write harnesses for a library", _target, _api, _inputs, _folder),
     "build": (
         "build a binary that is a target by itself",
         _target,
@@ -276,6 +281,7 @@ _COMMANDS: dict[str, tuple[Any, ...]] = {
 }
 _EXAMPLES = {
     "run": "harness.c parser.c -Iinclude -i seeds --time 5m",
+    "harness": "parser.c -Iinclude --api include/parser.h -o fuzz",
     "build": "harness.c parser.c -Iinclude -o fuzz_parser",
     "replay": "harness.c parser.c -Iinclude -i regressions --known known-bugs",
     "status": "pyfuzz-out/harness",

@@ -105,6 +105,9 @@ class Builder:
     def listings(self) -> list[EdgeTable]:
         return [table for module in self._modules for table in module.listings()]
 
+    def bitcode(self) -> list[Path]:
+        return [path for module in self._modules for path in module.bitcode()]
+
     @cached_property
     def roles(self) -> Roles:
         roles = self._main.roles(self._linked(self.build(FAST).directory))

@@ -46,6 +46,8 @@ class BuildKind(NamedTuple):
 
 FAST = BuildKind("fast", is_optimised=True, has_checks=True, stack_bytes=8 << 20, slowdown=1)
 CMPLOG = BuildKind("cmplog", has_checks=True)
+TRIAL = FAST._replace(is_optimised=False)
+"""For trying out harnesses, which takes less time than optimising them would."""
 EXACT = BuildKind("exact", counter_bytes=4)
 SANITIZED = BuildKind("sanitized", is_whole_program=False, is_sanitized=True, extra_memory_mb=256)
 MEMORY = SANITIZED._replace(name="memory")

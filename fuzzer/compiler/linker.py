@@ -34,6 +34,15 @@ _EXPORTED = ("__pyfuzz_*", "__wrap_*")
 """What the libraries take from the runtime."""
 
 
+class NoEntryPointError(PyfuzzError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The target has no entry point. Define main(), or\n"
+            f"  int {HARNESS}(const uint8_t *data, size_t size)\n"
+            'and in C++ declare the latter extern "C". For a library, `pyfuzz harness` writes one.'
+        )
+
+
 @dataclass(frozen=True)
 class Linker:
     toolchain: Toolchain
@@ -46,7 +55,7 @@ class Linker:
         """Let lld resolve symbols, pull archive members and internalize, and stop there."""
         self._run([*inputs, "-Wl,--plugin-opt=emit-llvm,--lto-O0", "-flto=full"], output)
         if not output.exists():  # No bitcode was needed.
-            raise _no_entry_point()
+            raise NoEntryPointError
 
     def link(self, inputs: list[str], output: Path, has_checks: bool = False) -> set[str]:
         """Returns what the target has of the runtime's `INTERFACE`."""
@@ -76,7 +85,7 @@ class Linker:
                 inputs = editor.weaken(inputs, ALLOCATOR_FUNCTIONS)
             self._run([*before, *inputs, *after, *wrap_flags(hooked - own), *aliases], output)
         if not self.is_library and present.isdisjoint({"main", HARNESS}):
-            raise _no_entry_point()
+            raise NoEntryPointError
         return present - own | ({HARNESS} if RUN_DRIVER in present else set())
 
     def _exports(self) -> list[str]:
@@ -148,14 +157,6 @@ def _runtime_sources(real_entropy: bool, has_checks: bool) -> list[Path]:
 
 def _hooked_names(sources: list[Path]) -> set[str]:
     return set(re.findall(r"\b__wrap_(\w+)\(", "".join(map(Path.read_text, sources))))
-
-
-def _no_entry_point() -> PyfuzzError:
-    return PyfuzzError(
-        "The target has no entry point. Define main(), or\n"
-        f"  int {HARNESS}(const uint8_t *data, size_t size)\n"
-        'and in C++ declare the latter extern "C".'
-    )
 
 
 def map_assembly(modules: Sequence[tuple[MapSymbols, EdgeTable]], counter_bytes: int) -> str:

@@ -95,6 +95,10 @@ class ModuleCompiler:
         outputs = self._commands.each("Listing the sources' lines", work, self._program.sources)
         return [EdgeTable.load(output.with_name("table.npz")) for output in outputs]
 
+    def bitcode(self) -> list[Path]:
+        """Each source's, with the functions that nothing calls."""
+        return self._object_files(self._program.sources, "bitcode", self._to_bitcode)
+
     def roles(self, libraries: list[str]) -> Roles:
         def find(directory: Path) -> None:
             self._run_backend(ROLES, self.merged(libraries), directory / "roles")
@@ -205,9 +209,14 @@ class ModuleCompiler:
 
         return cached(build_key(self._toolchain, _part_digest(part), recipe), produce) / name
 
-    def _inputs(self, parts: Sequence[Part], recipe: object, compile_to: _Compile) -> list[str]:
+    def _object_files(
+        self, parts: Sequence[Part], recipe: object, compile_to: _Compile
+    ) -> list[Path]:
         work = partial(self._object_file, (recipe, self._is_library), compile_to)
-        paths = map(str, self._commands.each("Compiling", work, parts))
+        return self._commands.each("Compiling", work, parts)
+
+    def _inputs(self, parts: Sequence[Part], recipe: object, compile_to: _Compile) -> list[str]:
+        paths = map(str, self._object_files(parts, recipe, compile_to))
         return [
             word
             for part, path in zip(parts, paths, strict=True)

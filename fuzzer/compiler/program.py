@@ -93,12 +93,17 @@ class Program(NamedTuple):
         return [part for part in self.parts if isinstance(part, Source)]
 
     @property
+    def all_sources(self) -> list[Source]:
+        """With those of its libraries."""
+        programs = self, *(library.program for library in self.all_libraries())
+        return [source for program in programs for source in program.sources]
+
+    @property
     def files(self) -> dict[str, bytes]:
         """The sources and headers of the program and its libraries, by their original paths."""
         return {
             os.path.normpath(os.path.join(source.directory, name)): content  # noqa: PTH118
-            for program in (self, *(library.program for library in self.all_libraries()))
-            for source in program.sources
+            for source in self.all_sources
             for name, content in source.files.items()
         }
 

@@ -93,6 +93,11 @@ class Worker:
             state.outbox.report.backlog = sum(stage.finish() for stage in self._stages.values())
         return self.take_report()
 
+    @property
+    def spent(self) -> float:
+        """The work that the search has done, which is the same in each seeded run."""
+        return self._state.budget.spent
+
     def take_report(self) -> Report:
         state, runner = self._state, self._state.runner
         runner.count_failures()

@@ -42,7 +42,7 @@ def run(options: Namespace, terminal: Terminal) -> Result:
     # The parser stores each option under the name of its field.
     given: dict[str, Any] = {n.name: vars(options).get(n.name) for n in fields(CampaignOptions)}
     given |= {"seeds": tuple(options.inputs), "dictionaries": tuple(options.dictionaries)}
-    given["known"] = tuple(options.known)
+    given |= {"known": tuple(options.known), "api": tuple(options.api)}
     if source and source.root.resolve() != directory.root.resolve():
         given["seeds"] += (source.queue,)
     screen = Screen(terminal)
@@ -66,7 +66,8 @@ def run(options: Namespace, terminal: Terminal) -> Result:
     terminal.show("", styled(summary(stats, stats.execs_per_sec), "bold"))
     terminal.show(f"The campaign is in {words[0]}. The same command resumes it.")
     passing = {"known_passing": list(map(str, result.known_passing))} if options.known else {}
-    return Result.of(_as_json(stats, directory) | passing, found)
+    generated = result.generated.as_json() if result.generated else {}
+    return Result.of(_as_json(stats, directory) | passing | generated, found)
 
 
 def _as_json(stats: Stats, directory: CampaignDirectory) -> dict[str, Any]:

@@ -1,0 +1,45 @@
+"""Giving a library that has no entry point its harnesses, in the campaign's directory."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pyfuzz.campaign.directory import CampaignDirectory
+from pyfuzz.harness.generate import generate
+from pyfuzz.harness.output import Harnesses, describe_dropped, write_harnesses
+from pyfuzz.progress import Progress
+from pyfuzz.report.text import plural, short_path
+from pyfuzz.target import Target
+
+
+def supply_harnesses(
+    target: Target,
+    directory: CampaignDirectory,
+    headers: Sequence[Path],
+    seeds: Sequence[Path],
+    progress: Progress,
+) -> Harnesses | None:
+    """Returns them if they are new. Earlier ones serve again, with any edits of the user's."""
+    place = short_path(directory.harnesses)
+    earlier = directory.spec() if directory.exists() and not headers else target.spec
+    if kept := [each for each in earlier.harnesses if Path(each).exists()]:
+        progress.note(f"Using the harnesses in {place}. Delete them to have them written anew.")
+        target.add_harnesses(kept, earlier.harness_flags)
+        return None
+    if not headers:
+        progress.note("The target has no entry point, so pyfuzz writes harnesses for it.")
+    generation = generate(target, headers, seeds)
+    if generation.plans:
+        directory.instance.mkdir(parents=True, exist_ok=True)
+    made = write_harnesses(generation, directory.harnesses, is_home=False)
+    driven = {name for each in made.files for name in each.functions}
+    lines = [
+        f"The harnesses in {place} call {len(driven):,} of "
+        f"{plural(len(driven) + len(made.skipped), 'public function')}:",
+        *(f"  {each.file.name}" for each in made.files),
+    ]
+    if made.dropped:
+        lines.append("These calls were dropped, since they fail on nearly any input:")
+        lines += (line for each, _ in made.dropped for line in describe_dropped(each))
+    progress.note("\n".join(lines))
+    target.add_harnesses((each.file for each in made.files), made.flags)
+    return made

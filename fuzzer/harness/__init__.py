@@ -1,0 +1,1 @@
+"""Writing harnesses for a library that has none."""

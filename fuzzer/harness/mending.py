@@ -1,0 +1,178 @@
+"""Making a plan's choices by what its runs show.
+
+A library's bug shows on some of the inputs that reach a call, and a harness's misuse on nearly
+all. Only misuse is mended or dropped: the rest is left for the campaign to find.
+"""
+
+import random
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pyfuzz.harness.plan import OFF, Call, Choice, Plan, Purpose
+from pyfuzz.harness.statements import TRIAL_OPTIONS
+from pyfuzz.harness.trial import Run, Trial
+from pyfuzz.triage.fault import ABORT, LEAK, Fault
+
+JUNK = b"\xfe\x01) junk\x7f]"
+HARMLESS = (b"0", b"", b"a", b"a = 1\n", JUNK, b"1" * 70, bytes(70), b"a" * 300)
+_NEARLY_ALL, _MOST = 0.9, 0.5
+"""The share of failing inputs that shows misuse, for a needed call and for an optional one."""
+_MAX_ROUNDS, _MAX_FAILING, _WITH_OPTIONS, _MAX_SAMPLE = 24, 6, 4, 24
+_CLEAR_GAIN = 1.02
+
+
+class Misuse(NamedTuple):
+    call: Call
+    data: bytes
+    fault: Fault
+
+
+class Mender:
+    def __init__(self, trial: Trial, plan: Plan) -> None:
+        self._trial, self._plan = trial, plan
+        self._outer = dict(plan.walk())
+        self.dropped: list[Misuse] = []
+        """The optional steps that it has turned off."""
+        self.has_failed = False
+        """Whether some input fails, through no fault of the plan's."""
+
+    def mend(self, corpus: Sequence[bytes] = (), failing: Sequence[bytes] = ()) -> Misuse | None:
+        """Returns the misuse that nothing mends, if a call that the plan needs has one."""
+        tolerated: set[tuple[str, Call]] = set()
+        for _ in range(_MAX_ROUNDS):
+            sample = self._run(self._sample(corpus) if corpus else HARMLESS)
+            runs = sample + self._run(sorted(failing, key=len)[:_MAX_FAILING])
+            for data, fault, suspects in self._problems(runs):
+                if (fault.kind, suspects[0]) in tolerated:
+                    continue
+                culprit = next((n for n in suspects if self._is_misused(n, fault, sample)), None)
+                if self._repair(fault, suspects, culprit, runs):
+                    break
+                if culprit and (step := self._step_of(culprit)):
+                    step.picked = OFF
+                    self.dropped.append(Misuse(culprit, data, fault))
+                    break
+                if culprit and self._is_beyond_doubt(culprit, fault, sample):
+                    return Misuse(culprit, data, fault)
+                tolerated.add((fault.kind, suspects[0]))
+            else:
+                break
+        self.has_failed = bool(tolerated)
+        return None
+
+    def tune(self, inputs: Sequence[bytes]) -> None:
+        """Settle the choices that coverage decides."""
+        trial, plan, inputs = self._trial, self._plan, [JUNK, *inputs]
+        for call, _ in list(plan.walk(only_on=True)):
+            for choice in call.choices:
+                if choice.purpose is Purpose.TUNING:
+                    scores = [trial.cover(plan, inputs).sum() for _ in _each_alternative(choice)]
+                    if max(scores) > _CLEAR_GAIN * scores[choice.picked] + 1:
+                        choice.picked = scores.index(max(scores))
+                elif choice.purpose is Purpose.STATUS and (call.body or call.on_success):
+                    merits = [self._status_merit(call, inputs) for _ in _each_alternative(choice)]
+                    if max(merits) > merits[choice.picked]:
+                        choice.picked = merits.index(max(merits))
+
+    def _status_merit(self, call: Call, inputs: Sequence[bytes]) -> bool:
+        """A maker should succeed. A call on the input should do so for some, but not for junk."""
+        succeeding = self._trial.witnesses(self._plan, inputs)[call, True]
+        outer = (each.function for each in (*self._outer[call], call))
+        return bool(succeeding) and (self._plan.consumer not in outer or JUNK not in succeeding)
+
+    def _sample(self, corpus: Sequence[bytes]) -> list[bytes]:
+        """Inputs that reach each call, the latest finds first, and some with other options."""
+        witnesses = self._trial.witnesses(self._plan, [*reversed(corpus), *HARMLESS])
+        deepest = sorted(witnesses, key=lambda each: (-len(self._outer[each[0]]), not each[1]))
+        found = list(dict.fromkeys(data for key in deepest for data in witnesses[key]))[
+            :_MAX_SAMPLE
+        ]
+        draw = random.Random(0).randbytes
+        options = (draw(4 * TRIAL_OPTIONS).replace(b"\xf5", b"\0") for _ in range(_WITH_OPTIONS))
+        plain = [each for each in found if not each.startswith(b"\xf5")]
+        varied = [b"\xf5%s\xf5%s" % pair for pair in zip(options, plain, strict=False)]
+        return list(dict.fromkeys([*found, *varied, *HARMLESS]))
+
+    def _run(self, inputs: Sequence[bytes]) -> list[Run]:
+        return [self._trial.check(self._plan, each) for each in inputs]
+
+    def _problems(self, runs: Sequence[Run]) -> Iterator[tuple[bytes, Fault, list[Call]]]:
+        return ((run.data, fault, calls) for run in runs for fault, calls in run.faults)
+
+    def _is_misused(self, call: Call, fault: Fault, sample: Sequence[Run]) -> bool:
+        if self._step_of(call) and _is_precondition(call, fault):
+            return True
+        return _is_precondition(call, fault) or self._is_beyond_doubt(call, fault, sample)
+
+    def _is_beyond_doubt(self, call: Call, fault: Fault, sample: Sequence[Run]) -> bool:
+        is_own_block = any(self._trial.is_own(each.file) for each in fault.allocated[:1])
+        if call.guesses_room and is_own_block and fault.access.is_write:
+            return True
+        least = _MOST if self._step_of(call) else _NEARLY_ALL
+        reaching = [each for each in sample if call in each.reached]
+        succeeding = [each for each in sample if call in each.succeeded]
+        return any(
+            runs and _failures(runs, [call]) >= least * len(runs) for runs in (reaching, succeeding)
+        )
+
+    def _repair(
+        self, fault: Fault, suspects: list[Call], culprit: Call | None, runs: Sequence[Run]
+    ) -> bool:
+        """Takes the first alternative with which those calls fail less often."""
+        related = [each for each in runs if not each.reached.isdisjoint(suspects)]
+        failing = [each.data for each in related if _failures([each], suspects)]
+        for owner, choice in self._remedies(fault, suspects, culprit, failing):
+            calls, usual = [owner, *suspects], choice.picked
+            for alternative in (n for n in range(choice.count) if n != usual):
+                choice.picked = alternative
+                if _failures(self._run(failing[:2]), calls) < len(failing[:2]):
+                    again = self._run([each.data for each in related])
+                    keeps_going = any(suspects[0] in each.reached for each in again)
+                    if keeps_going and _failures(again, calls) < _failures(related, calls):
+                        return True
+            choice.picked = usual
+        return False
+
+    def _remedies(
+        self, fault: Fault, suspects: list[Call], culprit: Call | None, failing: Sequence[bytes]
+    ) -> Iterator[tuple[Call, Choice]]:
+        """Another argument could hide a real bug, so it is tried only for misuse."""
+        purposes = {Purpose.OWNERSHIP}
+        if culprit:
+            purposes |= {Purpose.ARGUMENT, Purpose.TUNING, Purpose.STATUS}
+        if culprit and _is_precondition(culprit, fault) and b"" in failing:
+            purposes.add(Purpose.LEAST_SIZE)
+        if self._plan.jumps:
+            yield suspects[0], self._plan.jumps
+        outer = (each for call in suspects for each in reversed(self._outer[call]))
+        is_about_blocks = fault.kind == LEAK or bool(fault.freed) or "free" in fault.kind
+        for call in dict.fromkeys([*suspects, *outer]):
+            for choice in sorted(
+                call.choices, key=lambda each: each.purpose is not Purpose.OWNERSHIP
+            ):
+                if choice.purpose in purposes and (
+                    culprit or is_about_blocks or "mismatch" in fault.kind
+                ):
+                    yield call, choice
+
+    def _step_of(self, call: Call) -> Choice | None:
+        steps = (each.step for each in (call, *reversed(self._outer[call])))
+        return next(filter(None, steps), None)
+
+
+def _each_alternative(choice: Choice) -> Iterator[None]:
+    usual = choice.picked
+    for alternative in range(choice.count):
+        choice.picked = alternative
+        yield
+    choice.picked = usual
+
+
+def _failures(runs: Sequence[Run], calls: Sequence[Call]) -> int:
+    return sum(any(n in calls for _, suspects in run.faults for n in suspects) for run in runs)
+
+
+def _is_precondition(call: Call, fault: Fault) -> bool:
+    """An assertion in the function that the harness has called is about its caller."""
+    function = fault.frames[0].function.partition("(")[0] if fault.frames else ""
+    return fault.kind == ABORT and "ssert" in fault.message and function == call.function.name

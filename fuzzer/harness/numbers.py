@@ -1,0 +1,100 @@
+"""Values for flags, enums and other numbers. The input sets only those whose range is known."""
+
+from collections.abc import Sequence
+
+from pyfuzz.harness import names
+from pyfuzz.harness.model import Api, Constant, Function, Kind, Parameter, UnsupportedError, Use
+from pyfuzz.harness.plan import Call, Local, Plan, Purpose
+
+_MAX_VALUES, _INDEX_RANGE = 24, 8
+_LARGE, _LIMITS = "1000", ["1000", "1 << 20"]
+
+
+def number(plan: Plan, call: Call, parameter: Parameter, api: Api) -> str:
+    kind, name, usage = parameter.type.kind, parameter.name, parameter.usage
+
+    def optional(varying: str, plain: str) -> str:
+        return plan.either(call, Purpose.ARGUMENT, [varying, plain])
+
+    def one_of(values: Sequence[str]) -> str:
+        table = plan.variable("_".join(names.split_words(name) or ["mode"]) + "_values")
+        text = f"static const {parameter.type.mutable} {table}[] = {{{', '.join(values)}}};"
+        call.locals.append(Local(table, text))
+        return optional(f"{table}[{plan.option()} % {len(values)}]", values[0])
+
+    if kind is Kind.ENUM:
+        values = _usable(parameter.type.enumerators)
+        if not values:
+            raise UnsupportedError(f"takes `{parameter.type.spelling}`, which has no usable value")
+        return one_of(values) if values[1:] else values[0]
+    if kind is Kind.FLOAT:
+        return "1"
+    if kind is Kind.BYTE and parameter.type.is_signed:
+        return "','"
+    if version := version_macro(
+        parameter, [each.name for group in api.constants for each in group]
+    ):
+        return plan.either(call, Purpose.TUNING, [version, "0"])
+    is_plain = not parameter.is_used(Use.ORDERED | Use.INDEX)
+    if usage.masks and kind is not Kind.BOOL and name not in names.CAPACITY:
+        flags = _flags(parameter, call.function, api)
+        return optional(f"{plan.option()} & ({' | '.join(flags)})", "0") if flags else "0"
+    is_switch = is_plain and usage.constants <= {0, 1} and (usage.constants or name in names.FINAL)
+    if kind is Kind.BOOL or (is_switch and name not in names.CAPACITY and name not in names.INDEX):
+        if name in names.UNSAFE:
+            return "0"
+        bit = f"{plan.option()} & 1"
+        return optional(f"!({bit})", "1") if name in names.FINAL else optional(bit, "0")
+    if name in names.INDEX:
+        if not parameter.is_used(Use.ORDERED):
+            raise UnsupportedError(f"takes an index, `{name}`, whose range is unknown")
+        return optional(f"{plan.option()} % {_INDEX_RANGE}", "0")
+    if is_plain and 1 < len(usage.constants) <= _MAX_VALUES and min(usage.constants) >= 0:
+        return one_of(list(map(str, sorted(usage.constants))))
+    if call.function.words in names.LIMITS or name in names.LIMITS:
+        return plan.either(call, Purpose.TUNING, _LIMITS)
+    usual = [_LARGE, "1", "0"] if name in names.CAPACITY else ["0", "1", _LARGE]
+    return plan.either(call, Purpose.TUNING, usual if parameter.type.size > 1 else ["0", "1"])
+
+
+def version_macro(parameter: Parameter, macros: Sequence[str]) -> str:
+    """A library may want to be told which header its caller was compiled with."""
+    fitting = [each for each in macros if each in names.VERSION and parameter.name in names.VERSION]
+    return min(fitting, key=lambda each: (each not in names.TEXT, len(each)), default="")
+
+
+def _usable(enumerators: Sequence[Constant]) -> list[str]:
+    """Words that all the names share, such as a prefix, do not count."""
+    spelt = [set(names.split_words(each.name)) for each in enumerators]
+    shared = set.intersection(*spelt) if spelt[1:] else set()
+    by_value: dict[int, str] = {}
+    for (name, value), words in zip(enumerators, spelt, strict=True):
+        own = words - shared
+        is_safe = own.isdisjoint(names.SENTINEL.words) and own not in names.UNSAFE
+        if is_safe and 0 <= value < 2**31 - 1:
+            by_value.setdefault(value, name)
+    return list(by_value.values())[:_MAX_VALUES]
+
+
+def _flags(parameter: Parameter, function: Function, api: Api) -> list[str]:
+    """The constants that are most like the tested bits. A name may show that one is unsafe."""
+    masks, subject = parameter.usage.masks, {*function.words, *names.split_words(parameter.name)}
+
+    def bits(group: Sequence[Constant]) -> list[Constant]:
+        return [each for each in group if each.value > 0 and each.value.bit_count() == 1]
+
+    def likeness(group: Sequence[Constant]) -> float:
+        tested = sum(bool(each.value & masks) for each in bits(group))
+        words = {word for each in group for word in names.split_words(each.name)}
+        others = sum(each.value != 0 for each in group) - tested
+        return tested * (1 + len(words & subject)) / (masks.bit_count() + others)
+
+    groups = [each for each in api.constants if 2 * len(bits(each)) > len(each) - 1]
+    best = max(groups, key=likeness, default=())
+    unsafe = {
+        each.value
+        for group in groups
+        for each in group
+        if each.name in names.UNSAFE and likeness(group) >= likeness(best) / 2
+    }
+    return [each.name for each in bits(best) if each.value & masks and each.value not in unsafe]

@@ -1,0 +1,128 @@
+"""Trying the candidates, and keeping the few that together cover most."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pyfuzz.harness.mending import HARMLESS, Mender, Misuse
+from pyfuzz.harness.model import Function
+from pyfuzz.harness.plan import OFF, ON, Call, Plan
+from pyfuzz.harness.planner import Candidate, is_essential
+from pyfuzz.harness.trial import Trial
+from pyfuzz.passes.table import Mask
+from pyfuzz.progress import Progress
+
+_FIRST_WORK, _FINAL_WORK, _WORK_PER_DECISION = 12_000_000, 40_000_000, 40_000
+"""For each candidate, and again for each that is kept. A small library needs less."""
+_MAX_HARNESSES, _MAX_STEPS, _MAX_UNTRIED_STEPS = 12, 14, 4
+_SHARED_SEEDS, _MAX_POOL = 200, 1500
+_UNSEEN_WORTH = 0.15
+"""Of an edge that a candidate may reach, against one that it has reached in its moment."""
+_SHARE_OF_ALL, _SHARE_OF_OWN = 0.04, 0.5
+"""A further harness must add this much to the others, or be this different from them."""
+
+
+class Selection:
+    def __init__(self, trial: Trial, seeds: Sequence[bytes], progress: Progress) -> None:
+        self._trial, self._progress = trial, progress
+        self._seeds = [*HARMLESS, *seeds]
+        self.pool: list[bytes] = []
+        """What the trials have found."""
+        self.dropped: list[tuple[Plan, Misuse]] = []
+        self.reasons: dict[Function, str] = {}
+        """Why a function that was tried is not called."""
+
+    def choose(self, candidates: Sequence[Candidate]) -> list[Plan]:
+        sound = []
+        for done, candidate in enumerate(candidates):
+            self._progress.stage("Trying the candidates", done, len(candidates))
+            sound += [candidate] * self._try(candidate, _FIRST_WORK)
+        inputs = self._inputs(_MAX_POOL)
+        covers = {each.plan: self._trial.cover(each.plan, inputs) for each in sound}
+        chosen: list[Plan] = []
+        nothing = np.zeros(1, np.bool_)
+        covered, reach, total = nothing, 0, 0.0
+
+        def value(candidate: Candidate, covered: Mask, reach: int) -> float:
+            unseen = (candidate.whole_reach & ~reach).bit_count()
+            return float((covers[candidate.plan] & ~covered).sum() + _UNSEEN_WORTH * unseen)
+
+        while sound and len(chosen) < _MAX_HARNESSES:
+            best = max(sound, key=lambda each: value(each, covered, reach))
+            sound.remove(best)
+            gain, own = value(best, covered, reach), value(best, nothing, 0)
+            self.reasons[best.plan.consumer] = "adds little to the harnesses that were kept"
+            if gain < _SHARE_OF_ALL * total and gain < _SHARE_OF_OWN * own:
+                continue
+            self._progress.stage(f"Completing the harness for {best.plan.name}")
+            if self._complete(best, covered):
+                chosen.append(best.plan)
+                covered = covered | self._trial.cover(best.plan, self._inputs(_MAX_POOL))
+                covered, reach, total = (
+                    covered | covers[best.plan],
+                    reach | best.whole_reach,
+                    total + gain,
+                )
+        return chosen
+
+    def _try(self, candidate: Candidate, most_work: int, are_steps_on: bool = False) -> bool:
+        """Mend it, fuzz it for a moment, and tell whether it is sound and uses its input."""
+        plan, trial = candidate.plan, self._trial
+        for call, _ in plan.walk():
+            if call.step and (are_steps_on or is_essential(call)):
+                call.step.picked = ON
+        mender = Mender(trial, plan)
+        known = self._inputs(_SHARED_SEEDS)
+        mender.tune(known)
+        misuse = mender.mend(known if are_steps_on else ())
+        if not misuse:
+            work = min(most_work, _WORK_PER_DECISION * (50 + candidate.whole_reach.bit_count()))
+            corpus, failing = trial.fuzz(plan, known, work)
+            self.pool = list(dict.fromkeys([*self.pool, *corpus]))
+            mender.tune(corpus[-_SHARED_SEEDS:])
+            misuse = mender.mend(corpus, failing) if are_steps_on else None
+        self.dropped += [(plan, each) for each in (*mender.dropped, *filter(None, [misuse]))]
+        if misuse:
+            self.reasons[plan.consumer] = f"fails as pyfuzz calls it ({misuse.fault.kind})"
+            return False
+        if corpus[1:] or failing or mender.has_failed:
+            some, none = trial.cover(plan, corpus), trial.cover(plan, corpus[:1])
+            if (some & ~none).any() or failing or mender.has_failed:
+                return True
+        self.reasons[plan.consumer] = "takes the same path for every input"
+        return False
+
+    def _complete(self, candidate: Candidate, covered: Mask) -> bool:
+        """Turn its optional steps on, and keep those that are sound and add most."""
+        if not self._try(candidate, _FINAL_WORK, are_steps_on=True):
+            return False
+        plan, trial, inputs = candidate.plan, self._trial, self._inputs(_MAX_POOL // 2)
+        witnesses = trial.witnesses(plan, inputs)
+        steps = [
+            each for each, _ in plan.walk(only_on=True) if each.step and not is_essential(each)
+        ]
+        untried = [each for each in steps if not witnesses[each, False]]
+        certain = [each for each in untried if _is_certain(each)][:_MAX_UNTRIED_STEPS]
+        gains: dict[Call, int] = {}
+        before = (trial.cover(plan, inputs) & ~covered).sum()
+        for call in reversed(steps):
+            assert call.step
+            call.step.picked = ON if call in certain else OFF
+            after = before if call in untried else (trial.cover(plan, inputs) & ~covered).sum()
+            if after < before:
+                call.step.picked, gains[call] = ON, before - after
+        for call in sorted(gains, key=gains.__getitem__, reverse=True)[_MAX_STEPS:]:
+            assert call.step
+            call.step.picked = OFF
+        for call in steps:
+            self.reasons.setdefault(call.function, "adds little to the calls that were kept")
+        return True
+
+    def _inputs(self, most: int) -> list[bytes]:
+        """The seeds, and finds from all over the pool."""
+        return [*self._seeds, *self.pool[:: len(self.pool) // most + 1]]
+
+
+def _is_certain(step: Call) -> bool:
+    """Whether it is safe untried: it makes nothing that might have to be released."""
+    return not step.releasers and not step.products and not step.body
