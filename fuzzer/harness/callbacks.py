@@ -65,7 +65,7 @@ def reader_stub(plan: Plan, call: Call, callback: Parameter) -> str:
     return _stub(plan, "on_read", signature, body)
 
 
-def is_handler_that_may_jump(callback: Parameter, comment: str) -> bool:
+def may_have_to_jump(callback: Parameter, comment: str) -> bool:
     label = f"{callback.name} {callback.type.spelling}"
     return callback.is_used(Use.FATAL) or (
         label in names.FAILURE and bool(_MUST_NOT_RETURN.search(comment))
@@ -88,7 +88,7 @@ def stub(plan: Plan, call: Call, callback: Parameter) -> str:
         return _allocator(plan, callback)
     hint = "on_" + "_".join(_subject(callback, call))
     body = []
-    must_jump = is_handler_that_may_jump(callback, call.function.comment)
+    must_jump = may_have_to_jump(callback, call.function.comment)
     if must_jump or (label in names.FAILURE and "warn" not in label.lower()):
         if not plan.jumps:
             plan.jumps, plan.jumping = plan.choice(Purpose.OWNERSHIP, 2), int(not must_jump)
@@ -109,12 +109,12 @@ def _allocator(plan: Plan, callback: Parameter) -> str:
     pairs = list(zip(_labels(signature), signature.parameters, strict=True))
     sizes = [name for name, each in pairs if each.type.kind is Kind.INTEGER]
     blocks = [n for n, each in pairs if each.type.is_bytes and each.name not in names.USER_DATA]
-    if not callback.is_used(Use.TESTED_FOR_NULL) and len(sizes) + len(blocks) == len(pairs) == 1:
+    if not callback.may_be_null and len(sizes) + len(blocks) == len(pairs) == 1:
         if sizes and signature.inner.is_bytes:
             return "malloc"
         if blocks and signature.inner.kind is Kind.VOID:
             return "free"
-    if callback.is_used(Use.TESTED_FOR_NULL):
+    if callback.may_be_null:
         return "NULL"
     raise UnsupportedError(f"needs a callback, `{callback.name}`, whose job pyfuzz cannot do")
 

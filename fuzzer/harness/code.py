@@ -2,39 +2,45 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 
 from pyfuzz.harness import model
-from pyfuzz.harness.model import Behaviour, Form, Kind
+from pyfuzz.harness.model import Behaviour, Constant, Form, Kind
 from pyfuzz.harness.usage import Usages
 from pyfuzz.passes import llvm
 from pyfuzz.passes.helpers import condition
 from pyfuzz.passes.ir import Function, Instruction, Module, Operand
+from pyfuzz.passes.positions import Positions
 from pyfuzz.passes.syntax import NAME, globals_in, symbol
 
 _STANDARD = re.compile(r"@_Z(?:N?K?S[tabsiod]|NK?9__gnu_cxx)")
 _INCOMING = re.compile(rf"\[ ([^ ,]+), (%{NAME}) \]")
+_THROW = re.compile(rb"\bthrow [\w:]+[({]")
 _INTEGER = re.compile(r"-?\d+")
-_THROWS = 1
-"""The lowest bit of a reach stands for a `throw`."""
+_THROWS, _JUMPS = 1, 2
+"""The lowest bits of a reach stand for a `throw`, and for a `longjmp` or an indirect call."""
 _MAX_RESULT_DEPTH, _REGISTER_BYTES = 4, 8
 _NULL_TEST_VOTES = 5
 """What a function returns after it has met a null pointer is very likely its failure."""
 
 
 class Code:
-    def __init__(self, bitcode: Sequence[Path]) -> None:
+    def __init__(self, bitcode: Sequence[Path], texts: Mapping[str, bytes]) -> None:
+        """`texts` are its files, by their paths."""
+        self._lines = cache(lambda path: texts.get(path, b"").split(b"\n"))
+        # This stands for the inline functions, which have no code until they are used.
+        self._may_throw = any(map(_THROW.search, texts.values()))
         contents = list(map(Path.read_bytes, bitcode))
         module = llvm.read_bitcode(*contents, locals_in_registers=True) if contents else Module()
-        self._module = module
+        self._module, self._positions = module, Positions(module)
         self._functions = {each.name: each for each in module.functions}
         for alias, name in module.aliases().items():
             if name in self._functions:
                 self._functions[alias] = self._functions[name]
         self._by_symbol = {symbol(name): each for name, each in self._functions.items()}
-        self._next_bit = 1
+        self._next_bit = 2
         self._results: dict[str, tuple[Counter[int], bool, bool]] = {}
 
     @cached_property
@@ -46,25 +52,37 @@ class Code:
         """The symbols that the library itself refers to."""
         return {symbol(name) for names in self._mentions.values() for name in names}
 
-    def describe(self, function: model.Function) -> None:
-        """Fill in its behaviour and its parameters' usage, or its obstacle."""
+    def describe(self, function: model.Function, bits: Mapping[str, int]) -> None:
+        """Fill in its behaviour and its parameters' usage, or its obstacle.
+
+        `bits` are the public constants that have one bit set.
+        """
         defined = self._by_symbol.get(function.symbol)
         if defined is None or (defined.linkage != "external" and not function.inline_lines):
             if function.inline_lines:
-                throws = function.symbol.startswith("_Z")
                 reach = self._fresh_bits(function.inline_lines // 2 + 1)
-                function.behaviour = Behaviour(reach, computes_result=True, throws=throws)
+                function.behaviour = Behaviour(reach, computes_result=True, throws=self._may_throw)
             else:
                 function.obstacle = function.obstacle or "is not defined in these sources"
             return
         votes, computes, calls = self._returned(defined, _MAX_RESULT_DEPTH)
         reach = self._reaches[defined.name]
         failure = max(votes, key=votes.__getitem__, default=None)
-        function.behaviour = Behaviour(
-            reach & ~_THROWS, set(votes), failure, computes, not calls, bool(reach & _THROWS)
-        )
+        exits = bool(reach & _THROWS), bool(reach & _JUMPS)
+        reach &= ~(_THROWS | _JUMPS)
+        function.behaviour = Behaviour(reach, set(votes), failure, computes, not calls, *exits)
         for parameter, index in _places(function, defined):
             parameter.usage = self._usages.of(defined, index)
+            if parameter.type.kind in (Kind.INTEGER, Kind.ENUM):
+                parameter.flags = self._named_bits(parameter.usage.masks, bits)
+
+    def _named_bits(self, masks: set[tuple[int, int]], bits: Mapping[str, int]) -> list[Constant]:
+        named = set()
+        for mask, node in masks:
+            file, line, _ = self._positions.of(node or None)
+            text = b"".join(self._lines(file)[line - 1 : line]).decode(errors="replace")
+            named |= {(bits[n], n) for n in re.findall(r"\w+", text) if bits.get(n, 0) & mask}
+        return [Constant(name, value) for value, name in sorted(named)]
 
     @cached_property
     def _usages(self) -> Usages:
@@ -86,16 +104,20 @@ class Code:
         """A function that is stored in a field counts for those who call through that field."""
         stored, reaches = self._usages.stored, dict.fromkeys(self._mentions, 0)
         links = {name: set(mentions) for name, mentions in self._mentions.items()}
+        for name in links.keys() - self._functions.keys():
+            links[name] -= self._stored_functions if name.startswith("@_ZTV") else set()
         for function in self._module.functions:
             name = function.name
             called = {each.callee for each in function.instructions() if each.is_call}
             links[name] -= self._stored_functions - called
             links[name].update(*(stored.get(each, ()) for each in self._usages.called[name]))
+            if any(each and (each.startswith("%") or "longjmp" in each) for each in called):
+                reaches[name] = _JUMPS
             if not _STANDARD.match(name):
                 decisions = sum(
                     len(n.terminator.successors) for n in function.blocks if condition(n)
                 )
-                reaches[name] = self._fresh_bits(decisions + 1) | ("@__cxa_throw" in links[name])
+                reaches[name] |= self._fresh_bits(decisions + 1) | ("@__cxa_throw" in links[name])
         users: dict[str, list[str]] = {name: [] for name in reaches}
         for name, linked in links.items():
             for each in linked & users.keys():

@@ -161,8 +161,12 @@ class Reader:
                 record.bases += filter(None, [self.type(member.type).record])
             elif member.kind == CursorKind.CONSTRUCTOR:
                 constructors.append(member)
-        record.has_default_constructor = not definition.is_abstract_record() and (
-            not constructors or any(map(_is_usable_default, constructors))
+            elif member.kind == CursorKind.DESTRUCTOR:
+                record.has_destructor = is_public
+        record.has_default_constructor = (
+            record.has_destructor
+            and not definition.is_abstract_record()
+            and (not constructors or any(map(_is_usable_default, constructors)))
         )
 
     def _function(self, cursor: Cursor) -> Function:

@@ -85,7 +85,7 @@ def _may_be_length(parameter: Parameter, pointer: Parameter) -> bool:
         return False
     is_wide = parameter.type.size == _SIZE_BYTES
     is_short_name = len(parameter.name) <= _INT_BYTES and parameter.is_used(Use.INDEX | Use.ORDERED)
-    return is_wide or (not parameter.usage.masks and (is_short_name or not _is_text(pointer)))
+    return is_wide or (not parameter.flags and (is_short_name or not _is_text(pointer)))
 
 
 def _is_text(pointer: Parameter) -> bool:

@@ -50,7 +50,7 @@ def read_library(target: Target, named: Sequence[Path]) -> Library:
             "files, or build it with CC=pyfuzz-cc. For a library that is only a header, name a "
             "file that includes it."
         )
-    code = Code(target.builder.bitcode())
+    code = Code(target.builder.bitcode(), program.files)
     _refuse_near_entry_points(target, code)
     target.progress.stage("Reading the headers")
     own, readings = own_headers(program), []
@@ -87,8 +87,10 @@ def _read(
     api.strings = macros.strings
     if macros.probe:
         api.constants += macros.groups(dialect.parse(headers, macros.probe, bodies=False))
+    constants = (each for group in api.constants for each in group)
+    bits = {n.name.rpartition("::")[2]: n.value for n in constants if n.value.bit_count() == 1}
     for function in api.functions:
-        code.describe(function)
+        code.describe(function, bits)
     problems = (text for path, text in errors(unit).items() if path in wanted)
     return Library(api, dialect, headers), next(problems, "")
 
@@ -108,7 +110,7 @@ def _read_sources(target: Target, code: Code) -> tuple[Library, str]:
     for cursor in cursors:
         reader.add(cursor)
     for function in api.functions:
-        code.describe(function)
+        code.describe(function, {})
     return Library(api, dialect, [], Prototypes(cursors, dialect.is_cxx)), ""
 
 
@@ -123,7 +125,7 @@ def _name_parameters(library: Library, target: Target) -> None:
     for source in target.program.all_sources:
         path, text = Path(source.directory, source.name), source.files[source.name]
         # A macro may add a suffix to the name in the source.
-        stems = (each.name.rpartition("::")[2].rstrip("_0123456789") for each in unnamed.values())
+        stems = (each.own_name.rstrip("_0123456789") for each in unnamed.values())
         if source.language in ("c", "c++") and any(each.encode() in text for each in stems):
             dialect = Dialect.of([source], source.language, target.toolchain)
             unit = dialect.parse([path], bodies=False)

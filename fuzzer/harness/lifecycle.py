@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 from pyfuzz.harness import names
 from pyfuzz.harness.inputs import Shape, find_inputs
 from pyfuzz.harness.model import Api, Form, Function, Kind, Parameter, Type, Use
+from pyfuzz.harness.ranking import most_diverse, simplicity
 
-_MAX_RELEASERS = 3
+_MAX_RELEASERS, _MAX_READERS = 3, 48
 
 
 def receiver(function: Function) -> Parameter | None:
@@ -23,37 +25,96 @@ def pointed_record(pointer: Type) -> str:
 def is_releaser(function: Function) -> bool:
     words = function.words
     has_verb = words in names.DESTROYS or (words in names.CLEANS and words not in names.DRIVES)
-    pointers = all(each.type.referent.kind is not Kind.INTEGER for each in function.parameters)
+    kinds = {each.type.referent.kind for each in function.parameters}
+    pointers = kinds.isdisjoint({Kind.INTEGER, Kind.FUNCTION}) and "set" not in words
     is_final = "finalize" in words and function.form is Form.FUNCTION
     return (has_verb or is_final) and pointers and function.result.kind is not Kind.POINTER
 
 
 class Lifecycles:
     def __init__(self, api: Api) -> None:
-        self._api = api
+        self.api = api
         self.inputs = {each: find_inputs(each, api) for each in api.callable}
         self._users: dict[str, list[Function]] = defaultdict(list)
         self._makers: dict[str, list[Function]] = defaultdict(list)
+        self._const_takers: dict[str, list[Function]] = defaultdict(list)
+        self._readers: dict[str, list[Function]] = {}
         self._releasers = [each for each in api.callable if is_releaser(each)]
         for function in api.callable:
             if (object_ := receiver(function)) and function.form is not Form.CONSTRUCTOR:
                 self._users[object_.type.referent.record].append(function)
-            for record in self._made_by(function):
+            for held in (each.type.referent for each in function.parameters):
+                if held.record and held.is_const and function.form is Form.FUNCTION:
+                    self._const_takers[held.record].append(function)
+            for record in self.made_by(function):
                 self._makers[record].append(function)
 
     def users(self, record: str) -> list[Function]:
-        return [each for base in self._api.lineage(record) for each in self._users[base]]
+        return [each for base in self.api.lineage(record) for each in self._users[base]]
 
-    def is_class(self, record: str) -> bool:
-        return self._api.records[record].is_class
+    def readers(self, record: str) -> list[Function]:
+        """Those that leave the object as it is, the most promising first."""
+        if record not in self._readers:
+            takers = (n for base in self.api.lineage(record) for n in self._const_takers[base])
+            found = [
+                n for n in dict.fromkeys([*self.users(record), *takers]) if self._reads(n, record)
+            ]
+            self._readers[record] = most_diverse(
+                found, lambda each: each.behaviour.reach, simplicity, _MAX_READERS
+            )
+        return self._readers[record]
+
+    def takes_document(self, function: Function) -> bool:
+        """A pointer that may be written to is taken for an output here."""
+        inputs = (n for n in self.inputs[function] if n.shape is not Shape.LABEL)
+        types = (function.parameters[each.place].type for each in inputs)
+        return any(each.inner.is_const or not each.is_bytes for each in types)
+
+    def is_parsed(self, record: str) -> bool:
+        """Whether such an object is the result of a document. An empty one may break the rules."""
+        return record in self._parsed
+
+    @cached_property
+    def setup(self) -> Function | None:
+        """What initialises the library as a whole."""
+        fitting = [
+            each
+            for each in self.api.callable
+            if not each.parameters and each.form is Form.FUNCTION and not each.result.target
+            if each.words in names.INITIALISES and each.words not in names.CLEANS
+            if not each.result.record and set(each.words).isdisjoint({"default", "defaults"})
+        ]
+        return min(fitting, key=lambda each: (len(each.words), -each.weight), default=None)
+
+    @cached_property
+    def _parsed(self) -> set[str]:
+        return {
+            record
+            for function, inputs in self.inputs.items()
+            if inputs and inputs[0].shape <= Shape.CONTAINER and function.words in names.DRIVES
+            for each in (function.result, *(n.type for n in function.parameters))
+            if (record := each.inner.record) and not each.inner.is_const
+        }
+
+    def _reads(self, function: Function, record: str) -> bool:
+        lineage, words = set(self.api.lineage(record)), function.words
+        own = next(each for each in function.parameters if each.type.referent.record in lineage)
+        takes_it = own.is_used(Use.FREED) or is_releaser(function) or words in names.DESTROYS
+        is_unfit = words in names.EDITS or words in names.INITIALISES or words in names.CLEANS
+        is_unfit |= words in names.CREATES and words not in names.COPIES
+        if takes_it or is_unfit or any(n.shape is Shape.PATH for n in self.inputs[function]):
+            return False
+        is_harmless = words in names.INSPECTS and words not in names.DRIVES
+        is_harmless |= not own.is_used(Use.CHANGED) and words not in names.DRIVES
+        return own.type.referent.is_const or is_harmless
 
     def makers(self, record: str, user: Function) -> list[Function]:
         """Those that make an empty one, the best for `user` first."""
-        own = set(names.split_words(self._api.records[record].name))
+        own = set(names.split_words(self.api.records[record].name))
 
         def rank(maker: Function) -> tuple[object, ...]:
             words = set(maker.words) - own - names.CREATES.words - names.INITIALISES.words
-            is_opposite = words in names.WRITES and user.words not in names.WRITES
+            is_opposite = names.are_opposite(words, user.words)
             needed = sum(not each.has_default for each in maker.parameters)
             return is_opposite, not self.is_plain(maker), len(words - set(user.words)), needed
 
@@ -62,12 +123,15 @@ class Lifecycles:
 
     def is_plain(self, maker: Function) -> bool:
         """Whether it can do without a document."""
-        shapes = (each.shape for each in self.inputs[maker])
-        return all(each in (Shape.LABEL, Shape.PATH, Shape.CALLBACK) for each in shapes)
+        return all(
+            each.shape in (Shape.LABEL, Shape.PATH, Shape.CALLBACK)
+            or maker.parameters[each.place].may_be_null
+            for each in self.inputs[maker]
+        )
 
     def initialiser(self, record: str, user: Function) -> Function | None:
         """Several that each name a variant of the record fill it in, and are not needed first."""
-        own = set(names.split_words(self._api.records[record].name)) | names.INITIALISES.words
+        own = set(names.split_words(self.api.records[record].name)) | names.INITIALISES.words
         fitting = [
             each
             for each in self._users[record]
@@ -81,7 +145,7 @@ class Lifecycles:
     def releasers(self, held: Type, maker: Function) -> Sequence[Function]:
         """For an object, or a block of plain data. The likeliest is first."""
         if held.record:
-            own = set(names.split_words(self._api.records[held.record].name))
+            own = set(names.split_words(self.api.records[held.record].name))
             fitting = [each for each in self._releasers if _releases(each, held.record)]
         else:
             own, fitting = set(), [each for each in self._releasers if _frees_block(each, held)]
@@ -93,7 +157,7 @@ class Lifecycles:
 
         return sorted(fitting, key=rank)[:_MAX_RELEASERS]
 
-    def _made_by(self, function: Function) -> set[str]:
+    def made_by(self, function: Function) -> set[str]:
         if function.form is Form.CONSTRUCTOR:
             made = {function.result.record}
         elif function.words in names.CREATES and not is_releaser(function):
@@ -118,7 +182,8 @@ def released_record(parameter: Parameter) -> str:
 def _releases(releaser: Function, record: str) -> bool:
     """Its other parameters are the object's owners before it, or optional pointers after it."""
     records = list(map(released_record, releaser.parameters))
-    if record not in records:
+    is_part = releaser.form is Form.METHOD and not set(releaser.words) <= names.DESTROYS.words
+    if record not in records or is_part:
         return False
     place = records.index(record)
     is_optional = (

@@ -62,27 +62,43 @@ class Mender:
 
     def tune(self, inputs: Sequence[bytes]) -> None:
         """Settle the choices that coverage decides."""
-        trial, plan, inputs = self._trial, self._plan, [JUNK, *inputs]
-        for call, _ in list(plan.walk(only_on=True)):
-            for choice in call.choices:
-                if choice.purpose is Purpose.TUNING:
-                    scores = [trial.cover(plan, inputs).sum() for _ in _each_alternative(choice)]
-                    if max(scores) > _CLEAR_GAIN * scores[choice.picked] + 1:
-                        choice.picked = scores.index(max(scores))
-                elif choice.purpose is Purpose.STATUS and (call.body or call.on_success):
-                    merits = [self._status_merit(call, inputs) for _ in _each_alternative(choice)]
-                    if max(merits) > merits[choice.picked]:
-                        choice.picked = merits.index(max(merits))
+        inputs = [JUNK, b"", *inputs]
+        for call, _ in list(self._plan.walk(only_on=True)):
+            if call.step and call.is_setting:
+                self._tune(call, call.step, inputs)
+            for choice in call.choices * call.is_on:
+                matters = bool(call.body or call.on_success or call.repeats)
+                if choice.purpose is Purpose.TUNING or (
+                    choice.purpose is Purpose.STATUS and matters
+                ):
+                    self._tune(call, choice, inputs)
 
-    def _status_merit(self, call: Call, inputs: Sequence[bytes]) -> bool:
-        """A maker should succeed. A call on the input should do so for some, but not for junk."""
+    def _tune(self, call: Call, choice: Choice, inputs: Sequence[bytes]) -> None:
+        edges, is_plausible = [], []
+        for _ in _each_alternative(choice):
+            edges.append(int(self._trial.cover(self._plan, inputs).sum()))
+            is_plausible.append(self._is_plausible(call, inputs))
+        usual = choice.picked
+        is_by_coverage = choice.purpose is not Purpose.STATUS or bool(call.repeats)
+        if is_by_coverage and max(edges) > _CLEAR_GAIN * edges[usual] + 2:
+            choice.picked = edges.index(max(edges))
+        elif choice.purpose is Purpose.STATUS and not is_plausible[usual]:
+            fitting = (n for n, each in enumerate(edges) if _CLEAR_GAIN * each >= edges[usual])
+            choice.picked = next((each for each in fitting if is_plausible[each]), usual)
+
+    def _is_plausible(self, call: Call, inputs: Sequence[bytes]) -> bool:
+        """Whether the latest run's successes are those of a right test for success."""
         succeeding = self._trial.witnesses(self._plan, inputs)[call, True]
-        outer = (each.function for each in (*self._outer[call], call))
-        return bool(succeeding) and (self._plan.consumer not in outer or JUNK not in succeeding)
+        if self._plan.consumer not in (each.function for each in (*self._outer[call], call)):
+            return bool(succeeding)
+        if call.repeats and call.repeating == 0:  # An empty input has only the item that ends it.
+            return bool(succeeding) and (b"" in succeeding) == (call.goes_on != "1")
+        return bool(succeeding) and JUNK not in succeeding
 
     def _sample(self, corpus: Sequence[bytes]) -> list[bytes]:
         """Inputs that reach each call, the latest finds first, and some with other options."""
-        witnesses = self._trial.witnesses(self._plan, [*reversed(corpus), *HARMLESS])
+        self._trial.cover(self._plan, inputs := [*reversed(corpus), *HARMLESS])
+        witnesses = self._trial.witnesses(self._plan, inputs)
         deepest = sorted(witnesses, key=lambda each: (-len(self._outer[each[0]]), not each[1]))
         found = list(dict.fromkeys(data for key in deepest for data in witnesses[key]))[
             :_MAX_SAMPLE
@@ -111,9 +127,13 @@ class Mender:
         least = _MOST if self._step_of(call) else _NEARLY_ALL
         reaching = [each for each in sample if call in each.reached]
         succeeding = [each for each in sample if call in each.succeeded]
-        return any(
-            runs and _failures(runs, [call]) >= least * len(runs) for runs in (reaching, succeeding)
+        # A call that has failed gives the harness nothing that it could release.
+        groups = (
+            [succeeding]
+            if fault.kind == LEAK and not self._step_of(call)
+            else [reaching, succeeding]
         )
+        return any(runs and _failures(runs, [call]) >= least * len(runs) for runs in groups)
 
     def _repair(
         self, fault: Fault, suspects: list[Call], culprit: Call | None, runs: Sequence[Run]

@@ -94,6 +94,8 @@ class Use(Flag):
     """Something that it leads to is written."""
     FREED = auto()
     TESTED_FOR_NULL = auto()
+    ASSERTED = auto()
+    """The program ends if it is null."""
     ARRAY = auto()
     STRING = auto()
     INDEX = auto()
@@ -112,8 +114,8 @@ class Use(Flag):
 @dataclass
 class Usage:
     uses: Use = Use.NONE
-    masks: int = 0
-    """The bits that are tested."""
+    masks: set[tuple[int, int]] = field(default_factory=set)
+    """Each mask with which it is tested, and the debug node of that test."""
     constants: set[int] = field(default_factory=set)
     """The values with which it is compared for equality."""
 
@@ -124,9 +126,15 @@ class Parameter:
     type: Type
     has_default: bool = False
     usage: Usage = field(default_factory=Usage)
+    flags: list[Constant] = field(default_factory=list)
+    """The public constants that the library's source names where it tests a bit of it."""
 
     def is_used(self, uses: Use) -> bool:
         return bool(self.usage.uses & uses)
+
+    @property
+    def may_be_null(self) -> bool:
+        return self.is_used(Use.TESTED_FOR_NULL) and not self.is_used(Use.ASSERTED)
 
 
 @dataclass
@@ -142,6 +150,8 @@ class Behaviour:
     lends_result: bool = False
     """Whether it only returns pointers that it has read from somewhere."""
     throws: bool = False
+    may_jump: bool = True
+    """Whether it may get to a `longjmp`, or to a callback."""
 
 
 class Form(Enum):
@@ -169,6 +179,10 @@ class Function:
     behaviour: Behaviour = field(default_factory=Behaviour)
 
     @property
+    def own_name(self) -> str:
+        return self.name.rpartition("::")[2]
+
+    @property
     def weight(self) -> int:
         return self.behaviour.reach.bit_count()
 
@@ -180,6 +194,8 @@ class Record:
     is_class: bool = False
     """Whether constructors and a destructor look after it."""
     has_default_constructor: bool = False
+    has_destructor: bool = True
+    """Whether a user may destroy one."""
     fields: list[Parameter] = field(default_factory=list)
     bases: list[str] = field(default_factory=list)
 

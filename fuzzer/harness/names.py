@@ -35,7 +35,7 @@ CLEANS = Vocabulary(
 EDITS = Vocabulary(
     "set add insert remove erase detach unlink link replace append prepend attach register reset "
     "swap move take steal ref retain incref lock unlock bind push pop adopt enable disable stop "
-    "resume abort interrupt error warning sleep wait"
+    "resume abort interrupt error warning sleep wait seek rewind"
 )
 CONFIGURES = Vocabulary("set enable use register on config option")
 PULLS = Vocabulary("next read pull step fetch advance token event frame poll")
@@ -48,11 +48,22 @@ INSPECTS = Vocabulary(
     "duplicate clone count size walk visit accept validate check compare equal hash match search "
     "format encode save root first"
 )
+COPIES = Vocabulary("copy dup duplicate clone print string str")
 LOOKS_UP = Vocabulary("get find lookup first last next at peek root child parent current")
 WRITES = Vocabulary("write writer encode encoder deflate emit emitter save output dump")
+READS = Vocabulary("read reader decode decoder inflate parse parser load input decompress")
+FEEDS = Vocabulary(
+    "input source src read reader io data buffer feed file stream program code string memory mem "
+    "text load open parse parser decode compile push update"
+)
+FINISHES = Vocabulary("finish final finalize complete flush run exec execute eval evaluate")
+MATCHES = Vocabulary("match search exec")
 CHECKS = Vocabulary("ok valid good success succeeded")
 COUNTS = Vocabulary("count size length len num number")
 LIMITS = Vocabulary("limit limits")
+SETTINGS = Vocabulary(
+    "context options option opts config settings params alloc allocator hooks funcs suite mem"
+)
 
 # Parameters.
 LENGTH = Vocabulary("len length size sz n nb cb cch count num byte bytes nbyte buflen srclen inlen")
@@ -66,6 +77,8 @@ DESCRIPTOR = Vocabulary("fd fildes descriptor fileno")
 LABEL = Vocabulary("name key encoding prefix charset mode version ver id base locale")
 TEXT = Vocabulary("s str string text pattern expr expression sql char")
 USER_DATA = Vocabulary("user userdata ctx context opaque arg cookie closure priv ud udata")
+FLAGS = Vocabulary("flags options opts")
+BYTES = Vocabulary("memory mem malloc alloc byte bytes size")
 FINAL = Vocabulary("final last terminate finish eof")
 INDEX = Vocabulary("index idx i which nth")
 CAPACITY = Vocabulary("max limit limits capacity cap size depth count num")
@@ -80,6 +93,19 @@ WHOLE_INPUT = Vocabulary("stream input file of data")
 SENTINEL = Vocabulary("count max last num invalid end unknown sentinel force")
 UNSAFE = Vocabulary(
     "unsafe unchecked nocheck check trust trusted assume nocopy zerocopy insitu inplace padded own "
-    "owned borrow static huge unlimited"
+    "owned close free borrow static huge unlimited restart resume matched"
 )
 PRIVATE = Vocabulary("internal private priv impl detail details intern int p test tests testing")
+
+
+def are_opposite(first: Iterable[str], second: Iterable[str]) -> bool:
+    """Whether only the first is about writing a format, or the second writes what it reads."""
+    return second not in WRITES if first in WRITES else first in READS and second in WRITES
+
+
+def sets_limit(words: Iterable[str]) -> bool:
+    return words in LIMITS and words not in LOOKS_UP
+
+
+def is_length(name: str) -> bool:
+    return name.lower() in ("len", "length", "size", "nbytes")

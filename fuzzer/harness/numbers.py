@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from pyfuzz.harness import names
-from pyfuzz.harness.model import Api, Constant, Function, Kind, Parameter, UnsupportedError, Use
+from pyfuzz.harness.model import Api, Constant, Kind, Parameter, UnsupportedError, Use
 from pyfuzz.harness.plan import Call, Local, Plan, Purpose
 
 _MAX_VALUES, _INDEX_RANGE = 24, 8
-_LARGE, _LIMITS = "1000", ["1000", "1 << 20"]
+_LARGE, _MEGABYTE = "1000", "1 << 20"
 
 
 def number(plan: Plan, call: Call, parameter: Parameter, api: Api) -> str:
@@ -22,6 +22,9 @@ def number(plan: Plan, call: Call, parameter: Parameter, api: Api) -> str:
         call.locals.append(Local(table, text))
         return optional(f"{table}[{plan.option()} % {len(values)}]", values[0])
 
+    if kind is Kind.ENUM and parameter.flags and (flags := _flags(parameter, api)):
+        mask = " | ".join(f"(unsigned){each}" for each in flags)
+        return f"({parameter.type.mutable})({plan.option()} & ({mask}))"
     if kind is Kind.ENUM:
         values = _usable(parameter.type.enumerators)
         if not values:
@@ -36,9 +39,10 @@ def number(plan: Plan, call: Call, parameter: Parameter, api: Api) -> str:
     ):
         return plan.either(call, Purpose.TUNING, [version, "0"])
     is_plain = not parameter.is_used(Use.ORDERED | Use.INDEX)
-    if usage.masks and kind is not Kind.BOOL and name not in names.CAPACITY:
-        flags = _flags(parameter, call.function, api)
-        return optional(f"{plan.option()} & ({' | '.join(flags)})", "0") if flags else "0"
+    if parameter.flags and (flags := _flags(parameter, api)):
+        return optional(f"{plan.option()} & ({' | '.join(flags)})", "0")
+    if parameter.flags or name in names.FLAGS:
+        return "0"
     is_switch = is_plain and usage.constants <= {0, 1} and (usage.constants or name in names.FINAL)
     if kind is Kind.BOOL or (is_switch and name not in names.CAPACITY and name not in names.INDEX):
         if name in names.UNSAFE:
@@ -52,7 +56,9 @@ def number(plan: Plan, call: Call, parameter: Parameter, api: Api) -> str:
     if is_plain and 1 < len(usage.constants) <= _MAX_VALUES and min(usage.constants) >= 0:
         return one_of(list(map(str, sorted(usage.constants))))
     if call.function.words in names.LIMITS or name in names.LIMITS:
-        return plan.either(call, Purpose.TUNING, _LIMITS)
+        return (
+            _MEGABYTE if (*call.function.words, *names.split_words(name)) in names.BYTES else _LARGE
+        )
     usual = [_LARGE, "1", "0"] if name in names.CAPACITY else ["0", "1", _LARGE]
     return plan.either(call, Purpose.TUNING, usual if parameter.type.size > 1 else ["0", "1"])
 
@@ -76,25 +82,12 @@ def _usable(enumerators: Sequence[Constant]) -> list[str]:
     return list(by_value.values())[:_MAX_VALUES]
 
 
-def _flags(parameter: Parameter, function: Function, api: Api) -> list[str]:
-    """The constants that are most like the tested bits. A name may show that one is unsafe."""
-    masks, subject = parameter.usage.masks, {*function.words, *names.split_words(parameter.name)}
-
-    def bits(group: Sequence[Constant]) -> list[Constant]:
-        return [each for each in group if each.value > 0 and each.value.bit_count() == 1]
-
-    def likeness(group: Sequence[Constant]) -> float:
-        tested = sum(bool(each.value & masks) for each in bits(group))
-        words = {word for each in group for word in names.split_words(each.name)}
-        others = sum(each.value != 0 for each in group) - tested
-        return tested * (1 + len(words & subject)) / (masks.bit_count() + others)
-
-    groups = [each for each in api.constants if 2 * len(bits(each)) > len(each) - 1]
-    best = max(groups, key=likeness, default=())
-    unsafe = {
-        each.value
-        for group in groups
-        for each in group
-        if each.name in names.UNSAFE and likeness(group) >= likeness(best) / 2
-    }
-    return [each.name for each in bits(best) if each.value & masks and each.value not in unsafe]
+def _flags(parameter: Parameter, api: Api) -> list[str]:
+    """If most of a group are tested, so are the rest, by a way that the analysis has lost."""
+    tested, found = {each.name for each in parameter.flags}, {}
+    for group in api.constants:
+        bits = [each for each in group if each.value > 0 and each.value.bit_count() == 1]
+        named = [each for each in bits if each.name.rpartition("::")[2] in tested]
+        found |= dict(bits if 2 * len(named) > len(bits) == len(group) else named)
+    unsafe = {value for name, value in found.items() if name in names.UNSAFE}
+    return [name for name, value in found.items() if value not in unsafe]

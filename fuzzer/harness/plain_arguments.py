@@ -8,7 +8,9 @@ from pyfuzz.harness.plan import Call, Local, Plan, Purpose
 
 _BUFFER_BYTES, _ELEMENTS = 4096, 64
 _GUESSED_ROOM = "16 * size + 4096"
-_FILLER = frozenset({"t", "s", "p", "pp", "pz", "ptr", "struct", "const", "out", "type"})
+_FILLER = frozenset(
+    {"t", "s", "p", "pp", "pz", "ptr", "struct", "const", "out", "type", "def", "impl"}
+)
 _CONTAINERS = (Kind.STRING, Kind.VECTOR, Kind.VIEW, Kind.PATH, Kind.HOLDER)
 
 
@@ -57,9 +59,7 @@ class PlainArguments:
             and (parameter.name.endswith("s") or "buf" in parameter.name)
         )
         if held.kind is Kind.VOID and (length is None or parameter.name in names.USER_DATA):
-            if parameter.is_used(Use.READ | Use.WRITTEN) and not parameter.is_used(
-                Use.TESTED_FOR_NULL
-            ):
+            if parameter.is_used(Use.READ | Use.WRITTEN) and not parameter.may_be_null:
                 raise _cannot_make(parameter)
             return "NULL"
         if wanted.length:
@@ -70,13 +70,15 @@ class PlainArguments:
             return self._string(parameter) if held.is_const else self._uncounted(parameter)
         if not is_many:
             return "&" + self._declare(parameter, f"{held.mutable} {{}} = {self._zero(held)};")
-        if parameter.is_used(Use.TESTED_FOR_NULL):
+        if parameter.may_be_null:
             return "NULL"
         raise UnsupportedError(f"takes an array, `{parameter.name}`, whose length is unknown")
 
     def _counted(self, parameter: Parameter, length: int) -> str:
         held, counter = parameter.type.inner, self._parameters[length]
         others = sum(each.type.kind is Kind.INTEGER for each in self._parameters) - 1
+        if held.kind is Kind.POINTER and not (held.is_const or held.inner.is_const):
+            raise _cannot_make(parameter)
         if held.is_const or held.kind is Kind.POINTER:
             count, array = (
                 0,
@@ -103,7 +105,7 @@ class PlainArguments:
         return self._declare(parameter, f"{element} {{}}[{count}] = {zeros};")
 
     def _string(self, parameter: Parameter) -> str:
-        may_be_null = parameter.is_used(Use.TESTED_FOR_NULL)
+        may_be_null = parameter.may_be_null
         if not (parameter.type.inner.is_signed or parameter.is_used(Use.STRING) or may_be_null):
             raise UnsupportedError(f"takes bytes, `{parameter.name}`, whose length is unknown")
         is_path = parameter.is_used(Use.PATH) or parameter.name in names.PATH
@@ -113,9 +115,7 @@ class PlainArguments:
         return self._plan.either(self._call, Purpose.TUNING, texts[: 2 + may_be_null])
 
     def _uncounted(self, parameter: Parameter) -> str:
-        if not parameter.is_used(Use.ARRAY | Use.WRITTEN) and parameter.is_used(
-            Use.TESTED_FOR_NULL
-        ):
+        if not parameter.is_used(Use.ARRAY | Use.WRITTEN) and parameter.may_be_null:
             return "NULL"
         self._call.guesses_room = True
         element = parameter.type.inner.mutable

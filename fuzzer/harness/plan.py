@@ -10,7 +10,7 @@ from enum import Enum
 from itertools import count, pairwise
 from typing import NamedTuple
 
-from pyfuzz.harness.model import Function
+from pyfuzz.harness.model import Form, Function
 
 
 class Purpose(Enum):
@@ -79,6 +79,7 @@ class Call:
     """The library's function in each alternative."""
     step: Choice | None = None
     """If it is optional."""
+    is_setting: bool = False
     repeats: Choice | None = None
     repeating: int = 0
     """The alternative of `repeats` in which it is called until it is done."""
@@ -87,8 +88,17 @@ class Call:
     """For a call on each element: the index, its limit, and the function that gives the limit."""
     guesses_room: bool = False
     """Whether it gets an output buffer whose size it is not told."""
+    may_leak: bool = False
+    """Whether it fills a structure that has pointers, and for which there is no releaser."""
     is_guarded: bool = False
     """Whether it may leave by an exception."""
+
+    @staticmethod
+    def spelt(function: Function, arguments: Sequence[str]) -> str:
+        callee = function.name
+        if function.form is Form.METHOD:
+            callee, arguments = Object("", arguments[0]).member(function.own_name), arguments[1:]
+        return f"{callee}({', '.join(arguments)})"
 
     @property
     def is_on(self) -> bool:

@@ -57,6 +57,8 @@ class Releases:
             own = next(n for n in releaser.parameters if released_record(n) == held.record)
             if not own.is_used(Use.FREED) and own.type.inner.kind is not Kind.POINTER:
                 ways += self._calling(releaser, made)
+        fields = self._cycles.api.records[held.record].fields
+        self._call.may_leak |= not ways and any(n.type.inner.kind is Kind.POINTER for n in fields)
         always = [each._replace(is_always=True) for each in ways]
         self._offer([*(n for pair in zip(ways, always, strict=True) for n in pair), _NOTHING])
 
@@ -64,8 +66,8 @@ class Releases:
         held, made = pointer.inner, Object(pointer.inner.record, name, pointer.inner.is_const)
         releasers = self._cycles.releasers(held, self._call.function)
         ways = [way for each in releasers for way in self._calling(each, made, pointer)]
-        if held.record and self._cycles.is_class(held.record):
-            return [*ways, Release(f"delete {name};")]
+        if held.record and (record := self._cycles.api.records[held.record]).is_class:
+            return [*ways, *[Release(f"delete {name};")] * record.has_destructor]
         plain = Release(f"free({'(void *)' * held.is_const}{name});")
         if held.record:
             blocks = self._cycles.releasers(Type(Kind.VOID, "void"), self._call.function)
@@ -100,11 +102,7 @@ class Releases:
                 arguments.append(owners[record].pointer)
             else:
                 return []
-        if releaser.form is Form.METHOD:
-            callee = Object("", arguments.pop(0)).member(releaser.name.rpartition("::")[2])
-        else:
-            callee = releaser.name
-        return [Release(f"{callee}({', '.join(arguments)});", releaser)]
+        return [Release(f"{Call.spelt(releaser, arguments)};", releaser)]
 
     def _offer(self, ways: Sequence[Release]) -> None:
         if len(ways) < 2:

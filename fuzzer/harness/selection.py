@@ -6,18 +6,23 @@ import numpy as np
 
 from pyfuzz.harness.mending import HARMLESS, Mender, Misuse
 from pyfuzz.harness.model import Function
-from pyfuzz.harness.plan import OFF, ON, Call, Plan
-from pyfuzz.harness.planner import Candidate, is_essential
+from pyfuzz.harness.plan import OFF, ON, Call, Plan, Purpose
+from pyfuzz.harness.planner import Candidate
+from pyfuzz.harness.steps import is_essential
 from pyfuzz.harness.trial import Trial
 from pyfuzz.passes.table import Mask
 from pyfuzz.progress import Progress
 
 _FIRST_WORK, _FINAL_WORK, _WORK_PER_DECISION = 12_000_000, 40_000_000, 40_000
 """For each candidate, and again for each that is kept. A small library needs less."""
-_MAX_HARNESSES, _MAX_STEPS, _MAX_UNTRIED_STEPS = 12, 14, 4
+_MAX_HARNESSES, _MAX_STEPS, _MAX_UNTRIED_STEPS = 12, 12, 4
+_FEW_STEPS, _SLIGHT_GAIN = 6, 2
+"""Past so many steps, one must add more than so many edges."""
 _SHARED_SEEDS, _MAX_POOL = 200, 1500
 _UNSEEN_WORTH = 0.15
 """Of an edge that a candidate may reach, against one that it has reached in its moment."""
+_DRIVER_DISCOUNT = 0.98
+"""Of two that are nearly level, the one with fewer calls wins."""
 _SHARE_OF_ALL, _SHARE_OF_OWN = 0.04, 0.5
 """A further harness must add this much to the others, or be this different from them."""
 
@@ -45,7 +50,8 @@ class Selection:
 
         def value(candidate: Candidate, covered: Mask, reach: int) -> float:
             unseen = (candidate.whole_reach & ~reach).bit_count()
-            return float((covers[candidate.plan] & ~covered).sum() + _UNSEEN_WORTH * unseen)
+            edges = float((covers[candidate.plan] & ~covered).sum() + _UNSEEN_WORTH * unseen)
+            return edges * _DRIVER_DISCOUNT ** len(candidate.main)
 
         while sound and len(chosen) < _MAX_HARNESSES:
             best = max(sound, key=lambda each: value(each, covered, reach))
@@ -97,23 +103,31 @@ class Selection:
         if not self._try(candidate, _FINAL_WORK, are_steps_on=True):
             return False
         plan, trial, inputs = candidate.plan, self._trial, self._inputs(_MAX_POOL // 2)
+        before = (trial.cover(plan, inputs) & ~covered).sum()
         witnesses = trial.witnesses(plan, inputs)
+        if doubt := _doubt(candidate, witnesses):
+            self.reasons[plan.consumer] = doubt
+            return False
         steps = [
             each for each, _ in plan.walk(only_on=True) if each.step and not is_essential(each)
         ]
         untried = [each for each in steps if not witnesses[each, False]]
         certain = [each for each in untried if _is_certain(each)][:_MAX_UNTRIED_STEPS]
         gains: dict[Call, int] = {}
-        before = (trial.cover(plan, inputs) & ~covered).sum()
         for call in reversed(steps):
             assert call.step
             call.step.picked = ON if call in certain else OFF
             after = before if call in untried else (trial.cover(plan, inputs) & ~covered).sum()
             if after < before:
                 call.step.picked, gains[call] = ON, before - after
-        for call in sorted(gains, key=gains.__getitem__, reverse=True)[_MAX_STEPS:]:
+        ranked = sorted(gains, key=gains.__getitem__, reverse=True)
+        # A setting costs a line, and opens code that a moment's fuzzing has hardly met.
+        kept = [each for each in ranked if each.is_setting][:_MAX_STEPS]
+        readers = [each for each in ranked if not each.is_setting][:_MAX_STEPS]
+        kept += readers[:_FEW_STEPS] + [n for n in readers if gains[n] > _SLIGHT_GAIN]
+        for call in ranked:
             assert call.step
-            call.step.picked = OFF
+            call.step.picked = ON if call in kept else OFF
         for call in steps:
             self.reasons.setdefault(call.function, "adds little to the calls that were kept")
         return True
@@ -123,6 +137,20 @@ class Selection:
         return [*self._seeds, *self.pool[:: len(self.pool) // most + 1]]
 
 
+def _is_guessed(call: Call) -> bool:
+    return any(each.purpose is Purpose.TUNING and each is not call.repeats for each in call.choices)
+
+
 def _is_certain(step: Call) -> bool:
     """Whether it is safe untried: it makes nothing that might have to be released."""
-    return not step.releasers and not step.products and not step.body
+    return not (step.releasers or step.products or step.body or _is_guessed(step))
+
+
+def _doubt(candidate: Candidate, witnesses: dict[tuple[Call, bool], list[bytes]]) -> str:
+    """What would be unsafe about a call that no input of the trial has got to."""
+    driver = candidate.driver
+    if driver and not witnesses[driver, False] and _is_guessed(driver):
+        return f"was never followed by {driver.function.name}, so that could not be tried"
+    if any(each.may_leak and not witnesses[each, True] for each in candidate.main):
+        return "fills a structure that no function releases"
+    return ""

@@ -107,7 +107,7 @@ class Statements:
         lines = self._lines(call, self._mark(call, 0), text and f"{text};")
         lines += _block(f"if ({success})", inside, call) if success and inside else inside
         lines += after
-        if self._jumps and call.function.weight > 1:
+        if self._jumps and call.function.behaviour.may_jump:
             lines = _block("if (!setjmp(on_failure))", lines, call, is_braced=True)
         if call.is_guarded:
             lines = [Line("try {", call), *_indented(lines), Line("} catch (...) {}", call)]

@@ -106,7 +106,7 @@ def _record_conditions(made: Object, api: Api) -> list[str]:
             if method.name.endswith("operator bool"):
                 return [f"static_cast<bool>({made.value})"]
             if set(method.words) - {"is"} <= names.CHECKS.words:
-                return [made.member(method.name.rpartition("::")[2] + "()")]
+                return [made.member(method.own_name + "()")]
     for each in api.records[made.record].fields:
         if each.name in names.CHECKS and each.type.kind in (Kind.BOOL, Kind.INTEGER):
             return [made.member(each.name)]

@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 from pygments.lexers import get_lexer_by_name
@@ -18,6 +18,8 @@ from pyfuzz.runtime import HARNESS
 _TEMPLATES = Path(__file__).with_name("templates")
 _VARIABLE = re.compile(r"«(\w+)#\d+»")
 _HELPER_NAME = re.compile(r"^static [\w *]*?(\w+)[(;,]", re.MULTILINE)
+_NO_CLASH = re.compile(r'(?:\.|->|::|\b(?:struct|union|enum) )\w+|"[^"]*"|^static .*\{\}?$', re.M)
+"""Members, tags, strings and parameter lists, whose words a variable may have too."""
 _WIDTH = 100
 _PARAMETERS = "(const uint8_t *data, size_t size)"
 _EXTENSIONS = re.compile(r"\b(?:fmemopen|memfd_create|strndup|fdopen|mmap)\(")
@@ -112,11 +114,12 @@ def _file(
 
 
 def _named(lines: list[Line], library: Library) -> list[Line]:
-    """Gives each variable its hint as a name, with a number if that is taken."""
+    """Gives each variable its hint as a name, or else its initial or a number."""
     plain = _VARIABLE.sub("", "\n".join(each.text for each in lines))
-    taken = {*re.findall(r"(?<![.>\w])\w+", re.sub(r"^static .*\{\}?$", "", plain, flags=re.M))}
+    taken = set(re.findall(r"\w+", _NO_CLASH.sub("", plain)))
     taken |= _LIBC_NAMES | {"data", "size", "options", "extra", "unread", "on_failure"}
     taken |= {each.name for each in library.api.functions}
+    taken |= {each.name for each in library.api.records.values()}
     given: dict[str, str] = {}
     lexer = get_lexer_by_name("c++")
 
@@ -124,7 +127,9 @@ def _named(lines: list[Line], library: Library) -> list[Line]:
         if variable[0] not in given:
             hint = variable[1]
             is_keyword = str(next(lexer.get_tokens(f"{hint} ;"))[0]).startswith("Token.Keyword")
-            names = (f"{hint}{n}" if n > 1 else hint for n in count(1 + is_keyword))
+            numbered = (f"{hint}{each}" for each in count(2))
+            initial = [hint[0]] * (hint not in given.values())  # As in `parser *p`.
+            names = chain([hint] * (not is_keyword), initial, numbered)
             given[variable[0]] = next(each for each in names if each not in taken)
             taken.add(given[variable[0]])
         return given[variable[0]]
@@ -137,7 +142,7 @@ def _wrapped(line: str) -> list[str]:
         return [line]
     indent = " " * (len(line) - len(line.lstrip()) + 4)
     joined = re.sub(
-        r"(?<=[^,|&]) (?=\S)", "\0", line
+        r"(?<=[^,| ])(?<!&&) (?=\S)", "\0", line
     )  # It breaks only after a comma or an operator.
     lines = textwrap.wrap(
         joined, _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False

@@ -109,8 +109,10 @@ class Trial:
     def witnesses(
         self, plan: Plan, inputs: Sequence[bytes]
     ) -> dict[tuple[Call, bool], list[bytes]]:
-        """A few of the inputs that reach each call, and a few for which it succeeds."""
-        self.cover(plan, inputs)
+        """A few of the inputs that reach each call, and a few for which it succeeds.
+
+        They must be those that `cover` has just run.
+        """
         return {
             (call, has_succeeded): [inputs[n - 1] for n in indexes[:count] if n <= len(inputs)]
             for number, (call, _) in enumerate(plan.walk())

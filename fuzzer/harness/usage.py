@@ -7,23 +7,28 @@ with it is noted for those, and then flows back through calls, and through store
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from itertools import count
 
 from pyfuzz.harness.libc import ARGUMENT_USES
 from pyfuzz.harness.model import Usage, Use
-from pyfuzz.passes.helpers import may_return, never_returning
+from pyfuzz.passes.helpers import condition, may_return, never_returning
 from pyfuzz.passes.ir import Block, Function, Instruction, Module
 from pyfuzz.passes.origins import LOCAL
+from pyfuzz.passes.syntax import bracketed, globals_in, split
 
 _LOAD = re.compile(r"load (?:atomic |volatile )*(\S+).*?, ptr ([^ ,]+)")
 _STORE = re.compile(r"store (?:atomic |volatile )*\S+ (.+?), ptr ([^ ,]+)")
 _ELEMENT = re.compile(r"getelementptr (?:inbounds |nuw |nusw )*(.+?), ptr ([^ ,]+), ([^!]*)")
-_BINARY = re.compile(r"= \w+ (?:samesign )?(\w+ )?\S+ ([^ ,]+), ([^ ,]+)")
+_BINARY = re.compile(r"= \w+ (?:samesign )?([a-z]{2,3} (?!%))?\S+ ([^ ,]+), ([^ ,]+)")
+_VIRTUAL_TABLE = re.compile(r"@_ZTV.*? x ptr\] \[")
+_STRUCTURE = re.compile(r"@\S+ = [a-z_ ]*(%\S+) \{(?=.*@)")
 _INTEGER = re.compile(r"-?\d+")
 _PASSING = frozenset(
     {"phi", "select", "zext", "sext", "trunc", "bitcast", "freeze", "add", "sub", "or"}
 )
 _THROUGH_FIELDS = Use.FATAL | Use.DESCRIPTOR
 """A field serves many objects, so most of its uses say little about one value."""
+_MAX_TESTED_BITS = 4
 _INNER = "inner"
 
 Sources = frozenset[Hashable]
@@ -41,12 +46,27 @@ class Usages:
         """The globals whose addresses each field or global variable is given."""
         self.called: dict[str, set[Hashable]] = defaultdict(set)
         """The fields and global variables through which each function calls."""
+        for line in module.lines:
+            self._read_table(line)
         for function in module.functions:
             self._read(function)
         self._propagate()
 
     def of(self, function: Function, index: int) -> Usage:
         return self._usages[function.name, index]
+
+    def _read_table(self, line: str) -> None:
+        """A virtual table, or a global structure that holds functions."""
+        if table := _VIRTUAL_TABLE.match(line):
+            places = (f"slot {each}" for each in count(-2))
+        elif table := _STRUCTURE.match(line):
+            places = (f"{table[1]} i32 0, i32 {each}" for each in count())
+        else:
+            return
+        for place, member in zip(
+            places, split(bracketed(line, table.end() - 1), ","), strict=False
+        ):
+            self.stored[place].update(globals_in(member)[:1])
 
     def _read(self, function: Function) -> None:
         self._function = function
@@ -55,6 +75,7 @@ class Usages:
             for index, each in enumerate(function.parameters)
         }
         self._fields: dict[str, str] = {}
+        self._blocks = {each.label: each for each in function.blocks}
         for block in function.blocks:
             for instruction in block.instructions:
                 self._step(instruction, block)
@@ -68,7 +89,9 @@ class Usages:
         elif opcode == "getelementptr" and (element := _ELEMENT.search(text)):
             sources = self._element(step.result or "", *element.groups())
         elif opcode in ("icmp", "and") and (binary := _BINARY.search(text)):
-            sources = self._test((binary[1] or opcode).strip(), binary[2], binary[3])
+            sources = self._test((binary[1] or opcode).strip(), binary[2], binary[3], step)
+            if binary[3] == "null" and self._ends_if_null(step, block):
+                self._note([binary[2]], Use.ASSERTED)
         elif opcode == "switch":
             for usage in self._usages_of(LOCAL.findall(text)[:1]):
                 usage.constants.update(step.cases)
@@ -98,13 +121,15 @@ class Usages:
         self._note(variables, Use.INDEX)
         if not indexes.split(",")[0].endswith(" 0"):
             self._note([base] * (base not in self._fields), Use.ARRAY)
-        if base in self._fields and not kind.startswith("%"):
+        if kind == "ptr" and not variables:  # As in a virtual call.
+            self._fields[result] = f"slot {indexes.strip(', ').split()[-1]}"
+        elif base in self._fields and not kind.startswith("%"):
             self._fields[result] = self._fields[base]
         elif kind.startswith("%") and not variables:
             self._fields[result] = f"{kind} {indexes.strip(', ')}"
         return self._sources_of(base)
 
-    def _test(self, operation: str, left: str, right: str) -> Sources:
+    def _test(self, operation: str, left: str, right: str, step: Instruction) -> Sources:
         constant = int(right) if _INTEGER.fullmatch(right) else None
         if right == "null":
             self._note([left], Use.TESTED_FOR_NULL)
@@ -113,12 +138,18 @@ class Usages:
         elif constant is not None and operation != "and":
             for usage in self._usages_of([left]):
                 usage.constants.add(constant)
-        elif constant is not None and (constant % 2**32).bit_count() == 1:
+        elif constant is not None and (constant % 2**32).bit_count() <= _MAX_TESTED_BITS:
             for usage in self._usages_of([left]):
-                usage.masks |= constant % 2**32
+                usage.masks.add((constant % 2**32, step.debug_id or 0))
         elif operation == "and":
             return self._sources_of(left)
         return _NO_SOURCES
+
+    def _ends_if_null(self, test: Instruction, block: Block) -> bool:
+        if condition(block) != test.result:
+            return False
+        label = block.terminator.successors[" ne " in test.text]
+        return any(each.callee in self._dead_ends for each in self._blocks[label].instructions)
 
     def _call(self, call: Instruction, block: Block) -> None:
         callee = self._aliases.get(call.callee or "", call.callee or "")
@@ -168,9 +199,9 @@ class Usages:
 
 def _absorb(usage: Usage, other: Usage, passing: Use) -> bool:
     """Tells whether that adds anything."""
-    before = usage.uses, usage.masks, len(usage.constants)
+    before = usage.uses, len(usage.masks), len(usage.constants)
     usage.uses |= other.uses & passing
     if passing is not Use.CHANGED:
         usage.masks |= other.masks
         usage.constants |= other.constants
-    return before != (usage.uses, usage.masks, len(usage.constants))
+    return before != (usage.uses, len(usage.masks), len(usage.constants))
