@@ -53,6 +53,8 @@ class CallBuilder:
         self.objects = Objects(plan, self.call, cycles, scope, make)
         self._plain = PlainArguments(plan, self.call, self._api, self.given)
         self._enums: list[tuple[Type, str]] = []
+        self._needed: list[str] = []
+        """The output pointers that a success sets."""
 
     def build(self, is_pull: bool = False) -> list[Call]:
         """Each of these calls belongs in the body of the one before it."""
@@ -155,13 +157,15 @@ class CallBuilder:
         name = self._plan.variable(variable_hint(parameter.name, pointer.inner, self._api))
         self.call.locals.append(Local(name, f"{declare(pointer.mutable, name)} = NULL;"))
         self.objects.releases.of_output(pointer, name, parameter.name)
+        is_result = self._role is Role.FOLLOWER and parameter.name not in names.FAILURE
+        self._needed += [name] * (is_result or bool(pointed_record(pointer)))
         if record := pointed_record(pointer):
             self.call.products.append(Object(record, name, pointer.inner.is_const))
         return f"&{name}" if parameter.type.kind is Kind.POINTER else name
 
     def _take_result(self, arguments: list[str], is_pull: bool) -> None:
         function, call, result = self._function, self.call, self._function.result
-        tests = [each.pointer for each in call.products if not each.pointer.startswith("&")]
+        tests = list(self._needed)
         if result.kind is not Kind.VOID:
             held = result.inner if result.target else result
             name = self._plan.variable(variable_hint("", held, self._api))

@@ -8,6 +8,7 @@ from clang.cindex import AccessSpecifier, AvailabilityKind, Cursor, CursorKind, 
 from clang.cindex import Type as ClangType
 
 from pyfuzz.harness.model import Api, Constant, Form, Function, Kind, Parameter, Record, Type
+from pyfuzz.harness.parsing import normal
 
 RECORDS = (CursorKind.STRUCT_DECL, CursorKind.CLASS_DECL, CursorKind.UNION_DECL)
 _SCOPES = (CursorKind.NAMESPACE, CursorKind.LINKAGE_SPEC, CursorKind.UNEXPOSED_DECL, *RECORDS)
@@ -180,6 +181,7 @@ class Reader:
             this = replace(self.type(owner.type), is_const=cursor.is_const_method())
             parameters.insert(0, Parameter("", Type(Kind.POINTER, "", target=this)))
             function.form = Form.METHOD
+        function.header = normal(cursor.location.file.name)
         function.comment = " ".join((cursor.raw_comment or "").split())
         if definition := cursor.get_definition():
             function.inline_lines = definition.extent.end.line - definition.extent.start.line + 1
@@ -258,6 +260,8 @@ def _obstacle(cursor: Cursor) -> str:
     if cursor.availability != AvailabilityKind.AVAILABLE:
         return "is deprecated"
     if cursor.type.kind == TypeKind.FUNCTIONPROTO and cursor.type.is_function_variadic():
+        return "takes variable arguments"
+    if any("va_list" in each.type.get_canonical().spelling for each in cursor.get_arguments()):
         return "takes variable arguments"
     if re.match(r"operator\b(?! bool)", cursor.spelling):
         return "is an operator"

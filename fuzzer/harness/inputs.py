@@ -59,8 +59,11 @@ def find_inputs(function: Function, api: Api) -> list[Input]:
             found += filter(None, [_pointer_input(function.parameters, place)])
         elif (shape := _other_shape(parameter, api)) is not None:
             found.append(Input(shape, place))
-    if any(function.parameters[each.place].type.inner.is_const for each in found):
-        found = [each for each in found if not function.parameters[each.place].is_used(Use.WRITTEN)]
+    pointers = {each: function.parameters[each.place] for each in found}
+    if any(each.type.inner.is_const for each in pointers.values()):
+        found = [
+            n for n, it in pointers.items() if it.type.inner.is_const or not it.is_used(Use.WRITTEN)
+        ]
     return sorted(found)
 
 
@@ -68,6 +71,8 @@ def length_place(parameters: Sequence[Parameter], place: int) -> int | None:
     """Where the length of the array at `place` is."""
     pointer = parameters[place]
     after, before = parameters[place + 1 : place + 2], parameters[max(place - 2, 0) : place]
+    if after and _is_text(pointer) and _counts_other_things(after[0], pointer):
+        return None
     if after and (_is_named_length(after[0]) or _may_be_length(after[0], pointer)):
         return place + 1
     is_free = before and not any(each.type.is_bytes for each in before)
@@ -80,10 +85,19 @@ def _is_named_length(parameter: Parameter) -> bool:
     return kind is Kind.INTEGER and is_length and words[-1:] not in names.NO_LENGTH
 
 
+def _counts_other_things(parameter: Parameter, pointer: Parameter) -> bool:
+    """As `nargs` does after a name. Behind a pointer, it may be a result that is only written."""
+    words = set(names.split_words(parameter.name))
+    subject = words - names.LENGTH.words - names.FEEDS.words - {*names.split_words(pointer.name)}
+    is_result = parameter.is_used(Use.WRITTEN) and not parameter.is_used(Use.READ)
+    is_count = bool(subject - {"char", "chars"}) and not words.isdisjoint({"n", "num", "count"})
+    return pointer.type.inner.is_const and (is_result or is_count)
+
+
 def _may_be_length(parameter: Parameter, pointer: Parameter) -> bool:
     if parameter.type.kind is not Kind.INTEGER or parameter.name in names.NO_LENGTH:
         return False
-    is_wide = parameter.type.size == _SIZE_BYTES
+    is_wide = parameter.type.size == _SIZE_BYTES and not parameter.type.is_signed
     is_short_name = len(parameter.name) <= _INT_BYTES and parameter.is_used(Use.INDEX | Use.ORDERED)
     return is_wide or (not parameter.flags and (is_short_name or not _is_text(pointer)))
 
@@ -117,7 +131,7 @@ def _string_shape(parameter: Parameter, usual: Shape) -> Shape:
 
 def _other_shape(parameter: Parameter, api: Api) -> Shape | None:
     whole, held = parameter.type, parameter.type.referent
-    is_given = held is whole or held.is_const
+    is_given = held is whole or (held.is_const and whole.kind is Kind.REFERENCE)
     if parameter.is_used(Use.PRINTED_TO) or parameter.name in names.OUTPUT:
         return None
     if held.kind in (Kind.STRING, Kind.VIEW, Kind.VECTOR) and held.inner.kind is Kind.BYTE:
@@ -159,10 +173,15 @@ class Feeder:
     def __init__(self, plan: Plan, call: Call, api: Api, source: Bytes) -> None:
         self._plan, self._call, self._api, (self._data, self._size) = plan, call, api, source
         self._locals = plan.locals if call.function is plan.consumer else call.locals
+        self._is_shared = False
 
     def arguments(self, given: Input) -> dict[int, str]:
         """By their places."""
         parameter = self._call.function.parameters[given.place]
+        is_fixed = parameter.type.referent.is_const or not parameter.type.target
+        self._is_shared = (
+            given.shape <= Shape.TEXT and is_fixed and not parameter.is_used(Use.FREED)
+        )
         if given.partner is None:
             return {given.place: self._single(given.shape, parameter)}
         partner = self._call.function.parameters[given.partner]
@@ -248,11 +267,17 @@ class Feeder:
         )
 
     def _declare(self, hint: str, text: str, release: str = "", is_taken: bool = False) -> str:
-        name = self._plan.variable(hint)
+        is_shared = self._is_shared and hint != "length"
+        if is_shared and (known := self._plan.shared.get(text)):
+            return known
+        name = self._plan.variable(hint if self._data == DOCUMENT.data else f"extra_{hint}")
         if release:
             both = ["", release.format(name)] if is_taken else [release.format(name), ""]
             release = self._plan.either(self._call, Purpose.OWNERSHIP, both)
-        self._locals.append(Local(name, text.format(name), release))
+        if is_shared:
+            self._plan.shared[text] = name
+        declared = self._plan.locals if is_shared else self._locals
+        declared.append(Local(name, text.format(name), release))
         return name
 
 

@@ -74,6 +74,23 @@ class Lifecycles:
         """Whether such an object is the result of a document. An empty one may break the rules."""
         return record in self._parsed
 
+    def is_lent(self, record: str) -> bool:
+        """Whether functions hand out pointers to such objects, as parts of others."""
+        return record in self._lent
+
+    def is_allocated(self, record: str) -> bool:
+        """Whether such objects belong on the library's heap, and never on a caller's stack."""
+        made = (each.result for each in self._makers[record])
+        if not (self.is_lent(record) or any(each.kind is Kind.POINTER for each in made)):
+            return False
+        cleaners = (n for n in self._releasers if _releases(n, record) and n.words in names.CLEANS)
+        return not any(cleaners)
+
+    @cached_property
+    def _lent(self) -> set[str]:
+        lenders = (each for each in self.api.callable if each.words not in names.CREATES)
+        return {pointed_record(each.result) for each in lenders if not each.result.inner.is_const}
+
     @cached_property
     def setup(self) -> Function | None:
         """What initialises the library as a whole."""
@@ -116,7 +133,13 @@ class Lifecycles:
             words = set(maker.words) - own - names.CREATES.words - names.INITIALISES.words
             is_opposite = names.are_opposite(words, user.words)
             needed = sum(not each.has_default for each in maker.parameters)
-            return is_opposite, not self.is_plain(maker), len(words - set(user.words)), needed
+            return (
+                is_opposite,
+                not self.is_plain(maker),
+                len(words - set(user.words)),
+                needed,
+                len(maker.name),
+            )
 
         fitting = [each for each in self._makers[record] if each is not user]
         return sorted(fitting, key=rank)

@@ -110,7 +110,7 @@ class Mender:
         return list(dict.fromkeys([*found, *varied, *HARMLESS]))
 
     def _run(self, inputs: Sequence[bytes]) -> list[Run]:
-        return [self._trial.check(self._plan, each) for each in inputs]
+        return self._trial.check(self._plan, inputs)
 
     def _problems(self, runs: Sequence[Run]) -> Iterator[tuple[bytes, Fault, list[Call]]]:
         return ((run.data, fault, calls) for run in runs for fault, calls in run.faults)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -170,6 +171,7 @@ class Function:
     parameters: list[Parameter]
     form: Form = Form.FUNCTION
     comment: str = ""
+    header: Path = Path()
     inline_lines: int = 0
     """The length of its definition, if a header has one."""
     obstacle: str = ""

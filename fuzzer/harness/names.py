@@ -41,7 +41,7 @@ CONFIGURES = Vocabulary("set enable use register on config option")
 PULLS = Vocabulary("next read pull step fetch advance token event frame poll")
 DRIVES = Vocabulary(
     "parse read next run exec execute eval evaluate decode load process step scan finish final "
-    "finalize complete flush compile pull fetch token tokenize decompress inflate render frame"
+    "finalize complete flush compile pull fetch token tokenize decompress inflate render frame prepare"
 )
 INSPECTS = Vocabulary(
     "get find lookup print dump write emit serialize serialise stringify string str copy dup "
@@ -54,7 +54,7 @@ WRITES = Vocabulary("write writer encode encoder deflate emit emitter save outpu
 READS = Vocabulary("read reader decode decoder inflate parse parser load input decompress")
 FEEDS = Vocabulary(
     "input source src read reader io data buffer feed file stream program code string memory mem "
-    "text load open parse parser decode compile push update"
+    "text load open parse parser decode compile prepare push update"
 )
 FINISHES = Vocabulary("finish final finalize complete flush run exec execute eval evaluate")
 MATCHES = Vocabulary("match search exec")

@@ -84,7 +84,8 @@ def _usable(enumerators: Sequence[Constant]) -> list[str]:
 
 def _flags(parameter: Parameter, api: Api) -> list[str]:
     """If most of a group are tested, so are the rest, by a way that the analysis has lost."""
-    tested, found = {each.name for each in parameter.flags}, {}
+    tested = {each.name for each in parameter.flags}
+    found: dict[str, int] = {}
     for group in api.constants:
         bits = [each for each in group if each.value > 0 and each.value.bit_count() == 1]
         named = [each for each in bits if each.name.rpartition("::")[2] in tested]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from pyfuzz.harness import callbacks, names
-from pyfuzz.harness.inputs import moved
+from pyfuzz.harness.inputs import is_view, moved
 from pyfuzz.harness.lifecycle import Lifecycles, receiver
 from pyfuzz.harness.model import Function, Kind, Parameter, Type, UnsupportedError
 from pyfuzz.harness.plain_arguments import variable_hint
@@ -80,13 +80,16 @@ class Objects:
         is_output = not held.is_const and parameter.type is not held
         if not is_output and self._cycles.is_parsed(held.record):
             raise UnsupportedError(f"needs a `{record.name}` that another function has parsed")
+        is_follower = bool(self._plan.calls)
+        if is_follower and not record.is_class and self._cycles.is_lent(held.record):
+            raise UnsupportedError(f"needs a `{record.name}` that belongs to another object")
         if record.is_class and record.has_default_constructor:
             return self._variable(parameter, is_output)
         if made := self._by_maker(held):
             return made
         if record.is_class:
             return self._of_subclass(parameter)
-        if not record.is_complete:
+        if not record.is_complete or (self._cycles.is_allocated(held.record) and not held.is_const):
             raise UnsupportedError(f"needs a `{record.name}`, and no function makes an empty one")
         if record.fields and all(each.type.is_callback for each in record.fields):
             return self._callback_table(parameter)
@@ -98,9 +101,14 @@ class Objects:
         is_output = (
             record.is_complete and bool(self.used) and not (held.is_const or record.is_class)
         )
-        makers = [] if is_output else cycles.makers(held.record, self._function)[:_MAX_MAKERS]
+        is_allocated = cycles.is_allocated(held.record)
+        makers = (
+            []
+            if is_output and not is_allocated
+            else cycles.makers(held.record, self._function)[:_MAX_MAKERS]
+        )
         init = cycles.initialiser(held.record, self._function) if record.is_complete else None
-        if init and not (is_output and init.parameters[1:]):
+        if init and not (makers and is_allocated) and not (is_output and init.parameters[1:]):
             makers = [init]
         for maker in makers[self.variant * (not self.earlier) :] if self._make else ():
             with suppress(UnsupportedError):
@@ -136,6 +144,8 @@ class Objects:
         made = Object(held.record, f"&{name}")
         if is_output:
             self._call.products.append(made)
-            if not is_class:
+            if is_view(held, api):
+                self._call.products.pop()
+            elif not is_class:
                 self.releases.of_variable(held, name)
         return made

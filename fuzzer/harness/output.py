@@ -14,6 +14,8 @@ from pyfuzz.corpus.store import write_atomically
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.harness.generate import Dropped, Generation
 from pyfuzz.harness.library import Library
+from pyfuzz.harness.parsing import errors
+from pyfuzz.harness.plan import Plan
 from pyfuzz.harness.text import harness_text, skeleton
 from pyfuzz.report.text import plural, preview
 
@@ -88,7 +90,8 @@ def write_harnesses(generation: Generation, directory: Path, *, is_home: bool) -
     files = []
     for plan in generation.plans:
         stem, ending = f"fuzz_{_file_name(plan.name)}", ".cc" if library.api.is_cxx else ".c"
-        path = _write(directory, stem, ending, harness_text(plan, library, includes).encode())
+        spelt = [includes[each] for each in _needed_headers(plan, library)]
+        path = _write(directory, stem, ending, harness_text(plan, library, spelt).encode())
         files.append(Harness(path, list(dict.fromkeys(each.name for each in plan.functions))))
     dropped = []
     for each in generation.dropped:
@@ -101,7 +104,18 @@ def write_harnesses(generation: Generation, directory: Path, *, is_home: bool) -
     return Harnesses(files, flags, library.headers, generation.skipped, dropped)
 
 
-def _includes(library: Library, home: Path | None) -> tuple[list[str], Sequence[Path]]:
+def _needed_headers(plan: Plan, library: Library) -> list[Path]:
+    """Those that declare its functions, if it compiles with no others."""
+    own = {each.header for each in plan.functions}
+    fewer = [each for each in library.headers if each in own]
+    if fewer != library.headers:
+        text = harness_text(plan, library, [f'"{each}"' for each in fewer])
+        if not errors(library.dialect.parse([], text)):
+            return fewer
+    return library.headers
+
+
+def _includes(library: Library, home: Path | None) -> tuple[dict[Path, str], Sequence[Path]]:
     """The headers as a harness spells them, and the further directories that it then needs."""
     spelt, needed = [], []
     for header in library.headers:
@@ -110,7 +124,7 @@ def _includes(library: Library, home: Path | None) -> tuple[list[str], Sequence[
         else:
             spelt.append(os.path.relpath(header.resolve(), home.resolve()) if home else header.name)
             needed += [header.parent] * (not home)
-    return [f'"{each}"' for each in spelt], needed
+    return {path: f'"{each}"' for path, each in zip(library.headers, spelt, strict=True)}, needed
 
 
 def _file_name(function: str) -> str:

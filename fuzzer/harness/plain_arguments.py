@@ -53,6 +53,7 @@ class PlainArguments:
         wanted, held = parameter.type, parameter.type.inner
         length = length_place(self._parameters, place)
         is_many = wanted.is_bytes or parameter.is_used(Use.ARRAY) or held.kind not in SCALARS
+        is_many |= held.is_const
         is_many |= (
             length is not None
             and self._parameters[length].type.kind is Kind.INTEGER

@@ -114,6 +114,8 @@ class Plan:
         self.calls: list[Call] = []
         self.locals: list[Local] = []
         """They hold the input, and so outlive all that may refer to it."""
+        self.shared: dict[str, str] = {}
+        """The names of those that no call changes, by their declarations."""
         self.stubs: list[Local] = []
         self.setup: Function | None = None
         """What initialises the library, once."""

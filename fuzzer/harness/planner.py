@@ -20,6 +20,8 @@ _SLIGHT_RATIO = 20
 """A function with so many times less code than the consumer does none of its work."""
 _LEAST_SIZES = ("0", "1", "2", "4", "8", "16", "32", "64")
 _SHAPE_WORTH = {Shape.PATH: 0.4, Shape.DESCRIPTOR: 0.5, Shape.FILE: 0.7, Shape.LABEL: 0.1}
+_PLAIN_WORTH = 0.3
+"""Of a consumer whose name says nothing of input, and of a context's second-best maker."""
 _DOUBTFUL_WORTH = 0.2
 """Of a consumer that sounds as if it builds or writes a document, and does not read one."""
 
@@ -31,12 +33,18 @@ class Candidate:
     consumer: Call
     contexts: list[Object]
     """The objects that were made for the consumer."""
+    shape: Shape
+    variant: int
     driver: Call | None = None
     """The call that does the work, if the consumer only starts it."""
 
     @property
     def main(self) -> list[Call]:
         return [self.consumer, *filter(None, [self.driver])]
+
+    @property
+    def reach(self) -> int:
+        return joint_reach(each.function for each in self.main)
 
     @property
     def whole_reach(self) -> int:
@@ -52,7 +60,7 @@ class Planner:
         """Those that together promise the most code, with their optional steps turned off."""
         found: list[Candidate] = []
         for function, inputs in self.cycles.inputs.items():
-            if inputs and not is_releaser(function) and not self._makes_context(function):
+            if inputs and self._is_consumer(function):
                 try:
                     found += self._variants(function)
                 except UnsupportedError as error:
@@ -62,19 +70,15 @@ class Planner:
             self._add_steps(candidate)
         return chosen
 
-    def _makes_context(self, function: Function) -> bool:
-        """Its string is then a setting, such as an encoding, and the document comes later."""
-        is_string = self.cycles.inputs[function][0].shape in (Shape.TEXT, Shape.LABEL)
-        users = (
-            self.cycles.users(function.result.inner.record) if function.result.inner.record else []
-        )
-        return (
-            is_string
-            and function.words in names.CREATES
-            and any(
-                self.cycles.takes_document(each) and each.words in names.READS for each in users
-            )
-        )
+    def _is_consumer(self, function: Function) -> bool:
+        """A writer's file is its output, and a context's string is a setting, like an encoding."""
+        shape, made = self.cycles.inputs[function][0].shape, function.result.inner.record
+        if is_releaser(function) or (shape >= Shape.FILE and function.words in names.WRITES):
+            return False
+        if shape in (Shape.TEXT, Shape.LABEL) and function.words in names.CREATES and made:
+            users = (each for each in self.cycles.users(made) if each.words in names.READS)
+            return not any(map(self.cycles.takes_document, users))
+        return True
 
     def _variants(self, consumer: Function) -> Iterator[Candidate]:
         plain, seen = self._candidate(consumer), set()
@@ -101,7 +105,10 @@ class Planner:
         plan.least_size = plan.either(call, Purpose.LEAST_SIZE, _LEAST_SIZES)
         plan.calls.append(nest([*makers, call]))
         made = {each for maker in makers for each in maker.products}
-        candidate = Candidate(plan, makers, call, [n for n in builder.objects.used if n in made])
+        contexts = [each for each in builder.objects.used if each in made]
+        candidate = Candidate(
+            plan, makers, call, contexts, self.cycles.inputs[consumer][0].shape, variant
+        )
         if driver:
             self._drive(candidate, driver)
         return candidate
@@ -118,21 +125,26 @@ class Planner:
             or each.words in names.FINISHES
             or (object_ in candidate.consumer.products and each.words in names.DRIVES)
         ]
-        own = consumer.behaviour.reach
-        return most_diverse(found, lambda n: n.behaviour.reach & ~own, simplicity, _MAX_DRIVERS)
+
+        def added(driver: Function) -> int:
+            """Where all code may reach all other code, a driver seems to add none."""
+            return driver.behaviour.reach & ~consumer.behaviour.reach or 1
+
+        return most_diverse(found, added, simplicity, _MAX_DRIVERS)
 
     def _may_drive(self, function: Function, consumer: Function) -> bool:
         """A compiled pattern may be run on a second text, but a parser gets no second document."""
         words, object_ = function.words, receiver(function)
         is_unchanged = bool(object_ and object_.type.referent.is_const)
+        if any(words in each for each in (names.DESTROYS, names.EDITS, names.CREATES)):
+            return False
         if self.cycles.takes_document(function):
             return words in names.MATCHES or (is_unchanged and self._is_feeder(consumer, function))
         is_work = words in names.DRIVES or words not in names.INSPECTS
         is_slight = (
             function.weight * _SLIGHT_RATIO < consumer.weight and words not in names.FINISHES
         )
-        is_unfit = any(words in n for n in (names.DESTROYS, names.EDITS, names.CREATES))
-        return is_work and not (is_slight or is_unfit or names.are_opposite(words, consumer.words))
+        return is_work and not (is_slight or names.are_opposite(words, consumer.words))
 
     def _is_feeder(self, consumer: Function, driver: Function) -> bool:
         return driver.weight > _FEEDER_RATIO * consumer.weight
@@ -178,13 +190,13 @@ class Planner:
         return joint_reach([*(each.function for each in candidate.main), *readers])
 
     def _worth(self, candidate: Candidate) -> float:
-        consumer, plan = candidate.plan.consumer, candidate.plan
-        shape, words = self.cycles.inputs[consumer][0].shape, consumer.words
-        reach = joint_reach(each.function for each in candidate.main)
-        own_share = (reach.bit_count() + 1) / (self._promise(candidate).bit_count() + 1)
+        plan, shape, words = candidate.plan, candidate.shape, candidate.plan.consumer.words
+        own_share = (candidate.reach.bit_count() + 1) / (self._promise(candidate).bit_count() + 1)
         guesses = sum(each.purpose is Purpose.TUNING for each in plan.choices)
         is_vague = words in names.EDITS or words in names.WRITES or words in names.CREATES
-        is_vague |= candidate.driver is not None
+        is_vague |= candidate.driver is not None and words not in names.DRIVES
         worth = _DOUBTFUL_WORTH if is_vague and words not in names.FEEDS else 1
+        worth *= 1 if words in names.DRIVES or words in names.FEEDS else _PLAIN_WORTH
+        worth *= _PLAIN_WORTH**candidate.variant
         worth *= _SHAPE_WORTH.get(shape, 1) * (1 + 2 * own_share)
         return worth / (10 + guesses + sum(1 for _ in plan.walk()) + shape / 2)

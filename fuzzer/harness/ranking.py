@@ -7,7 +7,7 @@ from pyfuzz.harness.model import Function
 
 Item = TypeVar("Item")
 
-_REPEAT_WORTH = (1, 0.4, 0.15, 0.05)
+_REPEAT_WORTH = (1, 0.3, 0.08, 0.01)
 """Of code that no item reaches so far, that one does, and so on."""
 
 

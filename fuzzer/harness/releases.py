@@ -47,6 +47,7 @@ class Releases:
         ways = [each for pair in pairs for each in pair]
         has_owner = bool(self._scope) and not pointer.inner.record and label not in names.FAILURE
         is_lent = pointer.inner.is_const or label in names.END or has_owner
+        is_lent |= self._call.function.words in names.LOOKS_UP and label not in names.FAILURE
         self._offer([_NOTHING, *ways] if is_lent else [*ways, _NOTHING])
 
     def of_variable(self, held: Type, name: str) -> None:

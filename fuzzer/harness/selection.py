@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pyfuzz.harness.inputs import Shape
 from pyfuzz.harness.mending import HARMLESS, Mender, Misuse
 from pyfuzz.harness.model import Function
 from pyfuzz.harness.plan import OFF, ON, Call, Plan, Purpose
@@ -18,11 +19,13 @@ _FIRST_WORK, _FINAL_WORK, _WORK_PER_DECISION = 12_000_000, 40_000_000, 40_000
 _MAX_HARNESSES, _MAX_STEPS, _MAX_UNTRIED_STEPS = 12, 12, 4
 _FEW_STEPS, _SLIGHT_GAIN = 6, 2
 """Past so many steps, one must add more than so many edges."""
-_SHARED_SEEDS, _MAX_POOL = 200, 1500
+_MAX_POOL, _UNLIKE_SHARE = 800, 0.1
 _UNSEEN_WORTH = 0.15
 """Of an edge that a candidate may reach, against one that it has reached in its moment."""
 _DRIVER_DISCOUNT = 0.98
 """Of two that are nearly level, the one with fewer calls wins."""
+_FILE_SHAPES, _FILE_DISCOUNT = (Shape.FILE, Shape.DESCRIPTOR, Shape.PATH), 0.8
+"""A file costs system calls for each input."""
 _SHARE_OF_ALL, _SHARE_OF_OWN = 0.04, 0.5
 """A further harness must add this much to the others, or be this different from them."""
 
@@ -33,6 +36,8 @@ class Selection:
         self._seeds = [*HARMLESS, *seeds]
         self.pool: list[bytes] = []
         """What the trials have found."""
+        self._fuzzed, self._fuzzed_reach = np.zeros(1, np.bool_), 0
+        """What the fuzzed candidates have covered, and what they may reach."""
         self.dropped: list[tuple[Plan, Misuse]] = []
         self.reasons: dict[Function, str] = {}
         """Why a function that was tried is not called."""
@@ -51,6 +56,7 @@ class Selection:
         def value(candidate: Candidate, covered: Mask, reach: int) -> float:
             unseen = (candidate.whole_reach & ~reach).bit_count()
             edges = float((covers[candidate.plan] & ~covered).sum() + _UNSEEN_WORTH * unseen)
+            edges *= _FILE_DISCOUNT if candidate.shape in _FILE_SHAPES else 1
             return edges * _DRIVER_DISCOUNT ** len(candidate.main)
 
         while sound and len(chosen) < _MAX_HARNESSES:
@@ -78,14 +84,16 @@ class Selection:
             if call.step and (are_steps_on or is_essential(call)):
                 call.step.picked = ON
         mender = Mender(trial, plan)
-        known = self._inputs(_SHARED_SEEDS)
+        known = [*HARMLESS, *trial.distil(plan, self._inputs(_MAX_POOL))]
         mender.tune(known)
-        misuse = mender.mend(known if are_steps_on else ())
-        if not misuse:
+        misuse, corpus = mender.mend(known if are_steps_on else ()), known
+        failing: list[bytes] = []
+        if not misuse and (are_steps_on or self._is_unlike_others(candidate, known)):
             work = min(most_work, _WORK_PER_DECISION * (50 + candidate.whole_reach.bit_count()))
             corpus, failing = trial.fuzz(plan, known, work)
             self.pool = list(dict.fromkeys([*self.pool, *corpus]))
-            mender.tune(corpus[-_SHARED_SEEDS:])
+            self._fuzzed = self._fuzzed | trial.cover(plan, corpus)
+            mender.tune(trial.distil(plan, corpus))
             misuse = mender.mend(corpus, failing) if are_steps_on else None
         self.dropped += [(plan, each) for each in (*mender.dropped, *filter(None, [misuse]))]
         if misuse:
@@ -98,11 +106,21 @@ class Selection:
         self.reasons[plan.consumer] = "takes the same path for every input"
         return False
 
+    def _is_unlike_others(self, candidate: Candidate, inputs: Sequence[bytes]) -> bool:
+        """Another way into code that has been fuzzed already needs no time of its own."""
+        taken, reach = self._trial.cover(candidate.plan, inputs), candidate.reach
+        is_unlike = (taken & ~self._fuzzed).sum() > _UNLIKE_SHARE * taken.sum()
+        is_unlike |= (reach & ~self._fuzzed_reach).bit_count() > _UNLIKE_SHARE * reach.bit_count()
+        if is_unlike:
+            self._fuzzed_reach |= reach
+        return bool(is_unlike)
+
     def _complete(self, candidate: Candidate, covered: Mask) -> bool:
         """Turn its optional steps on, and keep those that are sound and add most."""
         if not self._try(candidate, _FINAL_WORK, are_steps_on=True):
             return False
-        plan, trial, inputs = candidate.plan, self._trial, self._inputs(_MAX_POOL // 2)
+        plan, trial = candidate.plan, self._trial
+        inputs = trial.distil(plan, self._inputs(_MAX_POOL))
         before = (trial.cover(plan, inputs) & ~covered).sum()
         witnesses = trial.witnesses(plan, inputs)
         if doubt := _doubt(candidate, witnesses):
@@ -111,7 +129,7 @@ class Selection:
         steps = [
             each for each, _ in plan.walk(only_on=True) if each.step and not is_essential(each)
         ]
-        untried = [each for each in steps if not witnesses[each, False]]
+        untried = [each for each in steps if not _is_tried(each, witnesses)]
         certain = [each for each in untried if _is_certain(each)][:_MAX_UNTRIED_STEPS]
         gains: dict[Call, int] = {}
         for call in reversed(steps):
@@ -139,6 +157,11 @@ class Selection:
 
 def _is_guessed(call: Call) -> bool:
     return any(each.purpose is Purpose.TUNING and each is not call.repeats for each in call.choices)
+
+
+def _is_tried(step: Call, witnesses: dict[tuple[Call, bool], list[bytes]]) -> bool:
+    """Who owns a result shows only when there is one."""
+    return bool(witnesses[step, bool(step.releasers)])
 
 
 def _is_certain(step: Call) -> bool:

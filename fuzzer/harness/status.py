@@ -26,6 +26,8 @@ def conditions(function: Function, value: str, api: Api, is_pull: bool = False) 
         return _record_conditions(Object(result.record, f"&{value}"), api)
     if result.kind in (Kind.INTEGER, Kind.BOOL):
         tests = [_integer_test(function, is_pull), "== 0", "> 0"]
+        codes = (n for n in function.behaviour.results if n > 1 and n != function.behaviour.failure)
+        tests[:0] = [f"== {each}" for each in sorted(codes)[-1:] if is_pull]  # As for "a row".
         return [f"{value} {each}" for each in dict.fromkeys(tests)]
     return []
 

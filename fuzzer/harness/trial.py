@@ -19,9 +19,10 @@ from pyfuzz.compiler.commands import BuildError, Commands
 from pyfuzz.compiler.flags import FUZZING_DEFINES
 from pyfuzz.executor.executor import BatchOptions, Executor
 from pyfuzz.executor.options import RunOptions
-from pyfuzz.executor.outcome import Reporting, Status
+from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.harness.library import Library
 from pyfuzz.harness.plan import Call, Plan
+from pyfuzz.harness.ranking import joint_reach
 from pyfuzz.harness.text import trial_lines
 from pyfuzz.passes.table import Mask
 from pyfuzz.search.messages import SEED, SYNC, Entry, Request, WorkerConfig
@@ -42,7 +43,10 @@ _SHARED = np.dtype(
 _ONLY_CHECK = ["-fsyntax-only", "-ferror-limit=0", "-Wno-everything"]
 _ONLY_CHECK += ["-Werror=incompatible-pointer-types", "-Werror=int-conversion"]
 _LIMITS = BatchOptions(Reporting.NOVEL, timeout_seconds=0.1, stops=True, fuel=1 << 18)
-_TIMEOUT_MS, _SANITIZED_SECONDS, _MAX_LENGTH = 100, 1.0, 4096
+_SANITIZED = BatchOptions(stack_samples=4)
+_TIMEOUT_MS, _MAX_LENGTH, _REPLAY_WORK = 100, 4096, 1_000_000
+_MAX_SOLVED_DECISIONS = 12_000
+"""For a larger library the solver's build would take longer than all the trials."""
 _RUNS_PER_REQUEST, _WORK_PER_RUN, _MAX_SECONDS_PER_WORK = 2000, 1500, 100e-9
 """Counted work and runs end a search, so that it repeats. The clock is for a target that blocks."""
 
@@ -77,14 +81,29 @@ class Trial:
             raise
         return {}
 
-    def check(self, plan: Plan, data: bytes) -> Run:
-        """Run one input in a fresh process, under the sanitizers."""
+    def check(self, plan: Plan, inputs: Sequence[bytes]) -> list[Run]:
+        """Run each input in a fresh process, under the sanitizers."""
+        runs, suspects = [], []
+        for data in inputs:
+            runs.append(self._check(plan, data, _SANITIZED))
+            suspects += [data] * bool(self._sanitized.channel.unfreed[0] and not runs[-1].faults)
+        if suspects and self._may_leak(suspects):
+            looking = _SANITIZED._replace(check_leaks=True)
+            return [self._check(plan, n.data, looking) if n.data in suspects else n for n in runs]
+        return runs
+
+    def _may_leak(self, inputs: Sequence[bytes]) -> bool:
+        """A leak check is slow, and a library with a cache is always suspect. So one covers all."""
+        executor, options = self._sanitized, _SANITIZED._replace(mode="persistent")
+        failures = [each for each in executor.run_all(inputs[:-1], options) if each.failed]
+        last = executor.run(inputs[-1], options._replace(check_leaks=True))
+        executor.restart_child()
+        return bool(failures) or last.failed or "detected memory leaks" in last.report
+
+    def _check(self, plan: Plan, data: bytes, options: BatchOptions) -> Run:
         calls, executor = self._select(plan), self._sanitized
-        options = BatchOptions(timeout_seconds=_SANITIZED_SECONDS, stack_samples=4)
         executor.server.take_output()
         outcome = executor.run(data, options)
-        if executor.channel.unfreed[0] and not outcome.failed:
-            outcome = executor.run(data, options._replace(check_leaks=True))
         output = own_output(executor.server.take_output(), outcome.report)
         faults = self._reports.faults(outcome, output)
         faults = [each for each in faults if each.detector is not Detector.UNDEFINED_BEHAVIOUR]
@@ -98,13 +117,24 @@ class Trial:
 
     def cover(self, plan: Plan, inputs: Sequence[bytes]) -> Mask:
         """The library's edges that the inputs take, by their IDs."""
+        features = [np.zeros(0, np.uint32), *(n.features for n in self._replay(plan, inputs))]
+        return np.array(self._features.edges_taken(np.concatenate(features)) & self._is_librarys)
+
+    def distil(self, plan: Plan, inputs: Sequence[bytes]) -> list[bytes]:
+        """Those of the inputs that add an edge, thinned out so that a replay stays quick."""
+        seen, kept, work = np.zeros(len(self._features), np.bool_), [], 0
+        for outcome in self._replay(plan, inputs):
+            if not outcome.failed and not seen[outcome.features].all():
+                seen[outcome.features] = True
+                kept.append(inputs[outcome.index])
+                work += int(outcome.hits.sum()) + outcome.fuel
+        return kept[:: work // _REPLAY_WORK + 1]
+
+    def _replay(self, plan: Plan, inputs: Sequence[bytes]) -> list[Outcome]:
         self._select(plan)
-        executor = self._fast
-        executor.restart_child()
-        executor.channel.seen[:] = 0
-        features = [each.features for each in executor.run_all(inputs, _LIMITS)]
-        taken = self._features.edges_taken(np.concatenate([np.zeros(0, np.uint32), *features]))
-        return np.array(taken & self._is_librarys)
+        self._fast.restart_child()
+        self._fast.channel.seen[:] = 0
+        return list(self._fast.run_all(inputs, _LIMITS))
 
     def witnesses(
         self, plan: Plan, inputs: Sequence[bytes]
@@ -156,7 +186,11 @@ class Trial:
         target = Target(spec, usual.progress, usual.program)
         target.add_harnesses([self._path], dialect.flags)
         target.run_options = run  # Asking would make the optimised build.
-        builds = (partial(target.build, each) for each in (TRIAL, SANITIZED, CMPLOG))
+        reach = joint_reach(call.function for plan in self._plans for call, _ in plan.walk())
+        logging = CMPLOG if reach.bit_count() <= _MAX_SOLVED_DECISIONS else TRIAL
+        builds = (
+            partial(target.build, each) for each in dict.fromkeys((TRIAL, SANITIZED, logging))
+        )
         with target.meanwhile(*builds):
             from pyfuzz.search.worker import load_kernels
 
@@ -165,7 +199,7 @@ class Trial:
         assert fast.features is not None
         self._features, table = fast.features, fast.features.table
         self._is_librarys = np.array(table.files != str(self._path))[table.edges["file"]]
-        builds_by_name = {TRIAL.name: fast, CMPLOG.name: target.executable(CMPLOG)}
+        builds_by_name = {TRIAL.name: fast, CMPLOG.name: target.executable(logging)}
         self._config = WorkerConfig(builds_by_name, seed=1, max_length=_MAX_LENGTH)
         self._fast = enter(Executor(fast))
         sanitized = target.executable(SANITIZED, "fork", thorough=True)
