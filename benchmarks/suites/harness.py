@@ -64,7 +64,7 @@ def _compare(target: Target, options: Namespace, directory: Path) -> Row:
     announce(f"Generating harnesses for {target.name}")
     # This puts the library's own objects into the cache, so that they are not timed.
     run([executable(), "build", *target.arguments, "-o", directory / "built"])
-    words = [*target.library_arguments, "-o", "written", "--json"]
+    words = [*target.library_arguments, "-i", str(target.seeds), "-o", "written", "--json"]
     log = run_pinned([executable(), "harness", *words], options.core, directory, statuses=(0, 2))
     written = parse_summary(log.stdout, log.stderr).get("harnesses", [])
     lines: set[lcov.Line] = set()

@@ -156,9 +156,9 @@ class CallBuilder:
             raise UnsupportedError(f"takes `{parameter.type.spelling}`, which pyfuzz cannot make")
         name = self._plan.variable(variable_hint(parameter.name, pointer.inner, self._api))
         self.call.locals.append(Local(name, f"{declare(pointer.mutable, name)} = NULL;"))
-        self.objects.releases.of_output(pointer, name, parameter.name)
         is_result = self._role is Role.FOLLOWER and parameter.name not in names.FAILURE
         self._needed += [name] * (is_result or bool(pointed_record(pointer)))
+        self.objects.releases.of_output(pointer, name, parameter.name, name in self._needed)
         if record := pointed_record(pointer):
             self.call.products.append(Object(record, name, pointer.inner.is_const))
         return f"&{name}" if parameter.type.kind is Kind.POINTER else name

@@ -41,7 +41,8 @@ CONFIGURES = Vocabulary("set enable use register on config option")
 PULLS = Vocabulary("next read pull step fetch advance token event frame poll")
 DRIVES = Vocabulary(
     "parse read next run exec execute eval evaluate decode load process step scan finish final "
-    "finalize complete flush compile pull fetch token tokenize decompress inflate render frame prepare"
+    "finalize complete flush compile pull fetch token tokenize decompress inflate render frame "
+    "prepare"
 )
 INSPECTS = Vocabulary(
     "get find lookup print dump write emit serialize serialise stringify string str copy dup "

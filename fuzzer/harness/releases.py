@@ -34,11 +34,11 @@ class Releases:
         is_lent |= function.behaviour.lends_result and not pointer.inner.record
         self._offer([_NOTHING, *ways] if is_lent else [*ways, _NOTHING])
 
-    def of_output(self, pointer: Type, name: str, label: str) -> None:
+    def of_output(self, pointer: Type, name: str, label: str, is_tested: bool) -> None:
         """Some calls leave an object or a message behind even when they fail."""
         ways = self._of_pointer(pointer, name)
         later = [each._replace(text=f"if ({name}) {each.text}", is_always=True) for each in ways]
-        sooner = [each._replace(is_always=False) for each in later]
+        sooner = ways if is_tested else [each._replace(is_always=False) for each in later]
         pairs = (
             zip(later, sooner, strict=True)
             if label in names.FAILURE

@@ -22,8 +22,8 @@ _FEW_STEPS, _SLIGHT_GAIN = 6, 2
 _MAX_POOL, _UNLIKE_SHARE = 800, 0.1
 _UNSEEN_WORTH = 0.15
 """Of an edge that a candidate may reach, against one that it has reached in its moment."""
-_DRIVER_DISCOUNT = 0.98
-"""Of two that are nearly level, the one with fewer calls wins."""
+_NEARLY_LEVEL = 0.95
+"""Of candidates that are so near the best, the simplest wins."""
 _FILE_SHAPES, _FILE_DISCOUNT = (Shape.FILE, Shape.DESCRIPTOR, Shape.PATH), 0.8
 """A file costs system calls for each input."""
 _SHARE_OF_ALL, _SHARE_OF_OWN = 0.04, 0.5
@@ -56,11 +56,14 @@ class Selection:
         def value(candidate: Candidate, covered: Mask, reach: int) -> float:
             unseen = (candidate.whole_reach & ~reach).bit_count()
             edges = float((covers[candidate.plan] & ~covered).sum() + _UNSEEN_WORTH * unseen)
-            edges *= _FILE_DISCOUNT if candidate.shape in _FILE_SHAPES else 1
-            return edges * _DRIVER_DISCOUNT ** len(candidate.main)
+            return edges * (_FILE_DISCOUNT if candidate.shape in _FILE_SHAPES else 1)
 
         while sound and len(chosen) < _MAX_HARNESSES:
-            best = max(sound, key=lambda each: value(each, covered, reach))
+            values = [value(each, covered, reach) for each in sound]
+            level = (
+                n for n, it in zip(sound, values, strict=True) if it >= _NEARLY_LEVEL * max(values)
+            )
+            best = min(level, key=lambda each: (len(each.main), each.shape, len(each.plan.name)))
             sound.remove(best)
             gain, own = value(best, covered, reach), value(best, nothing, 0)
             self.reasons[best.plan.consumer] = "adds little to the harnesses that were kept"
