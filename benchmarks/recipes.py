@@ -217,6 +217,39 @@ def _gather_libcue(library: Path, libcue: Path) -> None:
         path.write_bytes(path.read_bytes().replace(b'"time.h"', b'"cue_time.h"'))
 
 
+def _gather_brotli(library: Path, brotli: Path) -> None:
+    _copy(brotli, "c/common/*.[ch] c/dec/*.[ch]", library)
+    shutil.copytree(brotli / "c" / "include", library / "include")
+    for path in library.glob("*.[ch]"):
+        path.write_bytes(path.read_bytes().replace(b'"../common/', b'"'))
+
+
+def _gather_cmark(library: Path, cmark: Path) -> None:
+    scratch = library / "build"
+    run([require("cmake", "cmake"), "-S", cmark, "-B", scratch, "-DCMARK_TESTS=OFF"])
+    _copy(cmark, "src/*.[ch] src/*.inc", library)
+    _copy(scratch, "src/*.h", library)
+    shutil.rmtree(scratch)
+    (library / "main.c").unlink()
+
+
+def _gather_giflib(library: Path, giflib: Path) -> None:
+    _copy(giflib, "?gif_lib.c gif_err.c gif_hash.[ch] gifalloc.c gif_lib*.h openbsd-*.c", library)
+
+
+def _gather_pugixml(library: Path, pugixml: Path) -> None:
+    _copy(pugixml, "src/*.[ch]pp", library)
+
+
+def _gather_yajl(library: Path, yajl: Path) -> None:
+    _copy(yajl, "src/*.[ch]", library)
+    (library / "yajl_version.c").unlink()
+    (library / "include").mkdir()
+    _copy(yajl, "src/api/*.h", library / "include" / "yajl")
+    for path in library.glob("*.[ch]"):
+        path.write_bytes(path.read_bytes().replace(b'"api/', b'"yajl/'))
+
+
 HARNESSES = {
     EMPTY_TARGET: Recipe((), _gather_nothing),
     "cjson": Recipe(("cjson",), _gather_cjson),
@@ -249,6 +282,14 @@ BUGGY = {
     "libcue": Recipe(("libcue",), _gather_libcue, tree_of=upstream_tree),
 }
 """Releases with memory errors of their own."""
+UNSEEN = {
+    "brotli": Recipe(("brotli",), _gather_brotli),
+    "cmark": Recipe(("cmark",), _gather_cmark),
+    "giflib": Recipe(("giflib",), _gather_giflib),
+    "pugixml": Recipe(("pugixml",), _gather_pugixml),
+    "yajl": Recipe(("yajl",), _gather_yajl),
+}
+"""Libraries that were first given to the harness generator when it was finished."""
 PROGRAMS = {
     "cjson-reader": Recipe(("cjson",), _gather_cjson, has_main=True),
     "xmlwf": Recipe(
@@ -260,7 +301,7 @@ CRASHERS = {
     "crash-harness": Recipe((), _gather_nothing),
     "overflow-main": Recipe((), _gather_nothing, has_main=True),
 }
-RECIPES = HARNESSES | UNTUNED | BUGGY | PROGRAMS | CRASHERS
+RECIPES = HARNESSES | UNTUNED | BUGGY | UNSEEN | PROGRAMS | CRASHERS
 LIBRARIES = [name for name in HARNESSES if name != EMPTY_TARGET]
 PROGRAM_NAMES = (*PROGRAMS, READELF.name)
 

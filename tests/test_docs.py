@@ -193,6 +193,7 @@ def test_the_api_gives_what_its_table_says(project):
     table = (ROOT / "docs/extending.md").read_text().partition("## Mutators")[0]
     assert re.findall(r"^\| `(\w+)\(", table, re.M) == [
         "build", "run_input", "check_input", "fuzz", "minimize", "minimize_corpus", "coverage",
+        "write_harnesses",
     ], "check the new function here"  # fmt: skip
     words = ("harness.c", "lib.c", "-Iinclude")
     target = pyfuzz.build(*words, run=pyfuzz.RunOptions(), sanitize="address")
@@ -223,6 +224,10 @@ def test_the_api_gives_what_its_table_says(project):
     assert coverage.ratios()["functions"] == (2, 2)
     assert len(coverage.files) == 2
     assert [blocker.line for blocker in coverage.blockers] == [5]
+
+    library = pyfuzz.Target(pyfuzz.TargetSpec(("library.c",)))
+    written = pyfuzz.write_harnesses(library, "fuzz", ["include/parse.h"])
+    assert ([each.functions for each in written.files], written.skipped) == ([["parse"]], {})
 
     with pytest.raises(pyfuzz.PyfuzzError, match=r"missing\.c"):
         pyfuzz.build("missing.c")

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from pyfuzz.cache import cached, digest
 from pyfuzz.campaign.directory import CampaignDirectory
-from pyfuzz.harness.generate import generate
+from pyfuzz.compiler.harnesses import prefix_for
+from pyfuzz.harness.generate import generate, sample_seeds
 from pyfuzz.harness.output import Harnesses, describe_dropped, write_harnesses
 from pyfuzz.progress import Progress
 from pyfuzz.report.text import plural, short_path
@@ -43,3 +45,16 @@ def supply_harnesses(
     progress.note("\n".join(lines))
     target.add_harnesses((each.file for each in made.files), made.flags)
     return made
+
+
+def seeds_for_each(made: Harnesses, seeds: Sequence[Path]) -> list[Path]:
+    """Some of the seeds again for each harness alone, since a seed that fails in one is lost."""
+    contents = sample_seeds(seeds) or [b""]
+
+    def write(directory: Path) -> None:
+        for number, harness in enumerate(made.files):
+            for index, data in enumerate(contents):
+                (directory / f"{harness.file.stem}-{index}").write_bytes(prefix_for(number) + data)
+
+    stems = [each.file.stem for each in made.files]
+    return [cached(digest("seeds", stems, *contents), write)] if stems[1:] else []

@@ -64,10 +64,15 @@ def run_campaign(
     if target.spec.harnesses or not options.api:
         with suppress(*[NoEntryPointError] * (not target.spec.harnesses)):
             return _run(target, directory, options, monitor, find_launcher)
-    from pyfuzz.campaign.generated import supply_harnesses  # libclang is slow to load.
+    from pyfuzz.campaign.generated import (
+        seeds_for_each,
+        supply_harnesses,
+    )  # libclang is slow to load.
 
     seeds = find_inputs(options.seeds, lambda _: None)
     generated = supply_harnesses(target, directory, options.api, seeds, monitor)
+    if generated:
+        options = replace(options, seeds=(*options.seeds, *seeds_for_each(generated, seeds)))
     return replace(_run(target, directory, options, monitor, find_launcher), generated=generated)
 
 

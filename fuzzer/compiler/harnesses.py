@@ -1,6 +1,7 @@
-"""Joining several harnesses into one program, which gives each input to them all.
+"""Joining several harnesses into one program.
 
-An input then means the same as it does to each harness by itself, as a seed or as a finding.
+It gives an input to them all, so a seed or a finding means the same as to each by itself. Behind a
+prefix an input goes to just one. That is cheaper, and another's failure then cannot hide it.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,12 @@ from pyfuzz.compiler.program import Program, Source
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.runtime import HARNESS
 
-_JOINER = "all_harnesses.c"
+_JOINER, _MARK = "all_harnesses.c", 0xF7
+
+
+def prefix_for(number: int) -> bytes:
+    """`number` is the harness's place among them."""
+    return bytes([_MARK, number])
 
 
 def gather_harnesses(
@@ -29,7 +35,14 @@ def gather_harnesses(
         programs.append(gather([file, *flags, *renames], Path("/"), toolchain, commands))
     parameters = "(const unsigned char *data, unsigned long size)"
     text = "".join(f"int {name}{parameters};\n" for name in names)
-    calls = "".join(f"  {name}(data, size);\n" for name in names)
-    text += f"int {HARNESS}{parameters} {{\n{calls}  return 0;\n}}\n"
+    lines = [
+        f"int {HARNESS}{parameters} {{",
+        f"  int only = size >= 2 && data[0] == {_MARK:#x} ? data[1] % {len(names)} : -1;",
+        "  if (only >= 0) data += 2, size -= 2;",
+        *(f"  if (only < 0 || only == {n}) {name}(data, size);" for n, name in enumerate(names)),
+        "  return 0;",
+        "}\n",
+    ]
+    text += "\n".join(lines)
     joiner = Source(_JOINER, "/", "c", [], {_JOINER: text.encode()})
     return Program.join([*programs, Program([joiner], [])])

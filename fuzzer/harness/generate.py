@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pyfuzz.corpus.inputs import read_inputs
 from pyfuzz.harness.library import Library, read_library
 from pyfuzz.harness.lifecycle import is_releaser
-from pyfuzz.harness.mending import Misuse
+from pyfuzz.harness.mending import Blame
 from pyfuzz.harness.model import Function
 from pyfuzz.harness.plan import Plan
 from pyfuzz.harness.planner import Candidate, Planner
@@ -18,7 +18,7 @@ from pyfuzz.harness.trial import Trial
 from pyfuzz.target import Target
 from pyfuzz.triage.fault import Fault
 
-_MAX_SEEDS, _MAX_SEED_BYTES = 32, 1 << 16
+_MAX_SEEDS, _MAX_SEED_BYTES = 16, 1 << 16
 
 
 class Dropped(NamedTuple):
@@ -45,17 +45,15 @@ def generate(
     library = read_library(target, headers)
     planner = Planner(library.api)
     candidates, reasons = planner.candidates(), planner.obstacles
-    sample = read_inputs(seeds[:: len(seeds) // _MAX_SEEDS + 1], lambda _: None)
-    contents = [each.data for each in sample if len(each.data) <= _MAX_SEED_BYTES]
     with ExitStack() as resources:
         trial = Trial(target, library, resources)
-        selection = Selection(trial, contents, target.progress)
+        selection = Selection(trial, sample_seeds(seeds), target.progress)
         plans = selection.choose(_built(trial, candidates, reasons))
-        dropped = [_dropped(each, trial) for _, each in selection.dropped]
+        dropped = [_dropped(each, trial) for each in selection.dropped]
     called = {function.name for plan in plans for function in plan.functions}
     reasons |= selection.reasons
     reasons |= {
-        n.call.function: f"fails as pyfuzz calls it ({n.fault.kind})" for _, n in selection.dropped
+        n.call.function: f"fails as pyfuzz calls it ({n.fault.kind})" for n in selection.dropped
     }
     skipped: dict[str, str] = {}
     for function in sorted(library.api.functions, key=lambda each: each not in reasons):
@@ -64,6 +62,11 @@ def generate(
             skipped.setdefault(function.name, function.obstacle or reasons.get(function, usual))
     distinct = {each.function: each for each in reversed(dropped) if each.function not in called}
     return Generation(library, plans, dict(sorted(skipped.items())), sorted(distinct.values()))
+
+
+def sample_seeds(paths: Sequence[Path]) -> list[bytes]:
+    sample = read_inputs(paths[:: len(paths) // _MAX_SEEDS + 1], lambda _: None)
+    return [each.data for each in sample if len(each.data) <= _MAX_SEED_BYTES]
 
 
 def _built(
@@ -76,7 +79,7 @@ def _built(
     return candidates
 
 
-def _dropped(misuse: Misuse, trial: Trial) -> Dropped:
+def _dropped(misuse: Blame, trial: Trial) -> Dropped:
     """The trial program's own frames mean nothing to the user."""
     stacks: dict[str, Any] = {
         name: tuple(each for each in getattr(misuse.fault, name) if not trial.is_own(each.file))

@@ -21,7 +21,9 @@ _MAX_ROUNDS, _MAX_FAILING, _WITH_OPTIONS, _MAX_SAMPLE = 24, 6, 4, 24
 _CLEAR_GAIN = 1.02
 
 
-class Misuse(NamedTuple):
+class Blame(NamedTuple):
+    """A failure, and the call that it is laid on."""
+
     call: Call
     data: bytes
     fault: Fault
@@ -31,33 +33,31 @@ class Mender:
     def __init__(self, trial: Trial, plan: Plan) -> None:
         self._trial, self._plan = trial, plan
         self._outer = dict(plan.walk())
-        self.dropped: list[Misuse] = []
+        self.dropped: list[Blame] = []
         """The optional steps that it has turned off."""
-        self.has_failed = False
-        """Whether some input fails, through no fault of the plan's."""
+        self.tolerated: list[Blame] = []
+        """The failures that seem to be the library's own."""
 
-    def mend(self, corpus: Sequence[bytes] = (), failing: Sequence[bytes] = ()) -> Misuse | None:
+    def mend(self, corpus: Sequence[bytes] = (), failing: Sequence[bytes] = ()) -> Blame | None:
         """Returns the misuse that nothing mends, if a call that the plan needs has one."""
-        tolerated: set[tuple[str, Call]] = set()
         for _ in range(_MAX_ROUNDS):
             sample = self._run(self._sample(corpus) if corpus else HARMLESS)
             runs = sample + self._run(sorted(failing, key=len)[:_MAX_FAILING])
             for data, fault, suspects in self._problems(runs):
-                if (fault.kind, suspects[0]) in tolerated:
+                if any((n.fault.kind, n.call) == (fault.kind, suspects[0]) for n in self.tolerated):
                     continue
                 culprit = next((n for n in suspects if self._is_misused(n, fault, sample)), None)
                 if self._repair(fault, suspects, culprit, runs):
                     break
                 if culprit and (step := self._step_of(culprit)):
                     step.picked = OFF
-                    self.dropped.append(Misuse(culprit, data, fault))
+                    self.dropped.append(Blame(culprit, data, fault))
                     break
                 if culprit and self._is_beyond_doubt(culprit, fault, sample):
-                    return Misuse(culprit, data, fault)
-                tolerated.add((fault.kind, suspects[0]))
+                    return Blame(culprit, data, fault)
+                self.tolerated.append(Blame(suspects[0], data, fault))
             else:
                 break
-        self.has_failed = bool(tolerated)
         return None
 
     def tune(self, inputs: Sequence[bytes]) -> None:

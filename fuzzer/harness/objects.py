@@ -40,6 +40,7 @@ class Objects:
         wanted, held = parameter.type, parameter.type.referent
         is_first = parameter is self._function.parameters[0]
         is_optional = wanted.kind is Kind.POINTER and parameter.may_be_null and not is_first
+        is_optional &= not self._cycles.is_parsed(held.record)
         if self.is_initialiser and parameter is receiver(self._function):
             found = self._variable(parameter, is_output=True)
         elif at_hand := self._at_hand(held):

@@ -33,8 +33,8 @@ class PlainArguments:
         if held.kind is Kind.JUMP_BUFFER or held.inner.kind is Kind.JUMP_BUFFER:
             self._plan.jumps, self._plan.jumping = self._plan.choice(Purpose.OWNERSHIP, 1), 0
             return "on_failure" if held.kind is Kind.JUMP_BUFFER else "&on_failure"
-        if held.kind is Kind.FILE:
-            return self._declare(parameter, 'FILE *{} = fopen("/dev/null", "r+");', "fclose({});")
+        if held.kind is Kind.FILE and not parameter.is_used(Use.FREED):
+            return self._sink_file()
         if wanted.kind is Kind.POINTER and held.kind not in (*_CONTAINERS, Kind.OUTPUT_STREAM):
             return self._pointer(place, parameter)
         if held.kind is Kind.OUTPUT_STREAM:
@@ -44,6 +44,14 @@ class PlainArguments:
         else:
             raise _cannot_make(parameter)
         return f"&{name}" if wanted.kind is Kind.POINTER else moved(wanted, name)
+
+    def _sink_file(self) -> str:
+        """It stays open, since opening it would take longer than most inputs."""
+        text = 'static FILE *{0};\nif (!{0}) {0} = fopen("/dev/null", "r+");'
+        if text not in self._plan.shared:
+            self._plan.shared[text] = name = self._plan.variable("sink")
+            self._plan.locals.append(Local(name, text.format(name)))
+        return self._plan.shared[text]
 
     def sink_descriptor(self) -> str:
         sink = Parameter("sink", Type(Kind.INTEGER, "int"))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pyfuzz.harness.inputs import Shape
-from pyfuzz.harness.mending import HARMLESS, Mender, Misuse
+from pyfuzz.harness.mending import HARMLESS, Blame, Mender
 from pyfuzz.harness.model import Function
 from pyfuzz.harness.plan import OFF, ON, Call, Plan, Purpose
 from pyfuzz.harness.planner import Candidate
@@ -13,6 +13,7 @@ from pyfuzz.harness.steps import is_essential
 from pyfuzz.harness.trial import Trial
 from pyfuzz.passes.table import Mask
 from pyfuzz.progress import Progress
+from pyfuzz.triage.fault import Severity
 
 _FIRST_WORK, _FINAL_WORK, _WORK_PER_DECISION = 12_000_000, 40_000_000, 40_000
 """For each candidate, and again for each that is kept. A small library needs less."""
@@ -38,7 +39,8 @@ class Selection:
         """What the trials have found."""
         self._fuzzed, self._fuzzed_reach = np.zeros(1, np.bool_), 0
         """What the fuzzed candidates have covered, and what they may reach."""
-        self.dropped: list[tuple[Plan, Misuse]] = []
+        self._chosen_reach = 0
+        self.dropped: list[Blame] = []
         self.reasons: dict[Function, str] = {}
         """Why a function that was tried is not called."""
 
@@ -72,6 +74,7 @@ class Selection:
             self._progress.stage(f"Completing the harness for {best.plan.name}")
             if self._complete(best, covered):
                 chosen.append(best.plan)
+                self._chosen_reach |= best.reach
                 covered = covered | self._trial.cover(best.plan, self._inputs(_MAX_POOL))
                 covered, reach, total = (
                     covered | covers[best.plan],
@@ -87,7 +90,7 @@ class Selection:
             if call.step and (are_steps_on or is_essential(call)):
                 call.step.picked = ON
         mender = Mender(trial, plan)
-        known = [*HARMLESS, *trial.distil(plan, self._inputs(_MAX_POOL))]
+        known = [*self._seeds, *trial.distil(plan, self._inputs(_MAX_POOL))]
         mender.tune(known)
         misuse, corpus = mender.mend(known if are_steps_on else ()), known
         failing: list[bytes] = []
@@ -98,16 +101,24 @@ class Selection:
             self._fuzzed = self._fuzzed | trial.cover(plan, corpus)
             mender.tune(trial.distil(plan, corpus))
             misuse = mender.mend(corpus, failing) if are_steps_on else None
-        self.dropped += [(plan, each) for each in (*mender.dropped, *filter(None, [misuse]))]
+        if are_steps_on and not misuse:
+            misuse = self._lacking_setup(candidate, mender.tolerated)
+        self.dropped += [*mender.dropped, *filter(None, [misuse])]
         if misuse:
             self.reasons[plan.consumer] = f"fails as pyfuzz calls it ({misuse.fault.kind})"
             return False
-        if corpus[1:] or failing or mender.has_failed:
-            some, none = trial.cover(plan, corpus), trial.cover(plan, corpus[:1])
-            if (some & ~none).any() or failing or mender.has_failed:
-                return True
+        some, none = trial.cover(plan, corpus), trial.cover(plan, [b""])
+        if (some & ~none).any() or failing or mender.tolerated:
+            return True
         self.reasons[plan.consumer] = "takes the same path for every input"
         return False
+
+    def _lacking_setup(self, candidate: Candidate, failures: Sequence[Blame]) -> Blame | None:
+        """A second way into the same code that meets a null pointer has most likely missed a call."""
+        reach = candidate.reach
+        is_second = (reach & self._chosen_reach).bit_count() > _SHARE_OF_OWN * reach.bit_count()
+        nulls = (each for each in failures if each.fault.severity is Severity.NULL_POINTER)
+        return next(nulls, None) if is_second and candidate.contexts else None
 
     def _is_unlike_others(self, candidate: Candidate, inputs: Sequence[bytes]) -> bool:
         """Another way into code that has been fuzzed already needs no time of its own."""

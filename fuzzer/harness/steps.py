@@ -35,6 +35,10 @@ class Steps:
             if is_new and _is_setting(function, own, is_context):
                 with suppress(UnsupportedError):
                     steps.append(self._optional(self._builder(function, Role.MAKER, scope).build()))
+        if not scope:  # Of the library's own error handlers, one is enough.
+            steps = sorted(steps, key=lambda n: (not _handles(n.function), len(n.function.name)))[
+                :1
+            ]
         for step in steps:
             step.is_setting = True
         return sorted(steps, key=lambda each: not is_essential(each))[:_MAX_SETTINGS]
@@ -97,7 +101,14 @@ class Steps:
 def is_essential(step: Call) -> bool:
     """A limit or an error handler prevents false findings, though it adds no coverage."""
     function = step.function
-    return step.is_setting and (names.sets_limit(function.words) or _handles(function))
+    return step.is_setting and (
+        names.sets_limit(function.words) or _handles(function) or _silences(function)
+    )
+
+
+def _silences(function: Function) -> bool:
+    """Whether it sets the library's handler for messages, which would else be printed."""
+    return not receiver(function) and (function.words in names.FAILURE or "log" in function.words)
 
 
 def _handles(function: Function) -> bool:
@@ -121,8 +132,10 @@ def _is_setting(function: Function, own: set[str], is_context: bool) -> bool:
     if stubs and all(is_opaque) and not any(map(callbacks.is_reader, stubs)):
         is_event = all(callbacks.is_harmless(each, own) for each in stubs)
         is_event &= all(each.type.referent.inner.kind is Kind.VOID for each in stubs)
-        return _handles(function) or (
-            is_context and is_event and function.words not in names.WRITES
+        return (
+            _handles(function)
+            or (is_event and _silences(function))
+            or (is_context and is_event and function.words not in names.WRITES)
         )
     is_mode = (n.type.kind in (Kind.ENUM, Kind.BOOL) or n.flags for n in rest)
     is_safe = function.words in names.CONFIGURES and function.words not in names.UNSAFE
