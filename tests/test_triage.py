@@ -5,8 +5,11 @@ import time
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
+import pytest
+
 from pyfuzz.campaign.late_builds import LateBuilds
 from pyfuzz.compiler.builds import FAST, SANITIZED
+from pyfuzz.executor.executor import BatchOptions
 from pyfuzz.executor.failure import Failure
 from pyfuzz.executor.outcome import Status
 from pyfuzz.progress import SILENT
@@ -105,3 +108,12 @@ def test_a_write_to_the_input_is_a_kind_of_its_own(project):
         report = outcome.report.replace("== signal at", "== overwrites-input at")
         (fault,) = reproducer.read(replace(outcome, report=report), FAST.name)
     assert (fault.kind, fault.frames[0].line) == ("overwrites-input", project.line_of("t.c"))
+
+
+def test_a_run_after_earlier_inputs_can_be_abandoned_within_their_batch(project):
+    def abandon():
+        raise KeyboardInterrupt
+
+    project.write("t.c", harness("usleep(20000);"))
+    with project.target("t.c").fast_executor("fork") as executor, pytest.raises(KeyboardInterrupt):
+        executor.run_after([b"a"] * 20, b"b", BatchOptions(interrupted=abandon))

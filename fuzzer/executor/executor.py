@@ -193,7 +193,8 @@ class Executor:
         if child := self._watchdog.child():
             with suppress(psutil.Error):
                 child.kill()
-            while self._header.child and self.server.exit_status is None:
+            # Within a batch the server forks another at once, so this waits only for the old one.
+            while self._header.child == child.pid and self.server.exit_status is None:
                 time.sleep(TICK_SECONDS / 100)
 
     def recycle_if_bloated(self) -> None:

@@ -40,6 +40,7 @@ class Code:
             if name in self._functions:
                 self._functions[alias] = self._functions[name]
         self._by_symbol = {symbol(name): each for name, each in self._functions.items()}
+        self.instructions = sum(len(n.instructions) for it in module.functions for n in it.blocks)
         self._next_bit = 2
         self._results: dict[str, tuple[Counter[int], bool, bool]] = {}
 

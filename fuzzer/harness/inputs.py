@@ -30,6 +30,9 @@ class Shape(IntEnum):
     """A string whose name says that it is no document."""
 
 
+_STREAMS = (Shape.STREAM, Shape.FILE, Shape.CALLBACK, Shape.DESCRIPTOR, Shape.PATH)
+
+
 class Input(NamedTuple):
     shape: Shape
     place: int
@@ -64,12 +67,20 @@ def find_inputs(function: Function, api: Api) -> list[Input]:
         found = [
             n for n, it in pointers.items() if it.type.inner.is_const or not it.is_used(Use.WRITTEN)
         ]
-    return sorted(found)
+    # After a file, a pointer that may be null is a setting, or what has been read ahead.
+    has_stream = any(each.shape in _STREAMS for each in found[:1])
+    return sorted(
+        n for n in found if not (has_stream and n.shape <= Shape.TEXT and pointers[n].may_be_null)
+    )
 
 
 def length_place(parameters: Sequence[Parameter], place: int) -> int | None:
     """Where the length of the array at `place` is."""
     pointer = parameters[place]
+    for first in (place - 1, place):  # As in `(source, target, source_size, capacity)`.
+        run = parameters[first : first + 4] if first >= 0 else []
+        if run[3:] and all(n.type.is_bytes for n in run[:2]) and all(map(_is_size, run[2:])):
+            return place + 2
     after, before = parameters[place + 1 : place + 2], parameters[max(place - 2, 0) : place]
     if after and _is_text(pointer) and _counts_other_things(after[0], pointer):
         return None
@@ -83,6 +94,10 @@ def _is_named_length(parameter: Parameter) -> bool:
     kind, words = parameter.type.referent.kind, names.split_words(parameter.name)
     is_length = words in names.LENGTH or parameter.name.endswith("len")
     return kind is Kind.INTEGER and is_length and words[-1:] not in names.NO_LENGTH
+
+
+def _is_size(parameter: Parameter) -> bool:
+    return _is_named_length(parameter) or "capacity" in names.split_words(parameter.name)
 
 
 def _counts_other_things(parameter: Parameter, pointer: Parameter) -> bool:
@@ -120,7 +135,15 @@ def _pointer_input(parameters: Sequence[Parameter], place: int) -> Input | None:
         return Input(Shape.RANGE, place, place + 1)
     if (length := length_place(parameters, place)) is not None and not pointer.is_used(Use.PATH):
         return Input(Shape.BUFFER, place, length)
-    return Input(_string_shape(pointer, Shape.TEXT), place) if _is_text(pointer) else None
+    # Beside a length that is not its own, it is a string only if its terminator is looked for.
+    is_doubtful = any(map(_is_named_length, parameters)) and not pointer.is_used(Use.STRING)
+    shape = _string_shape(pointer, Shape.TEXT)
+    return (
+        Input(shape, place)
+        if _is_text(pointer)
+        and not (is_doubtful and shape is Shape.TEXT and pointer.is_used(Use.READ))
+        else None
+    )
 
 
 def _string_shape(parameter: Parameter, usual: Shape) -> Shape:

@@ -32,6 +32,8 @@ class Library:
     dialect: Dialect
     headers: list[Path]
     """What a harness includes."""
+    instructions: int
+    """The size of its IR."""
     prototypes: Prototypes | None = None
     """What it declares by itself, if there are no headers."""
 
@@ -92,7 +94,7 @@ def _read(
     for function in api.functions:
         code.describe(function, bits)
     problems = (text for path, text in errors(unit).items() if path in wanted)
-    return Library(api, dialect, headers), next(problems, "")
+    return Library(api, dialect, headers, code.instructions), next(problems, "")
 
 
 def _read_sources(target: Target, code: Code) -> tuple[Library, str]:
@@ -111,7 +113,7 @@ def _read_sources(target: Target, code: Code) -> tuple[Library, str]:
         reader.add(cursor)
     for function in api.functions:
         code.describe(function, {})
-    return Library(api, dialect, [], Prototypes(cursors, dialect.is_cxx)), ""
+    return Library(api, dialect, [], code.instructions, Prototypes(cursors, dialect.is_cxx)), ""
 
 
 def _name_parameters(library: Library, target: Target) -> None:

@@ -118,6 +118,10 @@ class Lifecycles:
         own = next(each for each in function.parameters if each.type.referent.record in lineage)
         takes_it = own.is_used(Use.FREED) or is_releaser(function) or words in names.DESTROYS
         is_unfit = words in names.EDITS or words in names.INITIALISES or words in names.CLEANS
+        is_fed = own.is_used(Use.CHANGED) and bool(self.inputs[function]) and words in names.WRITES
+        is_unfit |= is_fed and not any(
+            each.is_used(Use.WRITTEN) for each in function.parameters if each is not own
+        )
         is_unfit |= words in names.CREATES and words not in names.COPIES
         if takes_it or is_unfit or any(n.shape is Shape.PATH for n in self.inputs[function]):
             return False

@@ -43,8 +43,9 @@ class Mender:
         for _ in range(_MAX_ROUNDS):
             sample = self._run(self._sample(corpus) if corpus else HARMLESS)
             runs = sample + self._run(sorted(failing, key=len)[:_MAX_FAILING])
+            dropped_before = len(self.dropped)
             for data, fault, suspects in self._problems(runs):
-                if any((n.fault.kind, n.call) == (fault.kind, suspects[0]) for n in self.tolerated):
+                if not self._is_open(fault, suspects):
                     continue
                 culprit = next((n for n in suspects if self._is_misused(n, fault, sample)), None)
                 if self._repair(fault, suspects, culprit, runs):
@@ -52,13 +53,19 @@ class Mender:
                 if culprit and (step := self._step_of(culprit)):
                     step.picked = OFF
                     self.dropped.append(Blame(culprit, data, fault))
-                    break
-                if culprit and self._is_beyond_doubt(culprit, fault, sample):
+                elif culprit and self._is_beyond_doubt(culprit, fault, sample):
                     return Blame(culprit, data, fault)
-                self.tolerated.append(Blame(suspects[0], data, fault))
+                elif len(self.dropped) == dropped_before:  # Or else the runs are out of date.
+                    self.tolerated.append(Blame(suspects[0], data, fault))
             else:
-                break
+                if len(self.dropped) == dropped_before:
+                    break
         return None
+
+    def _is_open(self, fault: Fault, suspects: list[Call]) -> bool:
+        is_on = all(each.is_on for call in suspects for each in (call, *self._outer[call]))
+        known = ((each.fault.kind, each.call) for each in self.tolerated)
+        return is_on and (fault.kind, suspects[0]) not in known
 
     def tune(self, inputs: Sequence[bytes]) -> None:
         """Settle the choices that coverage decides."""
@@ -116,8 +123,6 @@ class Mender:
         return ((run.data, fault, calls) for run in runs for fault, calls in run.faults)
 
     def _is_misused(self, call: Call, fault: Fault, sample: Sequence[Run]) -> bool:
-        if self._step_of(call) and _is_precondition(call, fault):
-            return True
         return _is_precondition(call, fault) or self._is_beyond_doubt(call, fault, sample)
 
     def _is_beyond_doubt(self, call: Call, fault: Fault, sample: Sequence[Run]) -> bool:
@@ -141,7 +146,7 @@ class Mender:
         """Takes the first alternative with which those calls fail less often."""
         related = [each for each in runs if not each.reached.isdisjoint(suspects)]
         failing = [each.data for each in related if _failures([each], suspects)]
-        for owner, choice in self._remedies(fault, suspects, culprit, failing):
+        for owner, choice in self._remedies(fault, suspects, culprit, related):
             calls, usual = [owner, *suspects], choice.picked
             for alternative in (n for n in range(choice.count) if n != usual):
                 choice.picked = alternative
@@ -154,13 +159,14 @@ class Mender:
         return False
 
     def _remedies(
-        self, fault: Fault, suspects: list[Call], culprit: Call | None, failing: Sequence[bytes]
+        self, fault: Fault, suspects: list[Call], culprit: Call | None, runs: Sequence[Run]
     ) -> Iterator[tuple[Call, Choice]]:
         """Another argument could hide a real bug, so it is tried only for misuse."""
         purposes = {Purpose.OWNERSHIP}
         if culprit:
             purposes |= {Purpose.ARGUMENT, Purpose.TUNING, Purpose.STATUS}
-        if culprit and _is_precondition(culprit, fault) and b"" in failing:
+        shortest = sorted(runs, key=lambda each: len(each.data))[:1]
+        if culprit and _is_precondition(culprit, fault) and _failures(shortest, suspects):
             purposes.add(Purpose.LEAST_SIZE)
         if self._plan.jumps:
             yield suspects[0], self._plan.jumps

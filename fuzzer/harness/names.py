@@ -38,6 +38,7 @@ EDITS = Vocabulary(
     "resume abort interrupt error warning sleep wait seek rewind"
 )
 CONFIGURES = Vocabulary("set enable use register on config option")
+HANDLERS = Vocabulary("handler callback hook panic")
 PULLS = Vocabulary("next read pull step fetch advance token event frame poll")
 DRIVES = Vocabulary(
     "parse read next run exec execute eval evaluate decode load process step scan finish final "
@@ -49,7 +50,7 @@ INSPECTS = Vocabulary(
     "duplicate clone count size walk visit accept validate check compare equal hash match search "
     "format encode save root first"
 )
-COPIES = Vocabulary("copy dup duplicate clone print string str")
+COPIES = Vocabulary("copy dup duplicate clone print")
 LOOKS_UP = Vocabulary("get find lookup first last next at peek root child parent current")
 WRITES = Vocabulary("write writer encode encoder deflate emit emitter save output dump")
 READS = Vocabulary("read reader decode decoder inflate parse parser load input decompress")
@@ -57,7 +58,7 @@ FEEDS = Vocabulary(
     "input source src read reader io data buffer feed file stream program code string memory mem "
     "text load open parse parser decode compile prepare push update"
 )
-FINISHES = Vocabulary("finish final finalize complete flush run exec execute eval evaluate")
+FINISHES = Vocabulary("finish fini final finalize complete flush run exec execute eval evaluate")
 MATCHES = Vocabulary("match search exec")
 CHECKS = Vocabulary("ok valid good success succeeded")
 COUNTS = Vocabulary("count size length len num number")
@@ -94,7 +95,8 @@ WHOLE_INPUT = Vocabulary("stream input file of data")
 SENTINEL = Vocabulary("count max last num invalid end unknown sentinel force")
 UNSAFE = Vocabulary(
     "unsafe unchecked nocheck check trust trusted assume nocopy zerocopy insitu inplace padded own "
-    "owned close free borrow static huge unlimited restart resume matched"
+    "owned close free borrow static huge unlimited restart resume matched "
+    "nullterm terminated"
 )
 PRIVATE = Vocabulary("internal private priv impl detail details intern int p test tests testing")
 
@@ -109,4 +111,6 @@ def sets_limit(words: Iterable[str]) -> bool:
 
 
 def is_length(name: str) -> bool:
-    return name.lower() in ("len", "length", "size", "nbytes")
+    words = split_words(name)
+    is_setting = not {"max", "min", "block", "window", "chunk", "indent", "tab"}.isdisjoint(words)
+    return words[-1:] in (("len",), ("length",), ("size",), ("nbytes",)) and not is_setting

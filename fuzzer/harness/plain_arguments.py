@@ -33,7 +33,10 @@ class PlainArguments:
         if held.kind is Kind.JUMP_BUFFER or held.inner.kind is Kind.JUMP_BUFFER:
             self._plan.jumps, self._plan.jumping = self._plan.choice(Purpose.OWNERSHIP, 1), 0
             return "on_failure" if held.kind is Kind.JUMP_BUFFER else "&on_failure"
-        if held.kind is Kind.FILE and not parameter.is_used(Use.FREED):
+        is_sink = parameter.is_used(Use.PRINTED_TO) or self._call.function.words in names.INSPECTS
+        if held.kind is Kind.FILE:
+            if not is_sink or parameter.is_used(Use.FREED):
+                raise _cannot_make(parameter)
             return self._sink_file()
         if wanted.kind is Kind.POINTER and held.kind not in (*_CONTAINERS, Kind.OUTPUT_STREAM):
             return self._pointer(place, parameter)

@@ -20,7 +20,7 @@ class Purpose(Enum):
     ARGUMENT = "the next alternative, if the call is misused"
     TUNING = "the same, or clearly more coverage"
     STATUS = "the same, or a success for good inputs alone"
-    LEAST_SIZE = "an assertion that the empty input breaks"
+    LEAST_SIZE = "an assertion that the shortest input breaks"
     STEP = "whether an optional call is sound, and adds coverage"
 
 

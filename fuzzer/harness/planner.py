@@ -1,5 +1,6 @@
 """Planning candidates: a function that consumes the input, and the calls that it needs."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ _SLIGHT_RATIO = 20
 _LEAST_SIZES = ("0", "1", "2", "4", "8", "16", "32", "64")
 _SHAPE_WORTH = {Shape.PATH: 0.4, Shape.DESCRIPTOR: 0.5, Shape.FILE: 0.7, Shape.LABEL: 0.1}
 _PLAIN_WORTH = 0.3
-"""Of a consumer whose name says nothing of input, and of a context's second-best maker."""
+"""Of a consumer whose name says nothing of input, of a second-best maker, and of a namesake."""
 _DOUBTFUL_WORTH = 0.2
 """Of a consumer that sounds as if it builds or writes a document, and does not read one."""
 
@@ -65,7 +66,12 @@ class Planner:
                     found += self._variants(function)
                 except UnsupportedError as error:
                     self.obstacles[function] = str(error)
-        chosen = most_diverse(found, self._promise, self._worth, _MAX_CANDIDATES)
+        worth, namesakes = {}, Counter[frozenset[str]]()
+        for each in sorted(found, key=self._worth, reverse=True):  # `parse_v2` adds little.
+            words = frozenset(n for call in each.main for n in call.function.words if n[1:])
+            worth[each.plan] = self._worth(each) * _PLAIN_WORTH ** namesakes[words]
+            namesakes[words] += 1
+        chosen = most_diverse(found, self._promise, lambda n: worth[n.plan], _MAX_CANDIDATES)
         for candidate in chosen:
             self._add_steps(candidate)
         return chosen
@@ -121,6 +127,7 @@ class Planner:
             for object_ in (*candidate.contexts, *candidate.consumer.products)
             for each in self.cycles.users(object_.record)
             if each not in released and self._may_drive(each, consumer)
+            if object_ not in candidate.contexts or not self.cycles.takes_document(each)
             if self._is_feeder(consumer, each)
             or each.words in names.FINISHES
             or (object_ in candidate.consumer.products and each.words in names.DRIVES)
@@ -199,4 +206,5 @@ class Planner:
         worth *= 1 if words in names.DRIVES or words in names.FEEDS else _PLAIN_WORTH
         worth *= _PLAIN_WORTH**candidate.variant
         worth *= _SHAPE_WORTH.get(shape, 1) * (1 + 2 * own_share)
+        worth /= 1 + len(plan.consumer.name) / 1000  # Of two namesakes, the shorter is the usual.
         return worth / (10 + guesses + sum(1 for _ in plan.walk()) + shape / 2)

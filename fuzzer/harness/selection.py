@@ -114,7 +114,7 @@ class Selection:
         return False
 
     def _lacking_setup(self, candidate: Candidate, failures: Sequence[Blame]) -> Blame | None:
-        """A second way into the same code that meets a null pointer has most likely missed a call."""
+        """A second way into the same code that meets a null pointer has likely missed a call."""
         reach = candidate.reach
         is_second = (reach & self._chosen_reach).bit_count() > _SHARE_OF_OWN * reach.bit_count()
         nulls = (each for each in failures if each.fault.severity is Severity.NULL_POINTER)

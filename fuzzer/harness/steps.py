@@ -129,7 +129,15 @@ def _is_setting(function: Function, own: set[str], is_context: bool) -> bool:
     if names.sets_limit(function.words):
         return bool(own) and all(each.type.kind is Kind.INTEGER for each in rest)
     is_opaque = (n in stubs or n.type.inner.kind in (Kind.VOID, Kind.JUMP_BUFFER) for n in rest)
-    if stubs and all(is_opaque) and not any(map(callbacks.is_reader, stubs)):
+    is_setter = function.words in names.CONFIGURES or function.words in names.HANDLERS
+    frees = any(each in names.DESTROYS for each in (function.words, *(n.name for n in stubs)))
+    if (
+        stubs
+        and is_setter
+        and not frees
+        and all(is_opaque)
+        and not any(map(callbacks.is_reader, stubs))
+    ):
         is_event = all(callbacks.is_harmless(each, own) for each in stubs)
         is_event &= all(each.type.referent.inner.kind is Kind.VOID for each in stubs)
         return (

@@ -22,7 +22,6 @@ from pyfuzz.executor.options import RunOptions
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.harness.library import Library
 from pyfuzz.harness.plan import Call, Plan
-from pyfuzz.harness.ranking import joint_reach
 from pyfuzz.harness.text import trial_lines
 from pyfuzz.passes.table import Mask
 from pyfuzz.search.messages import SEED, SYNC, Entry, Request, WorkerConfig
@@ -45,7 +44,7 @@ _ONLY_CHECK += ["-Werror=incompatible-pointer-types", "-Werror=int-conversion"]
 _LIMITS = BatchOptions(Reporting.NOVEL, timeout_seconds=0.1, stops=True, fuel=1 << 18)
 _SANITIZED = BatchOptions(stack_samples=4)
 _TIMEOUT_MS, _MAX_LENGTH, _REPLAY_WORK = 100, 4096, 1_000_000
-_MAX_SOLVED_DECISIONS = 12_000
+_MAX_SOLVED_INSTRUCTIONS = 50_000
 """For a larger library the solver's build would take longer than all the trials."""
 _RUNS_PER_REQUEST, _WORK_PER_RUN, _MAX_SECONDS_PER_WORK = 2000, 1500, 100e-9
 """Counted work and runs end a search, so that it repeats. The clock is for a target that blocks."""
@@ -186,8 +185,7 @@ class Trial:
         target = Target(spec, usual.progress, usual.program)
         target.add_harnesses([self._path], dialect.flags)
         target.run_options = run  # Asking would make the optimised build.
-        reach = joint_reach(call.function for plan in self._plans for call, _ in plan.walk())
-        logging = CMPLOG if reach.bit_count() <= _MAX_SOLVED_DECISIONS else TRIAL
+        logging = CMPLOG if self._library.instructions <= _MAX_SOLVED_INSTRUCTIONS else TRIAL
         builds = (
             partial(target.build, each) for each in dict.fromkeys((TRIAL, SANITIZED, logging))
         )

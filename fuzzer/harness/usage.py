@@ -29,7 +29,8 @@ _PASSING = frozenset(
 _THROUGH_FIELDS = Use.FATAL | Use.DESCRIPTOR
 """A field serves many objects, so most of its uses say little about one value."""
 _MAX_TESTED_BITS = 4
-_INNER = "inner"
+_INNER, _BYTE = "inner", "byte"
+"""Sources for a pointer and for a byte that were loaded through a parameter."""
 
 Sources = frozenset[Hashable]
 _NO_SOURCES: Sources = frozenset()
@@ -107,6 +108,9 @@ class Usages:
         found: set[Hashable] = set(filter(None, [self._place(address)]))
         if kind.startswith("ptr"):
             found |= {(*n[:2], _INNER) for n in self._sources_of(address) if isinstance(n, tuple)}
+        elif kind == "i8,":
+            own = (n for n in self._sources_of(address) if isinstance(n, tuple) and not n[2:])
+            found |= {(*each, _BYTE) for each in own}
         return frozenset(found)
 
     def _store(self, value: str, address: str) -> None:
@@ -189,6 +193,9 @@ class Usages:
         for node in {*self._usages, *(source for source, _ in self._flows)}:
             if isinstance(node, tuple) and node[-1] == _INNER:
                 givers[node].append((node[:2], Use.CHANGED))
+        for node, usage in list(self._usages.items()):
+            if isinstance(node, tuple) and node[-1] == _BYTE and 0 in usage.constants:
+                self._usages[node[:2]].uses |= Use.STRING
         waiting = list(self._usages)
         while waiting:
             taken = self._usages[node := waiting.pop()]
