@@ -2,37 +2,36 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 from pyfuzz.harness import names
 from pyfuzz.harness.model import Kind, Parameter, Type, UnsupportedError, Use
-from pyfuzz.harness.plan import Call, Local, Plan, Purpose, declare
+from pyfuzz.harness.plan import Call, Local, Plan, Purpose
+from pyfuzz.harness.spelling import declare
 
 _READS = names.Vocabulary("read reader input get getc next fill pull source src recv")
 _MUST_NOT_RETURN = re.compile(r"(?i)(?:not|never) returns?\b|longjmp")
 
 
 def is_reader(callback: Parameter) -> bool:
-    """Whether it fills a buffer or returns one byte, and is named for that."""
-    signature, label = callback.type.referent, f"{callback.name} {callback.type.spelling}"
-    is_getter = signature.inner.kind is Kind.INTEGER and len(signature.parameters) <= 1
-    is_named_so = label in _READS and callback.name not in names.WRITES
-    return (is_named_so and (is_getter or bool(_buffer(signature.parameters)))) or (
-        signature.inner.kind is Kind.INTEGER
-        and label not in names.WRITES
-        and label not in names.MEMORY
-        and bool(_buffer(signature.parameters))
-    )
+    """Whether it fills a buffer, or gives one byte at a time."""
+    signature, label = callback.type.referent, _label(callback)
+    is_counting, fills = signature.inner.kind is Kind.INTEGER, bool(_buffer(signature.parameters))
+    if label in _READS and callback.name not in names.WRITES:
+        return fills or (is_counting and len(signature.parameters) <= 1)
+    return fills and is_counting and label not in names.WRITES and label not in names.MEMORY
+
+
+def _label(callback: Parameter) -> str:
+    """Its name and its type's, since either may tell its job."""
+    return f"{callback.name} {callback.type.spelling}"
 
 
 def _buffer(parameters: Sequence[Parameter]) -> tuple[int, list[int]] | None:
     """The place of a writable buffer, and of the one or two numbers that give its size."""
     for place, each in enumerate(parameters):
-        sizes = [n for n in (place + 1, place + 2) if n < len(parameters)]
-        sizes = [
-            n
-            for n in sizes
-            if all(p.type.kind is Kind.INTEGER for p in parameters[place + 1 : n + 1])
-        ]
+        following = range(place + 1, min(place + 3, len(parameters)))
+        sizes = list(takewhile(lambda n: parameters[n].type.kind is Kind.INTEGER, following))
         if each.type.is_bytes and not each.type.inner.is_const and sizes:
             return place, sizes
     return None
@@ -41,7 +40,7 @@ def _buffer(parameters: Sequence[Parameter]) -> tuple[int, list[int]] | None:
 def reader_stub(plan: Plan, call: Call, callback: Parameter) -> str:
     """It needs no argument of its own, since the rest of the input is in static variables."""
     signature = callback.type.referent
-    parameters, labels = signature.parameters, _labels(signature)
+    parameters, labels = signature.parameters, _argument_names(signature)
     if not (found := _buffer(parameters)):
         body = ["uint8_t byte;", "return read_input(&byte, 1) ? byte : -1;"]
         return _stub(plan, "next_byte", signature, body)
@@ -66,7 +65,7 @@ def reader_stub(plan: Plan, call: Call, callback: Parameter) -> str:
 
 
 def may_have_to_jump(callback: Parameter, comment: str) -> bool:
-    label = f"{callback.name} {callback.type.spelling}"
+    label = _label(callback)
     return callback.is_used(Use.FATAL) or (
         label in names.FAILURE and bool(_MUST_NOT_RETURN.search(comment))
     )
@@ -77,12 +76,12 @@ def is_harmless(callback: Parameter, own_records: set[str]) -> bool:
     signature = callback.type.referent
     pointees = (each.type.inner for each in signature.parameters if each.type.kind is Kind.POINTER)
     gets_object = any(n.record and not n.is_const and n.record not in own_records for n in pointees)
-    is_memory = f"{callback.name} {callback.type.spelling}" in names.MEMORY
+    is_memory = _label(callback) in names.MEMORY
     return signature.inner.kind is not Kind.POINTER and not gets_object and not is_memory
 
 
 def stub(plan: Plan, call: Call, callback: Parameter) -> str:
-    signature, label = callback.type.referent, f"{callback.name} {callback.type.spelling}"
+    signature, label = callback.type.referent, _label(callback)
     result, parameters = signature.inner, signature.parameters
     if label in names.MEMORY or result.kind is Kind.POINTER:
         return _allocator(plan, callback)
@@ -96,7 +95,7 @@ def stub(plan: Plan, call: Call, callback: Parameter) -> str:
         body.append(plan.depending(plan.jumps, texts))
     if result.kind is not Kind.VOID:
         results = _statuses(result)
-        pairs = zip(parameters, parameters[1:], _labels(signature)[1:], strict=False)
+        pairs = zip(parameters, parameters[1:], _argument_names(signature)[1:], strict=False)
         sizes = [name for a, b, name in pairs if a.type.is_bytes and b.type.kind is Kind.INTEGER]
         if sizes and result.kind is Kind.INTEGER and label in names.WRITES:
             results.insert(0, sizes[0])
@@ -106,7 +105,7 @@ def stub(plan: Plan, call: Call, callback: Parameter) -> str:
 
 def _allocator(plan: Plan, callback: Parameter) -> str:
     signature = callback.type.referent
-    pairs = list(zip(_labels(signature), signature.parameters, strict=True))
+    pairs = list(zip(_argument_names(signature), signature.parameters, strict=True))
     sizes = [name for name, each in pairs if each.type.kind is Kind.INTEGER]
     blocks = [n for n, each in pairs if each.type.is_bytes and each.name not in names.USER_DATA]
     if not callback.may_be_null and len(sizes) + len(blocks) == len(pairs) == 1:
@@ -135,7 +134,7 @@ def _subject(callback: Parameter, call: Call) -> list[str]:
     return ["event"]
 
 
-def _labels(signature: Type) -> list[str]:
+def _argument_names(signature: Type) -> list[str]:
     return [each.name or f"arg{n}" for n, each in enumerate(signature.parameters, start=1)]
 
 
@@ -145,7 +144,7 @@ def _stub(plan: Plan, hint: str, signature: Type, body: list[str]) -> str:
         "..."
         if each.type.spelling == "..."
         else declare(each.type.spelling.replace("[]", " *"), label)
-        for each, label in zip(signature.parameters, _labels(signature), strict=True)
+        for each, label in zip(signature.parameters, _argument_names(signature), strict=True)
     ]
     head = f"static {declare(signature.inner.spelling, name)}({', '.join(parameters) or 'void'})"
     plan.stubs.append(Local(name, "\n".join([f"{head} {{", *(f"  {n}" for n in body), "}"])))

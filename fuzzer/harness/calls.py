@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from enum import Enum, auto
 
 from pyfuzz.harness import callbacks, names, status
-from pyfuzz.harness.inputs import DOCUMENT, EXTRA, Feeder, Input, Shape, length_place
+from pyfuzz.harness.feeder import DOCUMENT, EXTRA, Feeder
+from pyfuzz.harness.inputs import Input, Shape, length_place
 from pyfuzz.harness.lifecycle import Lifecycles, pointed_record
 from pyfuzz.harness.model import (
     SCALARS,
@@ -19,7 +20,8 @@ from pyfuzz.harness.model import (
 from pyfuzz.harness.numbers import number
 from pyfuzz.harness.objects import Objects
 from pyfuzz.harness.plain_arguments import PlainArguments, variable_hint
-from pyfuzz.harness.plan import Call, Local, Object, Plan, Purpose, declare
+from pyfuzz.harness.plan import Call, Local, Object, Plan, Purpose
+from pyfuzz.harness.spelling import declare
 
 _MAX_DEPTH = 2
 """Of makers that need other makers."""

@@ -118,15 +118,17 @@ class Lifecycles:
         own = next(each for each in function.parameters if each.type.referent.record in lineage)
         takes_it = own.is_used(Use.FREED) or is_releaser(function) or words in names.DESTROYS
         is_unfit = words in names.EDITS or words in names.INITIALISES or words in names.CLEANS
-        is_fed = own.is_used(Use.CHANGED) and bool(self.inputs[function]) and words in names.WRITES
-        is_unfit |= is_fed and not any(
-            each.is_used(Use.WRITTEN) for each in function.parameters if each is not own
+        has_text = any(each.shape <= Shape.TEXT for each in self.inputs[function])
+        is_query = words in names.LOOKS_UP or words in names.MATCHES
+        is_unfit |= (
+            has_text and own.is_used(Use.CHANGED) and not (is_query or own.type.referent.is_const)
         )
         is_unfit |= words in names.CREATES and words not in names.COPIES
         if takes_it or is_unfit or any(n.shape is Shape.PATH for n in self.inputs[function]):
             return False
-        is_harmless = words in names.INSPECTS and words not in names.DRIVES
-        is_harmless |= not own.is_used(Use.CHANGED) and words not in names.DRIVES
+        is_harmless = words not in names.DRIVES and (
+            words in names.INSPECTS or not own.is_used(Use.CHANGED)
+        )
         return own.type.referent.is_const or is_harmless
 
     def makers(self, record: str, user: Function) -> list[Function]:

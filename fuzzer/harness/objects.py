@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from pyfuzz.harness import callbacks, names
-from pyfuzz.harness.inputs import is_view, moved
+from pyfuzz.harness.inputs import is_view
 from pyfuzz.harness.lifecycle import Lifecycles, receiver
 from pyfuzz.harness.model import Function, Kind, Parameter, Type, UnsupportedError
 from pyfuzz.harness.plain_arguments import variable_hint
 from pyfuzz.harness.plan import Call, Local, Object, Plan, Purpose
 from pyfuzz.harness.releases import Releases
+from pyfuzz.harness.spelling import moved
 
 _MAX_MAKERS = 4
 
@@ -62,8 +63,11 @@ class Objects:
         return found.pointer
 
     def _at_hand(self, held: Type) -> Object | None:
+        """One object serves for two parameters only if the call changes neither."""
+        first = receiver(self._function)
+        may_share = held.is_const and bool(first and first.type.referent.is_const)
         for each in reversed(self.scope):
-            is_free = held.is_const or not (each.is_const or each in self.used)
+            is_free = (may_share or each not in self.used) and (held.is_const or not each.is_const)
             if is_free and held.record in self._cycles.api.lineage(each.record):
                 return each
         return None

@@ -1,10 +1,11 @@
 """Arguments that are neither the input nor the library's objects: strings, outputs and sinks."""
 
 from pyfuzz.harness import names
-from pyfuzz.harness.inputs import cast, length_place, moved, variable_of
+from pyfuzz.harness.inputs import length_place
 from pyfuzz.harness.model import SCALARS, Api, Kind, Parameter, Type, UnsupportedError, Use
 from pyfuzz.harness.numbers import version_macro
 from pyfuzz.harness.plan import Call, Local, Plan, Purpose
+from pyfuzz.harness.spelling import cast, moved, standard_name
 
 _BUFFER_BYTES, _ELEMENTS = 4096, 64
 _GUESSED_ROOM = "16 * size + 4096"
@@ -43,7 +44,7 @@ class PlainArguments:
         if held.kind is Kind.OUTPUT_STREAM:
             name = self._declare(parameter, "std::ostringstream {};")
         elif held.kind in (*SCALARS, *_CONTAINERS):
-            name = self._declare(parameter, variable_of(held, "{}") + "{{}};")
+            name = self._declare(parameter, standard_name(held) + " {}{{}};")
         else:
             raise _cannot_make(parameter)
         return f"&{name}" if wanted.kind is Kind.POINTER else moved(wanted, name)

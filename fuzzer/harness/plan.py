@@ -186,7 +186,3 @@ def nest(calls: Sequence[Call]) -> Call:
     for outer, inner in pairwise(calls):
         outer.body.append(inner)
     return calls[0]
-
-
-def declare(spelling: str, name: str) -> str:
-    return f"{spelling}{name}" if spelling.endswith(("*", "&")) else f"{spelling} {name}"

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyfuzz.harness import names
-from pyfuzz.harness.inputs import cast
 from pyfuzz.harness.lifecycle import Lifecycles, released_record
 from pyfuzz.harness.model import Form, Function, Kind, Type, Use
 from pyfuzz.harness.plan import Call, Object, Plan, Purpose
+from pyfuzz.harness.spelling import cast
 
 
 class Release(NamedTuple):

@@ -1,13 +1,14 @@
 """Trying the candidates, and keeping the few that together cover most."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from pyfuzz.harness.inputs import Shape
 from pyfuzz.harness.mending import HARMLESS, Blame, Mender
 from pyfuzz.harness.model import Function
-from pyfuzz.harness.plan import OFF, ON, Call, Plan, Purpose
+from pyfuzz.harness.plan import OFF, ON, Call, Choice, Plan, Purpose
 from pyfuzz.harness.planner import Candidate
 from pyfuzz.harness.steps import is_essential
 from pyfuzz.harness.trial import Trial
@@ -27,19 +28,35 @@ _NEARLY_LEVEL = 0.95
 """Of candidates that are so near the best, the simplest wins."""
 _FILE_SHAPES, _FILE_DISCOUNT = (Shape.FILE, Shape.DESCRIPTOR, Shape.PATH), 0.8
 """A file costs system calls for each input."""
-_SHARE_OF_ALL, _SHARE_OF_OWN = 0.04, 0.5
-"""A further harness must add this much to the others, or be this different from them."""
+_SHARE_OF_ALL, _LEAST_SHARE, _SHARE_OF_OWN = 0.04, 0.01, 0.5
+"""A further harness must add the first to the others, or the second if it is mostly new code."""
+
+
+class _Extent(NamedTuple):
+    """What some candidates have covered, and what they may reach."""
+
+    edges: Mask = np.zeros(1, np.bool_)
+    reach: int = 0
+
+    def joined(self, edges: Mask, reach: int) -> "_Extent":
+        return _Extent(self.edges | edges, self.reach | reach)
+
+    def gain(self, candidate: Candidate, edges: Mask) -> float:
+        unseen = (candidate.whole_reach & ~self.reach).bit_count()
+        value = float((edges & ~self.edges).sum() + _UNSEEN_WORTH * unseen)
+        return value * (_FILE_DISCOUNT if candidate.shape in _FILE_SHAPES else 1)
+
+    def share_beyond(self, reach: int) -> float:
+        return (reach & ~self.reach).bit_count() / max(reach.bit_count(), 1)
 
 
 class Selection:
     def __init__(self, trial: Trial, seeds: Sequence[bytes], progress: Progress) -> None:
         self._trial, self._progress = trial, progress
         self._seeds = [*HARMLESS, *seeds]
-        self.pool: list[bytes] = []
+        self._pool: list[bytes] = []
         """What the trials have found."""
-        self._fuzzed, self._fuzzed_reach = np.zeros(1, np.bool_), 0
-        """What the fuzzed candidates have covered, and what they may reach."""
-        self._chosen_reach = 0
+        self._fuzzed = self._kept = _Extent()
         self.dropped: list[Blame] = []
         self.reasons: dict[Function, str] = {}
         """Why a function that was tried is not called."""
@@ -52,35 +69,25 @@ class Selection:
         inputs = self._inputs(_MAX_POOL)
         covers = {each.plan: self._trial.cover(each.plan, inputs) for each in sound}
         chosen: list[Plan] = []
-        nothing = np.zeros(1, np.bool_)
-        covered, reach, total = nothing, 0, 0.0
-
-        def value(candidate: Candidate, covered: Mask, reach: int) -> float:
-            unseen = (candidate.whole_reach & ~reach).bit_count()
-            edges = float((covers[candidate.plan] & ~covered).sum() + _UNSEEN_WORTH * unseen)
-            return edges * (_FILE_DISCOUNT if candidate.shape in _FILE_SHAPES else 1)
-
+        total = 0.0
         while sound and len(chosen) < _MAX_HARNESSES:
-            values = [value(each, covered, reach) for each in sound]
+            gains = [self._kept.gain(each, covers[each.plan]) for each in sound]
             level = (
-                n for n, it in zip(sound, values, strict=True) if it >= _NEARLY_LEVEL * max(values)
+                n
+                for n, gain in zip(sound, gains, strict=True)
+                if gain >= _NEARLY_LEVEL * max(gains)
             )
             best = min(level, key=lambda each: (len(each.main), each.shape, len(each.plan.name)))
+            gain, own = gains[sound.index(best)], _Extent().gain(best, covers[best.plan])
             sound.remove(best)
-            gain, own = value(best, covered, reach), value(best, nothing, 0)
             self.reasons[best.plan.consumer] = "adds little to the harnesses that were kept"
-            if gain < _SHARE_OF_ALL * total and gain < _SHARE_OF_OWN * own:
+            if gain < total * (_SHARE_OF_ALL if gain < _SHARE_OF_OWN * own else _LEAST_SHARE):
                 continue
             self._progress.stage(f"Completing the harness for {best.plan.name}")
-            if self._complete(best, covered):
+            if self._complete(best):
                 chosen.append(best.plan)
-                self._chosen_reach |= best.reach
-                covered = covered | self._trial.cover(best.plan, self._inputs(_MAX_POOL))
-                covered, reach, total = (
-                    covered | covers[best.plan],
-                    reach | best.whole_reach,
-                    total + gain,
-                )
+                edges = self._trial.cover(best.plan, self._inputs(_MAX_POOL)) | covers[best.plan]
+                self._kept, total = self._kept.joined(edges, best.whole_reach), total + gain
         return chosen
 
     def _try(self, candidate: Candidate, most_work: int, are_steps_on: bool = False) -> bool:
@@ -97,8 +104,8 @@ class Selection:
         if not misuse and (are_steps_on or self._is_unlike_others(candidate, known)):
             work = min(most_work, _WORK_PER_DECISION * (50 + candidate.whole_reach.bit_count()))
             corpus, failing = trial.fuzz(plan, known, work)
-            self.pool = list(dict.fromkeys([*self.pool, *corpus]))
-            self._fuzzed = self._fuzzed | trial.cover(plan, corpus)
+            self._pool = list(dict.fromkeys([*self._pool, *corpus]))
+            self._fuzzed = self._fuzzed.joined(trial.cover(plan, corpus), candidate.reach)
             mender.tune(trial.distil(plan, corpus))
             misuse = mender.mend(corpus, failing) if are_steps_on else None
         if are_steps_on and not misuse:
@@ -115,58 +122,59 @@ class Selection:
 
     def _lacking_setup(self, candidate: Candidate, failures: Sequence[Blame]) -> Blame | None:
         """A second way into the same code that meets a null pointer has likely missed a call."""
-        reach = candidate.reach
-        is_second = (reach & self._chosen_reach).bit_count() > _SHARE_OF_OWN * reach.bit_count()
+        is_second = self._kept.share_beyond(candidate.reach) < _SHARE_OF_OWN
         nulls = (each for each in failures if each.fault.severity is Severity.NULL_POINTER)
         return next(nulls, None) if is_second and candidate.contexts else None
 
     def _is_unlike_others(self, candidate: Candidate, inputs: Sequence[bytes]) -> bool:
         """Another way into code that has been fuzzed already needs no time of its own."""
-        taken, reach = self._trial.cover(candidate.plan, inputs), candidate.reach
-        is_unlike = (taken & ~self._fuzzed).sum() > _UNLIKE_SHARE * taken.sum()
-        is_unlike |= (reach & ~self._fuzzed_reach).bit_count() > _UNLIKE_SHARE * reach.bit_count()
-        if is_unlike:
-            self._fuzzed_reach |= reach
-        return bool(is_unlike)
+        taken = self._trial.cover(candidate.plan, inputs)
+        is_unlike = (taken & ~self._fuzzed.edges).sum() > _UNLIKE_SHARE * taken.sum()
+        return bool(is_unlike) or self._fuzzed.share_beyond(candidate.reach) > _UNLIKE_SHARE
 
-    def _complete(self, candidate: Candidate, covered: Mask) -> bool:
+    def _complete(self, candidate: Candidate) -> bool:
         """Turn its optional steps on, and keep those that are sound and add most."""
         if not self._try(candidate, _FINAL_WORK, are_steps_on=True):
             return False
         plan, trial = candidate.plan, self._trial
         inputs = trial.distil(plan, self._inputs(_MAX_POOL))
-        before = (trial.cover(plan, inputs) & ~covered).sum()
+        trial.cover(plan, inputs)
         witnesses = trial.witnesses(plan, inputs)
         if doubt := _doubt(candidate, witnesses):
             self.reasons[plan.consumer] = doubt
             return False
-        steps = [
-            each for each, _ in plan.walk(only_on=True) if each.step and not is_essential(each)
-        ]
+        steps = {n: n.step for n, _ in plan.walk(only_on=True) if n.step and not is_essential(n)}
         untried = [each for each in steps if not _is_tried(each, witnesses)]
-        certain = [each for each in untried if _is_certain(each)][:_MAX_UNTRIED_STEPS]
-        gains: dict[Call, int] = {}
-        for call in reversed(steps):
-            assert call.step
-            call.step.picked = ON if call in certain else OFF
-            after = before if call in untried else (trial.cover(plan, inputs) & ~covered).sum()
-            if after < before:
-                call.step.picked, gains[call] = ON, before - after
+        kept = [each for each in untried if _is_certain(each)][:_MAX_UNTRIED_STEPS]
+        for call in untried:
+            steps[call].picked = OFF
+        gains = self._gains({n: it for n, it in steps.items() if n not in untried}, plan, inputs)
         ranked = sorted(gains, key=gains.__getitem__, reverse=True)
         # A setting costs a line, and opens code that a moment's fuzzing has hardly met.
-        kept = [each for each in ranked if each.is_setting][:_MAX_STEPS]
+        kept += [each for each in ranked if each.is_setting][:_MAX_STEPS]
         readers = [each for each in ranked if not each.is_setting][:_MAX_STEPS]
-        kept += readers[:_FEW_STEPS] + [n for n in readers if gains[n] > _SLIGHT_GAIN]
-        for call in ranked:
-            assert call.step
-            call.step.picked = ON if call in kept else OFF
-        for call in steps:
+        kept += readers[:_FEW_STEPS] + [each for each in readers if gains[each] > _SLIGHT_GAIN]
+        for call, step in steps.items():
+            step.picked = ON if call in kept else OFF
             self.reasons.setdefault(call.function, "adds little to the calls that were kept")
         return True
 
+    def _gains(self, steps: dict[Call, Choice], plan: Plan, inputs: list[bytes]) -> dict[Call, int]:
+        """The edges that are lost without each. Of two steps that do the same, the later goes."""
+
+        def new_edges() -> int:
+            return int((self._trial.cover(plan, inputs) & ~self._kept.edges).sum())
+
+        gains, whole = {}, new_edges()
+        for call, step in reversed(steps.items()):
+            step.picked = OFF
+            if (gain := whole - new_edges()) > 0:
+                step.picked, gains[call] = ON, gain
+        return gains
+
     def _inputs(self, most: int) -> list[bytes]:
         """The seeds, and finds from all over the pool."""
-        return [*self._seeds, *self.pool[:: len(self.pool) // most + 1]]
+        return [*self._seeds, *self._pool[:: len(self._pool) // most + 1]]
 
 
 def _is_guessed(call: Call) -> bool:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pyfuzz.harness.plan import ON, Call, Local, Plan, declare
+from pyfuzz.harness.plan import ON, Call, Local, Plan
+from pyfuzz.harness.spelling import declare
 
 _ALTERNATIVE = re.compile(r"⟨(\d+)⟩")
 _OPTION = re.compile(r"§\d+§")
@@ -91,22 +92,17 @@ class Statements:
         inside = self._lines(call, first, self._mark(call, 1))
         inside += [each for inner in call.body for each in self._step(inner)]
         inside += self._lines(call, *call.on_success)
-        after, success = self._lines(call, *call.always), self._resolve(call.success)
-        text = self._resolve(call.text)
-        uses = "".join(each.text for each in (*inside, *after))
-        if (
-            call.result
-            and call.result.name not in uses
-            and success.count(call.result.name) == 1
-            and inside
-            and not self._is_trial
-        ):
-            success, text = success.replace(call.result.name, text), ""
-        elif call.result and (call.result.name in uses or (inside and call.result.name in success)):
-            text = f"{call.result.text} = {text}"
+        after = self._lines(call, *call.always)
+        text, success = self._resolve(call.text), self._resolve(call.success) if inside else ""
+        if call.result:
+            name = call.result.name
+            is_used = self._is_trial or any(name in each.text for each in (*inside, *after))
+            if not is_used and success.count(name) == 1:
+                text, success = "", success.replace(name, text)
+            elif is_used or name in success:
+                text = f"{call.result.text} = {text}"
         lines = self._lines(call, self._mark(call, 0), text and f"{text};")
-        lines += _block(f"if ({success})", inside, call) if success and inside else inside
-        lines += after
+        lines += [*(_block(f"if ({success})", inside, call) if success else inside), *after]
         if self._jumps and call.function.behaviour.may_jump:
             lines = _block("if (!setjmp(on_failure))", lines, call, is_braced=True)
         if call.is_guarded:

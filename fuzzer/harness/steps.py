@@ -128,23 +128,28 @@ def _is_setting(function: Function, own: set[str], is_context: bool) -> bool:
         return False
     if names.sets_limit(function.words):
         return bool(own) and all(each.type.kind is Kind.INTEGER for each in rest)
-    is_opaque = (n in stubs or n.type.inner.kind in (Kind.VOID, Kind.JUMP_BUFFER) for n in rest)
-    is_setter = function.words in names.CONFIGURES or function.words in names.HANDLERS
-    frees = any(each in names.DESTROYS for each in (function.words, *(n.name for n in stubs)))
-    if (
-        stubs
-        and is_setter
-        and not frees
-        and all(is_opaque)
-        and not any(map(callbacks.is_reader, stubs))
-    ):
-        is_event = all(callbacks.is_harmless(each, own) for each in stubs)
-        is_event &= all(each.type.referent.inner.kind is Kind.VOID for each in stubs)
-        return (
+    if stubs:
+        return _sets_handlers(function, rest, own) and (
             _handles(function)
-            or (is_event and _silences(function))
-            or (is_context and is_event and function.words not in names.WRITES)
+            or _silences(function)
+            or (is_context and function.words not in names.WRITES)
         )
     is_mode = (n.type.kind in (Kind.ENUM, Kind.BOOL) or n.flags for n in rest)
     is_safe = function.words in names.CONFIGURES and function.words not in names.UNSAFE
     return is_context and is_safe and all(is_mode)
+
+
+def _sets_handlers(function: Function, given: list[Parameter], own: set[str]) -> bool:
+    """Whether it takes only callbacks that may do nothing, and their user data."""
+    words, stubs = function.words, [each for each in given if each.type.is_callback]
+    others = {each.type.inner.kind for each in given if each not in stubs}
+    is_setter = words in names.CONFIGURES or words in names.HANDLERS
+    frees = any(each in names.DESTROYS for each in (words, *(n.name for n in stubs)))
+    if frees or not is_setter or others - {Kind.VOID, Kind.JUMP_BUFFER}:
+        return False
+    return _handles(function) or all(
+        callbacks.is_harmless(each, own)
+        and not callbacks.is_reader(each)
+        and each.type.referent.inner.kind is Kind.VOID
+        for each in stubs
+    )
