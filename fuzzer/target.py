@@ -58,6 +58,8 @@ class TargetSpec:
     harnesses: tuple[str, ...] = ()
     """The whole paths of those that pyfuzz has written for a library."""
     harness_flags: tuple[str, ...] = ()
+    api: tuple[str, ...] = ()
+    """The headers that the user named for them."""
 
     def settings(self) -> Settings:
         texts = ((name, read_input(self.directory / name)) for name in self.passes)

@@ -187,3 +187,42 @@ def test_a_header_that_cannot_serve_is_named(project):
 def test_each_style_of_name_has_the_same_words(words):
     styles = "_".join(words), "_".join(words).upper(), "ns::" + "".join(map(str.title, words))
     assert {split_words(each) for each in styles} == {tuple(words)}
+
+
+SOUND = """#include <stdbool.h>
+typedef struct { bool is_deep; int width; } shape;
+int indent(const char *line, int tab_size) {
+  int width = 0;
+  for (; *line == ' ' || *line == 9; line++) width += *line == 9 ? tab_size : 1;
+  return width;
+}
+bool measure(const char *text, int *count, shape *out) {
+  for (*count = 0; *text; text++) *count += *text == ' ';
+  return out->is_deep = *count > 3;
+}
+void expand(const uint8_t *in, size_t n, uint8_t *out) {
+  for (size_t at = 0; at + 1 < n; out += in[at], at += 2) memset(out, in[at + 1], in[at]);
+}
+int copy(const char *src, char *dst, int src_size, int dst_capacity) {
+  for (int at = 0; at < src_size && at < dst_capacity; at++) dst[at] = src[at];
+  return 0;
+}
+struct reader { void (*fail)(void); size_t (*read)(void *, void *, size_t); };
+void *rd_open(size_t (*read)(void *user, void *buffer, size_t size)) {
+  struct reader *r = calloc(1, sizeof *r);
+  return r->read = read, r;
+}
+void rd_set_fatal_handler(void *h, void (*fail)(void)) { ((struct reader *)h)->fail = fail; }
+int rd_next(void *h) {
+  struct reader *r = h; char byte;
+  if (!r->read(NULL, &byte, 1)) return 0;
+  if (byte == '!') { if (r->fail) r->fail(); abort(); }
+  return 1;
+}
+void rd_close(void *h) { free(h); }
+"""
+
+
+def test_a_sound_library_without_a_header_is_driven_whole_and_has_no_finding(project):
+    run = project.fuzz(library(project, SOUND), runs=100_000, sanitize="address,leak")
+    assert (run.kinds, run["skipped"]) == ([], [])

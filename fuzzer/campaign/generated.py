@@ -1,6 +1,7 @@
 """Giving a library that has no entry point its harnesses, in the campaign's directory."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pyfuzz.cache import cached, digest
@@ -22,14 +23,17 @@ def supply_harnesses(
 ) -> Harnesses | None:
     """Returns them if they are new. Earlier ones serve again, with any edits of the user's."""
     place = short_path(directory.harnesses)
-    earlier = directory.spec() if directory.exists() and not headers else target.spec
-    if kept := [each for each in earlier.harnesses if Path(each).exists()]:
+    named = tuple(str(each.resolve()) for each in headers)
+    earlier = directory.spec() if directory.exists() else target.spec
+    target.spec = replace(target.spec, api=named or earlier.api)
+    kept = [each for each in earlier.harnesses if Path(each).exists()]
+    if kept and target.spec.api == earlier.api:
         progress.note(f"Using the harnesses in {place}. Delete them to have them written anew.")
         target.add_harnesses(kept, earlier.harness_flags)
         return None
     if not headers:
         progress.note("The target has no entry point, so pyfuzz writes harnesses for it.")
-    generation = generate(target, headers, seeds)
+    generation = generate(target, list(map(Path, target.spec.api)), seeds)
     if generation.plans:
         directory.instance.mkdir(parents=True, exist_ok=True)
     made = write_harnesses(generation, directory.harnesses, is_home=False)

@@ -10,7 +10,12 @@ from pathlib import Path
 from pyfuzz.cache import cached, digest, evict, is_cached, temporary_directory
 from pyfuzz.compiler.builds import CMPLOG, FAST, MEMORY, BuildKind, Concession, build_key
 from pyfuzz.compiler.commands import BuildError, Commands
-from pyfuzz.compiler.linker import libraries_assembly, map_assembly, sanitizers_assembly
+from pyfuzz.compiler.linker import (
+    NoEntryPointError,
+    libraries_assembly,
+    map_assembly,
+    sanitizers_assembly,
+)
 from pyfuzz.compiler.memory_sanitizer import find_obstacle
 from pyfuzz.compiler.modules import ModuleCompiler
 from pyfuzz.compiler.preload import preload_libraries
@@ -156,6 +161,8 @@ class Builder:
             modules = [(module.symbols, tables[module]) for module in self._modules]
             return map_assembly(modules, kind.counter_bytes)
 
+        if not self.program.parts and not self.program.libraries:
+            raise NoEntryPointError
         if not self.program.sources and not self.program.libraries:
             raise PyfuzzError(
                 "The target has only native objects, and those give no coverage. "

@@ -13,7 +13,7 @@ from pyfuzz.compiler.program import Program, Source
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.runtime import HARNESS
 
-_JOINER, _MARK = "all_harnesses.c", 0xF7
+_JOINER, _MARK = "/all_harnesses.c", 0xF7
 
 
 def prefix_for(number: int) -> bytes:

@@ -54,6 +54,7 @@ class CallBuilder:
         make = self._make if depth < _MAX_DEPTH else None
         self.objects = Objects(plan, self.call, cycles, scope, make)
         self._plain = PlainArguments(plan, self.call, self._api, self.given)
+        self._lengths: list[int | None] = []
         self._enums: list[tuple[Type, str]] = []
         self._needed: list[str] = []
         """The output pointers that a success sets."""
@@ -103,6 +104,7 @@ class CallBuilder:
     def _give(self, given: Input, is_document: bool) -> None:
         feeder = Feeder(self._plan, self.call, self._api, DOCUMENT if is_document else EXTRA)
         self.given |= feeder.arguments(given)
+        self._lengths.append(given.partner)
 
     def _is_worth_giving(self, place: int) -> bool:
         """A default is right, but a mode or a sink for the output may reach more."""
@@ -119,6 +121,8 @@ class CallBuilder:
         if wanted.kind in SCALARS:
             if parameter.name in names.DESCRIPTOR:
                 return self._plain.sink_descriptor()
+            if parameter.name in names.MEMBERS and place - 1 in self._lengths:  # As in `fwrite`.
+                return "1"
             if self._role is not Role.MAKER and names.is_length(parameter.name):
                 raise UnsupportedError(f"takes a length, `{parameter.name}`, of nothing given")
             return number(self._plan, self.call, parameter, self._api)

@@ -118,6 +118,7 @@ class Code:
                 decisions = sum(
                     len(n.terminator.successors) for n in function.blocks if condition(n)
                 )
+                decisions += sum(each.opcode == "select" for each in function.instructions())
                 reaches[name] |= self._fresh_bits(decisions + 1) | ("@__cxa_throw" in links[name])
         users: dict[str, list[str]] = {name: [] for name in reaches}
         for name, linked in links.items():

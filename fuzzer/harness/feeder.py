@@ -4,7 +4,15 @@ import re
 from typing import NamedTuple
 
 from pyfuzz.harness.callbacks import reader_stub
-from pyfuzz.harness.inputs import SIZE_BYTES, Input, Shape, is_named_length, is_text, viewed_pointer
+from pyfuzz.harness.inputs import (
+    SIZE_BYTES,
+    Input,
+    Shape,
+    has_other_subject,
+    is_named_length,
+    is_text,
+    viewed_pointer,
+)
 from pyfuzz.harness.model import Api, Kind, Parameter, Type, Use
 from pyfuzz.harness.plan import Call, Local, Plan, Purpose
 from pyfuzz.harness.spelling import cast, moved, standard_name
@@ -84,7 +92,9 @@ class Feeder:
         if not pointer.type.inner.is_const or pointer.is_used(Use.FREED):
             return self._copy(pointer, "text" if is_text(pointer) else "bytes")
         both = [cast(pointer.type, self._data), self._copy(pointer, "text")]
-        is_sure = (is_named_length(length) and "max" not in length.name) or length.type.is_bytes
+        is_sure = is_named_length(length) or length.type.is_bytes
+        if pointer.is_used(Use.STRING) and not length.type.is_bytes:
+            is_sure &= not (length.type.target or has_other_subject(length, pointer))
         if is_text(pointer) and (not is_sure or _TERMINATED.search(self._call.function.comment)):
             return both[1]
         return self._plan.either(self._call, Purpose.ARGUMENT, both)

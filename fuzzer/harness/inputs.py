@@ -89,11 +89,18 @@ def _is_size(parameter: Parameter) -> bool:
 
 def _counts_other_things(parameter: Parameter, pointer: Parameter) -> bool:
     """As `nargs` does after a name. Behind a pointer, it may be a result that is only written."""
-    words = set(names.split_words(parameter.name))
-    subject = words - names.LENGTH.words - names.FEEDS.words - {*names.split_words(pointer.name)}
     is_result = parameter.is_used(Use.WRITTEN) and not parameter.is_used(Use.READ)
-    is_count = bool(subject - {"char", "chars"}) and not words.isdisjoint({"n", "num", "count"})
-    return pointer.type.inner.is_const and (is_result or is_count)
+    is_count = not {"n", "num", "count"}.isdisjoint(names.split_words(parameter.name))
+    is_other = has_other_subject(parameter, pointer) and (
+        is_count or (parameter.name in names.SETTING_SIZES and "max" not in parameter.name)
+    )
+    return pointer.type.inner.is_const and (is_result or is_other)
+
+
+def has_other_subject(length: Parameter, pointer: Parameter) -> bool:
+    """Whether its name says what it measures, and that is not the pointer's name."""
+    own = {*names.split_words(pointer.name), "char", "chars"}
+    return bool(set(names.split_words(length.name)) - names.LENGTH.words - names.FEEDS.words - own)
 
 
 def _may_be_length(parameter: Parameter, pointer: Parameter) -> bool:
@@ -129,7 +136,11 @@ def _pointer_input(parameters: Sequence[Parameter], place: int) -> Input | None:
     shape = _string_shape(pointer, Shape.TEXT)
     # Beside a length that is not its own, it is a string only if its terminator is looked for.
     is_raw = pointer.is_used(Use.READ) and not pointer.is_used(Use.STRING)
-    is_doubtful = shape is Shape.TEXT and is_raw and any(map(is_named_length, parameters))
+    is_doubtful = (
+        shape is Shape.TEXT
+        and is_raw
+        and any(names.is_length(each.name) and each.name not in names.OUTPUT for each in parameters)
+    )
     return None if is_doubtful else Input(shape, place)
 
 

@@ -4,17 +4,19 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from clang.cindex import CursorKind
 
 from pyfuzz.compiler.toolchain import demangle
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.harness import names
 from pyfuzz.harness.code import Code
 from pyfuzz.harness.declarations import Reader, is_function, public_cursors
+from pyfuzz.harness.inputs import length_place
 from pyfuzz.harness.macros import Macros
-from pyfuzz.harness.model import Api, Form
+from pyfuzz.harness.model import Api, Form, Kind, Record, Type
 from pyfuzz.harness.names import split_words
 from pyfuzz.harness.parsing import Dialect, errors, normal
 from pyfuzz.harness.prototypes import Prototypes
@@ -72,6 +74,7 @@ def read_library(target: Target, named: Sequence[Path]) -> Library:
         )
     _name_parameters(library, target)
     _split_names(library.api)
+    _type_handles(library.api)
     return library
 
 
@@ -102,18 +105,23 @@ def _read_sources(target: Target, code: Code) -> tuple[Library, str]:
     sources = [each for each in target.program.all_sources if each.language in ("c", "c++")]
     language = max(each.language for each in sources)
     dialect, own = Dialect.of(sources, language, target.toolchain), set(target.program.paths)
-    api, cursors = Api(dialect.is_cxx), []
+    api, cursors, includes = Api(dialect.is_cxx), [], []
     for source in (each for each in sources if each.language == language):
         unit = dialect.parse([Path(source.directory, source.name)], bodies=False)
-        found = public_cursors(unit.cursor, lambda name: normal(name) in own)
-        found = (each for each in found if each.kind == CursorKind.FUNCTION_DECL)
-        cursors += [each for each in found if each.mangled_name in code.exported]
+        for cursor in public_cursors(unit.cursor, lambda name: normal(name) in own):
+            if cursor.kind == CursorKind.FUNCTION_DECL and cursor.mangled_name in code.exported:
+                cursors.append(cursor)
+            elif cursor.kind == CursorKind.INCLUSION_DIRECTIVE:
+                is_system = normal(cursor.get_included_file().name) not in own
+                includes += [cursor.spelling] * is_system
     reader = Reader(api)
     for cursor in cursors:
         reader.add(cursor)
     for function in api.functions:
         code.describe(function, {})
-    return Library(api, dialect, [], code.instructions, Prototypes(cursors, dialect.is_cxx)), ""
+    return Library(
+        api, dialect, [], code.instructions, Prototypes(cursors, includes, dialect.is_cxx)
+    ), ""
 
 
 def _name_parameters(library: Library, target: Target) -> None:
@@ -146,6 +154,25 @@ def _split_names(api: Api) -> None:
     for function in api.functions:
         words = split_words(function.name)
         function.words = words[1:] if words[1:] and words[0] in prefixes else words
+
+
+def _type_handles(api: Api) -> None:
+    """A plain `void *` from `tk_create` is an object, which the other `tk_` functions take."""
+    for maker in api.callable:
+        is_untyped = maker.result.inner.kind is Kind.VOID and maker.words not in names.MEMORY
+        subject = set(split_words(maker.name)) - names.CREATES.words
+        if not (is_untyped and maker.words in names.CREATES):
+            continue
+        api.records[maker.symbol] = Record("handle")
+        handle = Type(Kind.RECORD, "void", record=maker.symbol)
+        maker.result = replace(maker.result, target=handle)
+        for user in api.callable:
+            is_related = user is not maker and not subject.isdisjoint(split_words(user.name)[:1])
+            for first in user.parameters[:1] * is_related:
+                is_buffer = length_place(user.parameters, 0) is not None
+                if first.type.inner.kind is Kind.VOID and not is_buffer:
+                    held = replace(handle, is_const=first.type.inner.is_const)
+                    first.type = replace(first.type, target=held)
 
 
 def _refuse_near_entry_points(target: Target, code: Code) -> None:

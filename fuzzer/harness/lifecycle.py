@@ -27,6 +27,8 @@ def is_releaser(function: Function) -> bool:
     has_verb = words in names.DESTROYS or (words in names.CLEANS and words not in names.DRIVES)
     kinds = {each.type.referent.kind for each in function.parameters}
     pointers = kinds.isdisjoint({Kind.INTEGER, Kind.FUNCTION}) and "set" not in words
+    if function.form is Form.METHOD and function.parameters[0].type.inner.is_const:
+        return False
     is_final = "finalize" in words and function.form is Form.FUNCTION
     return (has_verb or is_final) and pointers and function.result.kind is not Kind.POINTER
 

@@ -8,7 +8,7 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pyfuzz.harness.plan import OFF, Call, Choice, Plan, Purpose
+from pyfuzz.harness.plan import GUESSED_ROOM, OFF, Call, Choice, Plan, Purpose
 from pyfuzz.harness.statements import TRIAL_OPTIONS
 from pyfuzz.harness.trial import Run, Trial
 from pyfuzz.triage.fault import ABORT, LEAK, Fault
@@ -126,8 +126,7 @@ class Mender:
         return _is_precondition(call, fault) or self._is_beyond_doubt(call, fault, sample)
 
     def _is_beyond_doubt(self, call: Call, fault: Fault, sample: Sequence[Run]) -> bool:
-        is_own_block = any(self._trial.is_own(each.file) for each in fault.allocated[:1])
-        if call.guesses_room and is_own_block and fault.access.is_write:
+        if call.guesses_room and fault.access.object_size == GUESSED_ROOM:
             return True
         least = _MOST if self._step_of(call) else _NEARLY_ALL
         reaching = [each for each in sample if call in each.reached]

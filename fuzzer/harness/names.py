@@ -60,6 +60,8 @@ FEEDS = Vocabulary(
 )
 FINISHES = Vocabulary("finish fini final finalize complete flush run exec execute eval evaluate")
 MATCHES = Vocabulary("match search exec")
+IS_DONE = Vocabulary("done eof end finished exhausted")
+HAS_MORE = Vocabulary("more next remaining")
 CHECKS = Vocabulary("ok valid good success succeeded")
 COUNTS = Vocabulary("count size length len num number")
 LIMITS = Vocabulary("limit limits")
@@ -69,6 +71,7 @@ SETTINGS = Vocabulary(
 
 # Parameters.
 LENGTH = Vocabulary("len length size sz n nb cb cch count num byte bytes nbyte buflen srclen inlen")
+SETTING_SIZES = Vocabulary("min max block window chunk indent tab")
 NO_LENGTH = Vocabulary(
     "flag flags option options opts mode type kind index idx offset start pos depth level version"
 )
@@ -81,6 +84,7 @@ TEXT = Vocabulary("s str string text pattern expr expression sql char")
 USER_DATA = Vocabulary("user userdata ctx context opaque arg cookie closure priv ud udata")
 FLAGS = Vocabulary("flags options opts")
 BYTES = Vocabulary("memory mem malloc alloc byte bytes size")
+MEMBERS = Vocabulary("nmemb nitems nelem count n")
 FINAL = Vocabulary("final last terminate finish eof")
 INDEX = Vocabulary("index idx i which nth")
 CAPACITY = Vocabulary("max limit limits capacity cap size depth count num")
@@ -112,5 +116,6 @@ def sets_limit(words: Iterable[str]) -> bool:
 
 def is_length(name: str) -> bool:
     words = split_words(name)
-    is_setting = not {"max", "min", "block", "window", "chunk", "indent", "tab"}.isdisjoint(words)
-    return words[-1:] in (("len",), ("length",), ("size",), ("nbytes",)) and not is_setting
+    return (
+        words[-1:] in (("len",), ("length",), ("size",), ("nbytes",)) and words not in SETTING_SIZES
+    )

@@ -4,11 +4,10 @@ from pyfuzz.harness import names
 from pyfuzz.harness.inputs import length_place
 from pyfuzz.harness.model import SCALARS, Api, Kind, Parameter, Type, UnsupportedError, Use
 from pyfuzz.harness.numbers import version_macro
-from pyfuzz.harness.plan import Call, Local, Plan, Purpose
+from pyfuzz.harness.plan import GUESSED_ROOM, Call, Local, Plan, Purpose
 from pyfuzz.harness.spelling import cast, moved, standard_name
 
 _BUFFER_BYTES, _ELEMENTS = 4096, 64
-_GUESSED_ROOM = "16 * size + 4096"
 _FILLER = frozenset(
     {"t", "s", "p", "pp", "pz", "ptr", "struct", "const", "out", "type", "def", "impl"}
 )
@@ -131,9 +130,9 @@ class PlainArguments:
         if not parameter.is_used(Use.ARRAY | Use.WRITTEN) and parameter.may_be_null:
             return "NULL"
         self._call.guesses_room = True
-        element = parameter.type.inner.mutable
-        text = f"{element} *{{}} = ({element} *)calloc({_GUESSED_ROOM}, 1);"
-        return self._declare(parameter, text, "free({});")
+        return self._declare(
+            parameter, f"static {parameter.type.inner.mutable} {{}}[{GUESSED_ROOM}];"
+        )
 
     def _zero(self, held: Type) -> str:
         return held.enumerators[0].name if held.enumerators else "0"

@@ -24,6 +24,8 @@ class Purpose(Enum):
     STEP = "whether an optional call is sound, and adds coverage"
 
 
+GUESSED_ROOM, MAX_SIZE_FOR_GUESSED_ROOM = 1 << 24, 1024
+"""The bytes of an output buffer whose size a function is not told, and then of the input."""
 OFF, ON = 0, 1
 """The alternatives of a `STEP`."""
 
@@ -84,6 +86,8 @@ class Call:
     repeating: int = 0
     """The alternative of `repeats` in which it is called until it is done."""
     goes_on: str = "1"
+    guard: tuple[str, Function] | None = None
+    """The condition that there is more to pull, and the function that tells it."""
     counter: tuple[str, str, Function] | None = None
     """For a call on each element: the index, its limit, and the function that gives the limit."""
     guesses_room: bool = False
@@ -176,7 +180,11 @@ class Plan:
         """Those that it calls, as its choices stand."""
         called = [self.consumer, self.setup]
         for call, _ in self.walk(only_on=True):
-            called += [call.function, call.counter and call.counter[2]]
+            called += [
+                call.function,
+                call.counter and call.counter[2],
+                call.guard and call.guard[1],
+            ]
             called += [each[choice.picked] for choice, each in call.releasers.items()]
         return list(dict.fromkeys(filter(None, called)))
 

@@ -9,7 +9,7 @@ from pyfuzz.harness import names
 from pyfuzz.harness.calls import CallBuilder, Role
 from pyfuzz.harness.inputs import Shape
 from pyfuzz.harness.lifecycle import Lifecycles, is_releaser, receiver
-from pyfuzz.harness.model import Api, Function, UnsupportedError, Use
+from pyfuzz.harness.model import Api, Function, Kind, UnsupportedError, Use
 from pyfuzz.harness.plan import Call, Object, Plan, Purpose, nest
 from pyfuzz.harness.ranking import joint_reach, most_diverse, simplicity
 from pyfuzz.harness.steps import Steps
@@ -167,12 +167,34 @@ class Planner:
         calls = CallBuilder(plan, self.cycles, driver, Role.FOLLOWER, scope).build(is_pull)
         call = calls[-1]
         is_pull |= call.goes_on != "1"
-        if call.success and (is_pull or (has_output and call.products)):
+        call.guard = self._guard(plan, driver, scope) if is_pull else None
+        can_end = bool(call.success or call.guard) or call.goes_on != "1"
+        if can_end and (is_pull or (has_output and call.products)):
             call.repeats, call.repeating = plan.choice(Purpose.TUNING, 2), int(not is_pull)
             call.choices.append(call.repeats)
         candidate.consumer.body.append(nest(calls))
         candidate.contexts += [each for maker in calls[:-1] for each in maker.products]
         candidate.driver, plan.name = call, driver.name
+
+    def _guard(
+        self, plan: Plan, driver: Function, scope: list[Object]
+    ) -> tuple[str, Function] | None:
+        """A pull parser may have a function such as `done` or `has_next`."""
+        parser = receiver(driver)
+        for each in self.cycles.users(parser.type.referent.record) if parser else ():
+            is_test = len(each.parameters) == 1 and each.result.kind in (Kind.BOOL, Kind.INTEGER)
+            is_test &= not any(n.is_used(Use.CHANGED | Use.FREED) for n in each.parameters)
+            is_done, has_more = each.words in names.IS_DONE, each.words in names.HAS_MORE
+            has_more &= "next" not in each.words or "has" in each.words
+            if (
+                is_test
+                and each is not driver
+                and (is_done or has_more)
+                and each.words not in names.FAILURE
+            ):
+                text = CallBuilder(plan, self.cycles, each, Role.FOLLOWER, scope).build()[-1].text
+                return "!" * is_done + text, each
+        return None
 
     def _add_steps(self, candidate: Candidate) -> None:
         """A context is worth reading only once the work is done, and a result at once."""
@@ -188,6 +210,8 @@ class Planner:
             scope = [each for made in (*outers[call], call) for each in made.products]
             for object_ in call.products:
                 call.body[:0] = steps.readers(object_, scope)
+        if candidate.driver and (made := candidate.consumer.products):
+            candidate.consumer.body[:0] = steps.settings([*contexts, *made], is_context=True)
         for object_ in contexts:
             last.body += steps.readers(object_, contexts, is_context=True)
 

@@ -15,7 +15,9 @@ _ALIASES = (CursorKind.TYPEDEF_DECL, CursorKind.TYPE_ALIAS_DECL)
 
 
 class Prototypes:
-    def __init__(self, cursors: Iterable[Cursor], is_cxx: bool) -> None:
+    def __init__(self, cursors: Iterable[Cursor], includes: Iterable[str], is_cxx: bool) -> None:
+        self.includes = list(dict.fromkeys(includes))
+        """The system's headers that the sources include, and whose types they may use."""
         self._is_cxx, self._needs = is_cxx, {}
         for cursor in cursors:
             if cursor.kind == CursorKind.FUNCTION_DECL:

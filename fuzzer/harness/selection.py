@@ -153,6 +153,7 @@ class Selection:
         # A setting costs a line, and opens code that a moment's fuzzing has hardly met.
         kept += [each for each in ranked if each.is_setting][:_MAX_STEPS]
         readers = [each for each in ranked if not each.is_setting][:_MAX_STEPS]
+        kept += [n for n in steps if n.counter and n not in untried][:_MAX_UNTRIED_STEPS]
         kept += readers[:_FEW_STEPS] + [each for each in readers if gains[each] > _SLIGHT_GAIN]
         for call, step in steps.items():
             step.picked = ON if call in kept else OFF

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pyfuzz.harness.plan import ON, Call, Local, Plan
+from pyfuzz.harness.plan import MAX_SIZE_FOR_GUESSED_ROOM, ON, Call, Local, Plan
 from pyfuzz.harness.spelling import declare
 
 _ALTERNATIVE = re.compile(r"⟨(\d+)⟩")
@@ -29,6 +29,8 @@ class Statements:
         lines = [each for call in self._plan.calls for each in self._step(call)]
         consumer = next(each for each in self._numbers if each.function is self._plan.consumer)
         lines = self._with_locals(self._plan.locals, lines, consumer)
+        if any(call.guesses_room for call, _ in self._plan.walk(only_on=True)):
+            lines.insert(0, Line(f"if (size > {MAX_SIZE_FOR_GUESSED_ROOM}) return 0;"))
         if (least := self._resolve(self._plan.least_size)) != "0":
             lines.insert(0, Line(f"if (size < {least}) return 0;"))
         return self._with_prologue(lines)
@@ -79,12 +81,18 @@ class Statements:
             )
             return _block(head, self._once(call), call)
         if not call.repeats or not (self._is_trial or call.repeats.picked == call.repeating):
-            return self._once(call)
+            once = self._once(call)
+            return _block(f"if ({call.guard[0]})", once, call) if call.guard else once
         more, round_ = self._plan.variable("more"), self._plan.variable("round")
         limit = _ROUNDS
         if self._is_trial:
             limit = f"(PYFUZZ_CHOSEN({call.repeats.number}) == {call.repeating} ? {limit} : 1)"
+        limit += f" && {call.guard[0]}" if call.guard else ""
         head = f"for (size_t {round_} = 0, {more} = 1; {more} && {round_} < {limit}; {round_}++)"
+        if not call.success and call.goes_on == "1":
+            return _block(
+                f"for (size_t {round_} = 0; {round_} < {limit}; {round_}++)", self._once(call), call
+            )
         lines = self._once(call, f"{more} = {call.goes_on};")
         return _block(head, [Line(f"{more} = 0;", call), *lines], call)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pyfuzz.harness import callbacks, names
 from pyfuzz.harness.calls import CallBuilder, Role
 from pyfuzz.harness.lifecycle import Lifecycles, is_releaser, receiver
-from pyfuzz.harness.model import Form, Function, Kind, UnsupportedError, Use
+from pyfuzz.harness.model import Form, Function, Kind, Parameter, UnsupportedError, Use
 from pyfuzz.harness.plan import Call, Object, Plan, Purpose, nest
 
 _MAX_SETTINGS = 24
@@ -75,7 +75,11 @@ class Steps:
         for product in call.products * (depth + 1 < len(_MAX_READERS)):
             if all(product.record != each.record for each in scope):
                 call.body += self.readers(product, scope, depth + 1)
-        return [self._optional([*makers, call])] if call.body or function.weight > 1 else []
+        return (
+            [self._optional([*makers, call])]
+            if call.body or call.counter or function.weight > 1
+            else []
+        )
 
     def _count(self, builder: CallBuilder, object_: Object) -> None:
         """Call a getter for each index, if another function tells how many there are."""

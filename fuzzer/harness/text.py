@@ -102,10 +102,11 @@ def _file(
             text += helper
     extensions = ["#ifndef _GNU_SOURCE", "#define _GNU_SOURCE", "#endif"]
     standard = [*USUAL_HEADERS, *(n for n, use in _INCLUDES.items() if re.search(use, text))]
+    standard += library.prototypes.includes if library.prototypes else []
     symbols = (each.symbol for each in functions)
     paragraphs = [
         extensions * (bool(_EXTENSIONS.search(text)) and not library.api.is_cxx),
-        [f"#include <{each}>" for each in sorted(standard, key=lambda n: ("." not in n, n))],
+        [f"#include <{each}>" for each in sorted(set(standard), key=lambda n: ("." not in n, n))],
         [f"#include {each}" for each in includes],
         "\n".join(library.prototypes.of(symbols)).splitlines() if library.prototypes else [],
         *helpers,

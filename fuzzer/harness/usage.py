@@ -108,7 +108,7 @@ class Usages:
         found: set[Hashable] = set(filter(None, [self._place(address)]))
         if kind.startswith("ptr"):
             found |= {(*n[:2], _INNER) for n in self._sources_of(address) if isinstance(n, tuple)}
-        elif kind == "i8,":
+        elif kind == "i8":
             own = (n for n in self._sources_of(address) if isinstance(n, tuple) and not n[2:])
             found |= {(*each, _BYTE) for each in own}
         return frozenset(found)

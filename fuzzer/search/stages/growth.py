@@ -141,8 +141,10 @@ class GrowthStage(SolvingStage):
         sites, old, new = np.intersect1d(sites_before, sites_after, return_indices=True)
         gaps, steps = after[new], before[old] - after[new]
         copies = 3 + gaps // np.maximum(steps, 1)
-        is_reachable = (steps > 0) & (
-            copies < block.most_copies(min(self._limit, _MAX_SOLVED_BYTES))
+        is_reachable = (
+            (steps > 0)
+            & (copies > 2)
+            & (copies < block.most_copies(min(self._limit, _MAX_SOLVED_BYTES)))
         )
         sites, copies = sites[is_reachable], copies[is_reachable]
         inputs: dict[int, bytes] = {}
