@@ -66,6 +66,9 @@ MAX_SHARED_LENGTH = 1 << 16
 """A longer entry gets room for its own mutants, but does not raise the limit for all."""
 PATIENCE_PER_BYTE = 16
 """Mutants without a find, for each byte of the limit, before the limit doubles."""
+KEYS_PATIENCE = 30_000
+"""Executions without a new feature before blocks are repeated with distinct keys. Their long finds
+halve the executions on expat if they come sooner."""
 
 # Finds.
 SHORT_FIND_BYTES, FIRST_FINDS, CALIBRATED_EVERY = 256, 64, 8
