@@ -141,9 +141,7 @@ def _argument_names(signature: Type) -> list[str]:
 def _stub(plan: Plan, hint: str, signature: Type, body: list[str]) -> str:
     name = plan.variable(hint)
     parameters = [
-        "..."
-        if each.type.spelling == "..."
-        else declare(each.type.spelling.replace("[]", " *"), label)
+        "..." if each.type.spelling == "..." else declare(each.type.spelling, label)
         for each, label in zip(signature.parameters, _argument_names(signature), strict=True)
     ]
     head = f"static {declare(signature.inner.spelling, name)}({', '.join(parameters) or 'void'})"

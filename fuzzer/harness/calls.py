@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from pyfuzz.harness import callbacks, names, status
 from pyfuzz.harness.feeder import DOCUMENT, EXTRA, Feeder
-from pyfuzz.harness.inputs import Input, Shape, length_place
+from pyfuzz.harness.inputs import Input, Shape, is_cursor, length_place
 from pyfuzz.harness.lifecycle import Lifecycles, pointed_record
 from pyfuzz.harness.model import (
     SCALARS,
@@ -68,7 +68,7 @@ class CallBuilder:
             if place not in self.given:
                 if parameter.has_default and not self._is_worth_giving(place):
                     break
-                self.given[place] = self._argument(place, parameter)
+                self._give_argument(place)
             arguments.append(self.given[place])
         call.text = Call.spelt(function, arguments)
         throws = function.behaviour.throws or "throw" in function.comment.lower()
@@ -81,6 +81,18 @@ class CallBuilder:
         ends = (status.unfinished(held, value, self._api) for held, value in outputs)
         call.goes_on = next(filter(None, ends), "1")
         return [*self.objects.earlier, call]
+
+    def _give_argument(self, place: int) -> None:
+        """A length that comes before its array is given with that array."""
+        parameters = self._function.parameters
+        following = parameters[place + 1 : place + 2]
+        is_array = (
+            following and following[0].type.kind is Kind.POINTER and place + 1 not in self.given
+        )
+        if is_array and length_place(parameters, place + 1) == place:
+            self.given[place + 1] = self._argument(place + 1, following[0])
+        if place not in self.given:
+            self.given[place] = self._argument(place, parameters[place])
 
     def _make(self, maker: Function, scope: Sequence[Object]) -> list[Call]:
         builder = CallBuilder(self._plan, self._cycles, maker, Role.MAKER, scope, self._depth + 1)
@@ -147,7 +159,7 @@ class CallBuilder:
         parameters = self._function.parameters
         parameter, length = parameters[place], length_place(parameters, place)
         wanted = parameter.type
-        if wanted.length or "[]" in wanted.spelling:
+        if wanted.is_array or is_cursor(parameters, place):
             return True
         if wanted.inner.kind is Kind.POINTER and parameter.is_used(Use.READ | Use.ARRAY):
             return parameter.is_used(Use.ARRAY) or not parameter.is_used(Use.WRITTEN)

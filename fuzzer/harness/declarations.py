@@ -27,7 +27,7 @@ _KINDS = {
         Kind.FLOAT: "FLOAT DOUBLE LONGDOUBLE",
         Kind.ENUM: "ENUM",
         Kind.RECORD: "RECORD",
-        Kind.POINTER: "POINTER CONSTANTARRAY INCOMPLETEARRAY",
+        Kind.POINTER: "POINTER CONSTANTARRAY INCOMPLETEARRAY VARIABLEARRAY",
         Kind.REFERENCE: "LVALUEREFERENCE RVALUEREFERENCE",
         Kind.FUNCTION: "FUNCTIONPROTO",
     }.items()
@@ -112,6 +112,9 @@ class Reader:
         if kind in (Kind.POINTER, Kind.REFERENCE):
             is_array = "ARRAY" in _kind_name(plain)
             target = self.type(plain.element_type if is_array else plain.get_pointee())
+            if is_array:
+                made = replace(made, spelling=f"{target.spelling} *", is_array=True)
+                target = replace(target, is_const=target.is_const or made.is_const)
             return replace(made, target=target, length=max(plain.get_array_size(), 0))
         if kind is Kind.FUNCTION:
             parameters = [Parameter("", self.type(each)) for each in plain.argument_types()]
@@ -267,4 +270,6 @@ def _obstacle(cursor: Cursor) -> str:
         return "is an operator"
     if cursor.kind == CursorKind.CONSTRUCTOR and cursor.semantic_parent.is_abstract_record():
         return "constructs an abstract class"
-    return "is marked as private by its name" if cursor.spelling.startswith("_") else ""
+    return (
+        "is marked as private by its name" if cursor.spelling != cursor.spelling.strip("_") else ""
+    )

@@ -15,7 +15,7 @@ from pyfuzz.harness.inputs import (
 )
 from pyfuzz.harness.model import Api, Kind, Parameter, Type, Use
 from pyfuzz.harness.plan import Call, Local, Plan, Purpose
-from pyfuzz.harness.spelling import cast, moved, standard_name
+from pyfuzz.harness.spelling import cast, declare, moved, standard_name
 
 _TERMINATED = re.compile(r"(?i)(?<!not )(?:must|has to|should) be \S*(?:nul+|zero|0).terminated")
 _INT_BYTES = 4
@@ -89,6 +89,10 @@ class Feeder:
 
     def _buffer(self, pointer: Parameter, length: Parameter) -> str:
         """Without a terminator if that is allowed, so that a read past the end shows."""
+        if (cursor := pointer.type.inner).is_bytes:
+            self._is_shared = False
+            start = cast(cursor, self._data)
+            return "&" + self._declare("next", f"{declare(cursor.mutable, '{}')} = {start};")
         if not pointer.type.inner.is_const or pointer.is_used(Use.FREED):
             return self._copy(pointer, "text" if is_text(pointer) else "bytes")
         both = [cast(pointer.type, self._data), self._copy(pointer, "text")]

@@ -47,6 +47,8 @@ def find_inputs(function: Function, api: Api) -> list[Input]:
             continue
         if parameter.type.is_bytes:
             found += filter(None, [_pointer_input(function.parameters, place)])
+        elif is_cursor(function.parameters, place) and parameter.type.inner.inner.is_const:
+            found.append(Input(Shape.BUFFER, place, length_place(function.parameters, place)))
         elif (shape := _other_shape(parameter, api)) is not None:
             found.append(Input(shape, place))
     pointers = {each: function.parameters[each.place] for each in found}
@@ -61,6 +63,14 @@ def find_inputs(function: Function, api: Api) -> list[Input]:
     )
 
 
+def is_cursor(parameters: Sequence[Parameter], place: int) -> bool:
+    """Whether it is a pointer into a buffer that the call advances, beside what is left of it."""
+    pointer, length = parameters[place], length_place(parameters, place)
+    is_counted = length is not None and parameters[length].type.kind is Kind.POINTER
+    is_advanced = pointer.name in names.CURSOR
+    return pointer.type.inner.is_bytes and is_counted and is_advanced
+
+
 def length_place(parameters: Sequence[Parameter], place: int) -> int | None:
     """Where the length of the array at `place` is."""
     pointer = parameters[place]
@@ -69,6 +79,12 @@ def length_place(parameters: Sequence[Parameter], place: int) -> int | None:
         if run[3:] and all(n.type.is_bytes for n in run[:2]) and all(map(_is_size, run[2:])):
             return place + 2
     after, before = parameters[place + 1 : place + 2], parameters[max(place - 2, 0) : place]
+    if (
+        before
+        and _is_named_for(before[-1], pointer)
+        and not any(_is_named_for(n, pointer) for n in after)
+    ):
+        return place - 1
     if after and is_text(pointer) and _counts_other_things(after[0], pointer):
         return None
     if after and (is_named_length(after[0]) or _may_be_length(after[0], pointer)):
@@ -81,6 +97,11 @@ def is_named_length(parameter: Parameter) -> bool:
     kind, words = parameter.type.referent.kind, names.split_words(parameter.name)
     is_length = words in names.LENGTH or parameter.name.endswith("len")
     return kind is Kind.INTEGER and is_length and words[-1:] not in names.NO_LENGTH
+
+
+def _is_named_for(length: Parameter, pointer: Parameter) -> bool:
+    own = set(names.split_words(pointer.name))
+    return is_named_length(length) and not own.isdisjoint(names.split_words(length.name))
 
 
 def _is_size(parameter: Parameter) -> bool:
@@ -159,7 +180,9 @@ def _other_shape(parameter: Parameter, api: Api) -> Shape | None:
         return _string_shape(parameter, Shape.CONTAINER) if is_given else None
     if held.kind is Kind.RECORD and is_given and is_view(held, api):
         return Shape.CONTAINER
-    if whole.kind is Kind.INTEGER and parameter.name in names.DESCRIPTOR:
+    if whole.kind is Kind.INTEGER and (
+        parameter.name in names.DESCRIPTOR or parameter.is_used(Use.DESCRIPTOR)
+    ):
         return Shape.DESCRIPTOR
     if whole.is_callback:
         return Shape.CALLBACK if is_reader(parameter) else None

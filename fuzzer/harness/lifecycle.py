@@ -25,7 +25,9 @@ def pointed_record(pointer: Type) -> str:
 def is_releaser(function: Function) -> bool:
     words = function.words
     has_verb = words in names.DESTROYS or (words in names.CLEANS and words not in names.DRIVES)
-    kinds = {each.type.referent.kind for each in function.parameters}
+    has_verb |= words[-1:] in names.DROPS
+    needed = (each for each in function.parameters if not each.may_be_null or each.type.is_callback)
+    kinds = {each.type.referent.kind for each in needed}
     pointers = kinds.isdisjoint({Kind.INTEGER, Kind.FUNCTION}) and "set" not in words
     if function.form is Form.METHOD and function.parameters[0].type.inner.is_const:
         return False
@@ -75,6 +77,19 @@ class Lifecycles:
     def is_parsed(self, record: str) -> bool:
         """Whether such an object is the result of a document. An empty one may break the rules."""
         return record in self._parsed
+
+    def is_foreign(self, user: Function, consumer: Function) -> bool:
+        """Some types have two sets of functions, as for reading and writing, told by a prefix."""
+        records = (each.type.referent.record for each in user.parameters)
+        prefixes = {
+            each.words[0]
+            for record in records
+            for each in self._makers.get(record, ())
+            if each.words
+        }
+        prefixes -= names.CREATES.words
+        first = {*user.words[:1], *consumer.words[:1]}
+        return len(first) == 2 and first <= prefixes
 
     def is_lent(self, record: str) -> bool:
         """Whether functions hand out pointers to such objects, as parts of others."""
@@ -217,8 +232,10 @@ def _releases(releaser: Function, record: str) -> bool:
     if record not in records or is_part:
         return False
     place = records.index(record)
+    later = releaser.parameters[place + 1 :]
     is_optional = (
-        each.type.inner.kind is Kind.POINTER for each in releaser.parameters[place + 1 :]
+        n.type.inner.kind is Kind.POINTER or (n.may_be_null and not released_record(n))
+        for n in later
     )
     return all(records[:place]) and all(is_optional)
 

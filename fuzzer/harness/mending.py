@@ -19,6 +19,8 @@ _NEARLY_ALL, _MOST = 0.9, 0.5
 """The share of failing inputs that shows misuse, for a needed call and for an optional one."""
 _MAX_ROUNDS, _MAX_FAILING, _WITH_OPTIONS, _MAX_SAMPLE = 24, 6, 4, 24
 _CLEAR_GAIN = 1.02
+_OPTIONS_MARK = b"\xf5"
+"""As in templates/helpers.c."""
 
 
 class Blame(NamedTuple):
@@ -111,9 +113,11 @@ class Mender:
             :_MAX_SAMPLE
         ]
         draw = random.Random(0).randbytes
-        options = (draw(4 * TRIAL_OPTIONS).replace(b"\xf5", b"\0") for _ in range(_WITH_OPTIONS))
-        plain = [each for each in found if not each.startswith(b"\xf5")]
-        varied = [b"\xf5%s\xf5%s" % pair for pair in zip(options, plain, strict=False)]
+        fields = (
+            draw(4 * TRIAL_OPTIONS).replace(_OPTIONS_MARK, b"\0") for _ in range(_WITH_OPTIONS)
+        )
+        pairs = zip(fields, map(without_options, found), strict=False)
+        varied = [_OPTIONS_MARK.join([b"", *each]) for each in pairs]
         return list(dict.fromkeys([*found, *varied, *HARMLESS]))
 
     def _run(self, inputs: Sequence[bytes]) -> list[Run]:
@@ -183,6 +187,10 @@ class Mender:
     def _step_of(self, call: Call) -> Choice | None:
         steps = (each.step for each in (call, *reversed(self._outer[call])))
         return next(filter(None, steps), None)
+
+
+def without_options(data: bytes) -> bytes:
+    return data.split(_OPTIONS_MARK, 2)[-1] if data.startswith(_OPTIONS_MARK) else data
 
 
 def _each_alternative(choice: Choice) -> Iterator[None]:

@@ -52,8 +52,9 @@ class Type:
     """What it points to or holds, or a function type's result."""
     record: str = ""
     """A key of `Api.records`."""
+    is_array: bool = False
+    """Whether the pointer is declared as an array."""
     length: int = 0
-    """Of an array."""
     enumerators: tuple[Constant, ...] = ()
     parameters: "tuple[Parameter, ...]" = ()
 

@@ -29,26 +29,26 @@ CREATES = Vocabulary("create new open alloc allocate make construct init initial
 INITIALISES = Vocabulary("init initialize initialise setup startup default defaults construct ctor")
 DESTROYS = Vocabulary("free destroy delete release close dispose unref decref dealloc del")
 CLEANS = Vocabulary(
-    "deinit uninit fini finalize cleanup clean clear end done term terminate shutdown dtor "
-    "teardown put drop"
+    "deinit uninit fini finalize cleanup clean clear end done term terminate shutdown dtor teardown"
 )
+DROPS = Vocabulary("put drop")
 EDITS = Vocabulary(
     "set add insert remove erase detach unlink link replace append prepend attach register reset "
     "swap move take steal ref retain incref lock unlock bind push pop adopt enable disable stop "
-    "resume abort interrupt error warning sleep wait seek rewind"
+    "put resume abort interrupt error warning sleep wait seek rewind"
 )
 CONFIGURES = Vocabulary("set enable use register on config option")
 HANDLERS = Vocabulary("handler callback hook panic")
 PULLS = Vocabulary("next read pull step fetch advance token event frame poll")
 DRIVES = Vocabulary(
     "parse read next run exec execute eval evaluate decode load process step scan finish final "
-    "finalize complete flush compile pull fetch token tokenize decompress inflate render frame "
+    "finalize complete flush compile pull fetch token tokenize decompress inflate frame "
     "prepare"
 )
 INSPECTS = Vocabulary(
     "get find lookup print dump write emit serialize serialise stringify string str copy dup "
     "duplicate clone count size walk visit accept validate check compare equal hash match search "
-    "format encode save root first"
+    "format render encode save root first"
 )
 COPIES = Vocabulary("copy dup duplicate clone print")
 LOOKS_UP = Vocabulary("get find lookup first last next at peek root child parent current")
@@ -70,11 +70,12 @@ SETTINGS = Vocabulary(
 )
 
 # Parameters.
-LENGTH = Vocabulary("len length size sz n nb cb cch count num byte bytes nbyte buflen srclen inlen")
+LENGTH = Vocabulary("len length size sz n nb cb cch count num byte bytes nbyte available avail")
 SETTING_SIZES = Vocabulary("min max block window chunk indent tab")
 NO_LENGTH = Vocabulary(
     "flag flags option options opts mode type kind index idx offset start pos depth level version"
 )
+CURSOR = Vocabulary("next cursor")
 END = Vocabulary("end last limit stop tail rest next remainder")
 OUTPUT = Vocabulary("out output dst dest destination result err error errbuf outbuf")
 PATH = Vocabulary("path filename fname file url uri dir directory")

@@ -1,11 +1,13 @@
 """Arguments that are neither the input nor the library's objects: strings, outputs and sinks."""
 
+from dataclasses import replace
+
 from pyfuzz.harness import names
 from pyfuzz.harness.inputs import length_place
 from pyfuzz.harness.model import SCALARS, Api, Kind, Parameter, Type, UnsupportedError, Use
 from pyfuzz.harness.numbers import version_macro
 from pyfuzz.harness.plan import GUESSED_ROOM, Call, Local, Plan, Purpose
-from pyfuzz.harness.spelling import cast, moved, standard_name
+from pyfuzz.harness.spelling import cast, declare, moved, standard_name
 
 _BUFFER_BYTES, _ELEMENTS = 4096, 64
 _FILLER = frozenset(
@@ -89,6 +91,9 @@ class PlainArguments:
     def _counted(self, parameter: Parameter, length: int) -> str:
         held, counter = parameter.type.inner, self._parameters[length]
         others = sum(each.type.kind is Kind.INTEGER for each in self._parameters) - 1
+        if held.is_bytes and not held.inner.is_const and parameter.name in names.CURSOR:
+            start = self._counted(replace(parameter, name="buffer", type=held), length)
+            return "&" + self._declare(parameter, f"{declare(held.mutable, '{}')} = {start};")
         if held.kind is Kind.POINTER and not (held.is_const or held.inner.is_const):
             raise _cannot_make(parameter)
         if held.is_const or held.kind is Kind.POINTER:

@@ -81,10 +81,16 @@ class Planner:
         shape, made = self.cycles.inputs[function][0].shape, function.result.inner.record
         if is_releaser(function) or (shape >= Shape.FILE and function.words in names.WRITES):
             return False
-        if shape in (Shape.TEXT, Shape.LABEL) and function.words in names.CREATES and made:
-            users = (each for each in self.cycles.users(made) if each.words in names.READS)
-            return not any(map(self.cycles.takes_document, users))
-        return True
+        if (own := receiver(function)) and "put" in function.words:
+            return False
+        if own and function.words in names.WRITES:  # That would need another set-up.
+            return not self._is_read_into(own.type.referent.record)
+        is_maker = shape in (Shape.TEXT, Shape.LABEL) and function.words in names.CREATES
+        return not (is_maker and made and self._is_read_into(made))
+
+    def _is_read_into(self, record: str) -> bool:
+        users = (each for each in self.cycles.users(record) if each.words in names.READS)
+        return any(map(self.cycles.takes_document, users))
 
     def _variants(self, consumer: Function) -> Iterator[Candidate]:
         plain, seen = self._candidate(consumer), set()
@@ -145,6 +151,8 @@ class Planner:
         is_unchanged = bool(object_ and object_.type.referent.is_const)
         if any(words in each for each in (names.DESTROYS, names.EDITS, names.CREATES)):
             return False
+        if self.cycles.is_foreign(function, consumer):
+            return False
         if self.cycles.takes_document(function):
             return words in names.MATCHES or (is_unchanged and self._is_feeder(consumer, function))
         is_work = words in names.DRIVES or words not in names.INSPECTS
@@ -154,7 +162,10 @@ class Planner:
         return is_work and not (is_slight or names.are_opposite(words, consumer.words))
 
     def _is_feeder(self, consumer: Function, driver: Function) -> bool:
-        return driver.weight > _FEEDER_RATIO * consumer.weight
+        is_document = self.cycles.inputs[consumer][0].shape not in (Shape.TEXT, Shape.LABEL)
+        return (
+            is_document or consumer.words in names.FEEDS
+        ) and driver.weight > _FEEDER_RATIO * consumer.weight
 
     def _drive(self, candidate: Candidate, driver: Function) -> None:
         plan, scope = candidate.plan, [*candidate.contexts, *candidate.consumer.products]
@@ -208,8 +219,12 @@ class Planner:
         plan.calls[:0] = steps.settings([])
         for call in reversed(candidate.main):
             scope = [each for made in (*outers[call], call) for each in made.products]
+            is_stream = call is not last or (
+                call is candidate.consumer and "open" in call.function.words
+            )
             for object_ in call.products:
-                call.body[:0] = steps.readers(object_, scope)
+                home = last if is_stream else call
+                home.body[:0] = steps.readers(object_, scope, is_context=is_stream)
         if candidate.driver and (made := candidate.consumer.products):
             candidate.consumer.body[:0] = steps.settings([*contexts, *made], is_context=True)
         for object_ in contexts:

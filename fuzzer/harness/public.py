@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from clang.cindex import TranslationUnit
+from clang.cindex import Cursor, CursorKind, TranslationUnit
 
 from pyfuzz.compiler.program import Program
 from pyfuzz.harness import names
@@ -35,12 +35,14 @@ def public_headers(headers: Sequence[Path], dialect: Dialect, code: Code) -> lis
     """Those that declare the library's functions, and that compile without the others."""
     shown = [each for each in headers if not _is_marked_private(each, headers)]
     declared = _declared(dialect.parse(shown, bodies=False), shown, code)
+    exporting = [n for n, it in declared.items() if 2 * sum(map(_is_exported, it)) > len(it)]
     shares = {
-        header: len(symbols - code.used) / len(symbols) for header, symbols in declared.items()
+        header: sum(each.mangled_name not in code.used for each in functions) / len(functions)
+        for header, functions in declared.items()
     }
     installed = [each for each in declared if _is_installed(each, headers)]
     least = min(_UNUSED_SHARE, max(shares.values(), default=0))
-    chosen = installed or [each for each in declared if shares[each] >= least]
+    chosen = installed or exporting or [each for each in declared if shares[each] >= least]
     chosen = [each for each in shown if each in chosen]
     while chosen:
         unit = dialect.parse(chosen, bodies=False)
@@ -59,12 +61,19 @@ def included_by(headers: Sequence[Path], unit: TranslationUnit, own: Sequence[Pa
     return {*headers, *(each for each in near if not _is_marked_private(each, [*own, *headers]))}
 
 
-def _declared(unit: TranslationUnit, headers: Sequence[Path], code: Code) -> dict[Path, set[str]]:
-    wanted, declared = set(headers), defaultdict(set)
+def _declared(
+    unit: TranslationUnit, headers: Sequence[Path], code: Code
+) -> dict[Path, list[Cursor]]:
+    wanted, declared = set(headers), defaultdict(list)
     for cursor in public_cursors(unit.cursor, lambda name: normal(name) in wanted):
         if is_function(cursor) and cursor.mangled_name in code.exported:
-            declared[normal(cursor.location.file.name)].add(cursor.mangled_name)
+            declared[normal(cursor.location.file.name)].append(cursor)
     return declared
+
+
+def _is_exported(function: Cursor) -> bool:
+    marks = (each for each in function.get_children() if each.kind == CursorKind.VISIBILITY_ATTR)
+    return any(each.spelling == "default" for each in marks)
 
 
 def _roots(unit: TranslationUnit) -> dict[Path, Path]:

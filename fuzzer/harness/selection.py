@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyfuzz.harness.inputs import Shape
-from pyfuzz.harness.mending import HARMLESS, Blame, Mender
+from pyfuzz.harness.mending import HARMLESS, Blame, Mender, without_options
 from pyfuzz.harness.model import Function
 from pyfuzz.harness.plan import OFF, ON, Call, Choice, Plan, Purpose
 from pyfuzz.harness.planner import Candidate
@@ -114,7 +114,7 @@ class Selection:
         if misuse:
             self.reasons[plan.consumer] = f"fails as pyfuzz calls it ({misuse.fault.kind})"
             return False
-        some, none = trial.cover(plan, corpus), trial.cover(plan, [b""])
+        some, none = trial.cover(plan, list(map(without_options, corpus))), trial.cover(plan, [b""])
         if (some & ~none).any() or failing or mender.tolerated:
             return True
         self.reasons[plan.consumer] = "takes the same path for every input"

@@ -12,7 +12,7 @@ def declare(spelling: str, name: str) -> str:
 def cast(wanted: Type, pointer: str, given: str = "const uint8_t") -> str:
     element = wanted.inner.spelling.replace("unsigned char", "uint8_t")
     fits = element in (given, f"const {given}", "const void")
-    return pointer if fits else f"({wanted.spelling.replace('[]', ' *')}){pointer}"
+    return pointer if fits else f"({wanted.spelling}){pointer}"
 
 
 def moved(wanted: Type, value: str) -> str:

@@ -32,6 +32,7 @@ class Steps:
             is_new = function.name not in self._called and not (
                 self._plan.jumps and _handles(function)
             )
+            is_new &= not self._cycles.is_foreign(function, self._plan.consumer)
             if is_new and _is_setting(function, own, is_context):
                 with suppress(UnsupportedError):
                     steps.append(self._optional(self._builder(function, Role.MAKER, scope).build()))
@@ -54,6 +55,7 @@ class Steps:
             is_safe = not (is_context and own and own.is_used(Use.CHANGED))
             is_brief = len(function.parameters) <= _FEW_PARAMETERS + function.weight // _WEIGHT_EACH
             is_wanted = function.name not in self._called and len(steps) < _MAX_READERS[depth]
+            is_safe &= not self._cycles.is_foreign(function, self._plan.consumer)
             if is_safe and is_brief and is_wanted:
                 with suppress(UnsupportedError):
                     steps += self._reading(function, [*scope, object_], depth)
