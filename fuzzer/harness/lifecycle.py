@@ -22,12 +22,15 @@ def pointed_record(pointer: Type) -> str:
     return pointer.inner.record if pointer.kind in (Kind.POINTER, Kind.HOLDER) else ""
 
 
+def _is_optional_status(parameter: Parameter) -> bool:
+    return parameter.type.inner.kind in (Kind.INTEGER, Kind.ENUM) and parameter.may_be_null
+
+
 def is_releaser(function: Function) -> bool:
     words = function.words
     has_verb = words in names.DESTROYS or (words in names.CLEANS and words not in names.DRIVES)
     has_verb |= words[-1:] in names.DROPS
-    needed = (each for each in function.parameters if not each.may_be_null or each.type.is_callback)
-    kinds = {each.type.referent.kind for each in needed}
+    kinds = {n.type.referent.kind for n in function.parameters if not _is_optional_status(n)}
     pointers = kinds.isdisjoint({Kind.INTEGER, Kind.FUNCTION}) and "set" not in words
     if function.form is Form.METHOD and function.parameters[0].type.inner.is_const:
         return False
@@ -234,8 +237,7 @@ def _releases(releaser: Function, record: str) -> bool:
     place = records.index(record)
     later = releaser.parameters[place + 1 :]
     is_optional = (
-        n.type.inner.kind is Kind.POINTER or (n.may_be_null and not released_record(n))
-        for n in later
+        each.type.inner.kind is Kind.POINTER or _is_optional_status(each) for each in later
     )
     return all(records[:place]) and all(is_optional)
 

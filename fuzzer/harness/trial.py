@@ -152,11 +152,11 @@ class Trial:
     def fuzz(
         self, plan: Plan, seeds: Sequence[bytes], work: int
     ) -> tuple[list[bytes], list[bytes]]:
-        """Returns the corpus, and the inputs that failed."""
+        """Returns the corpus, and an input for each way of failing."""
         from pyfuzz.search.worker import Worker
 
         self._select(plan)
-        corpus, failing, runs = [], [], 0
+        corpus, failures, runs = [], [], 0
         deadline = time.monotonic() + work * _MAX_SECONDS_PER_WORK
         with ExitStack() as resources:
             worker = Worker(self._config, resources, lambda: time.monotonic() > deadline)
@@ -168,8 +168,9 @@ class Trial:
                 request = Request(seconds=deadline - time.monotonic(), runs=_RUNS_PER_REQUEST)
                 runs += report.executions
                 corpus += [each.data for each in report.entries]
-                failing += [n.data for n in report.failures if n.status is not Status.TIMEOUT]
-        return corpus, list(dict.fromkeys(failing))
+                failures += [n for n in report.failures if n.status is not Status.TIMEOUT]
+        shortest = {n.signature: n.data for n in sorted(failures, key=lambda n: -len(n.data))}
+        return corpus, list(shortest.values())
 
     def _start(self) -> None:
         usual, dialect = self._target, self._library.dialect
