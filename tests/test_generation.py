@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from codecs import BOM_UTF8
 from pathlib import Path
 
 import pytest
@@ -73,7 +74,9 @@ def test_the_campaign_keeps_its_harness_and_serves_the_other_commands(project):
 
 def test_the_files_repeat_build_with_libfuzzer_and_spare_the_users_edits(project):
     project.write("src/internal.h", "int helper(const char *text);")
-    project.write("include/lib.h", "#include <stddef.h>\nint parse(const char *data, size_t size);")
+    header = '#include <stddef.h>\r\n#define BY "M\xfcller"\r\n/** Gr\xf6\xdfe */\r\n'
+    header += "int parse(const char *data, size_t size);"
+    project.write("include/lib.h", BOM_UTF8 + header.encode("latin-1"))
     code = f"""#include "lib.h"\n#include "internal.h"
         int helper(const char *text) {{ return text[40] ? 1 : 0; }}
         int parse(const char *data, size_t size) {{\n{BUG} return size > 40 && helper(data); }}"""

@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from ctypes import c_char_p
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from clang.cindex import Diagnostic, Index, TranslationUnit
+from clang.cindex import Diagnostic, Index, TranslationUnit, c_interop_string
 
 from pyfuzz.compiler.arguments import PATH_OPTIONS, Argument, join_arguments, parse_arguments
 from pyfuzz.compiler.commands import Commands
@@ -19,6 +20,15 @@ USUAL_HEADERS = ("stddef.h", "stdint.h", "stdio.h", "stdlib.h", "string.h")
 """They come before the library's own, since many of those expect them."""
 _MEANINGFUL = re.compile(r"-[DU]$|-std=|-stdlib=|-m(?!llvm)|-f(?:no-)?(?:(?:un)?signed|short|rtti)")
 _SEARCH_LIST = re.compile(r"<\.\.\.> search starts here:\n(.*)End of search list", re.DOTALL)
+
+
+def _decoded(string: c_char_p) -> str | None:
+    raw = super(c_interop_string, string).value
+    return None if raw is None else os.fsdecode(raw)
+
+
+# The binding refuses text that is not UTF-8, as many headers have in their comments.
+c_interop_string.value = property(_decoded)
 
 
 @dataclass(frozen=True)
