@@ -282,14 +282,14 @@ BUGGY = {
     "libcue": Recipe(("libcue",), _gather_libcue, tree_of=upstream_tree),
 }
 """Releases with memory errors of their own."""
-UNSEEN = {
+FOR_GENERATION = {
     "brotli": Recipe(("brotli",), _gather_brotli),
     "cmark": Recipe(("cmark",), _gather_cmark),
     "giflib": Recipe(("giflib",), _gather_giflib),
     "pugixml": Recipe(("pugixml",), _gather_pugixml),
     "yajl": Recipe(("yajl",), _gather_yajl),
 }
-"""Libraries that were first given to the harness generator when it was finished."""
+"""Libraries that only the suite of generated harnesses uses."""
 PROGRAMS = {
     "cjson-reader": Recipe(("cjson",), _gather_cjson, has_main=True),
     "xmlwf": Recipe(
@@ -301,7 +301,7 @@ CRASHERS = {
     "crash-harness": Recipe((), _gather_nothing),
     "overflow-main": Recipe((), _gather_nothing, has_main=True),
 }
-RECIPES = HARNESSES | UNTUNED | BUGGY | UNSEEN | PROGRAMS | CRASHERS
+RECIPES = HARNESSES | UNTUNED | BUGGY | FOR_GENERATION | PROGRAMS | CRASHERS
 LIBRARIES = [name for name in HARNESSES if name != EMPTY_TARGET]
 PROGRAM_NAMES = (*PROGRAMS, READELF.name)
 

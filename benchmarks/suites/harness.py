@@ -12,7 +12,7 @@ from benchmarks.cache import CACHE, cached_directory, digest
 from benchmarks.fuzzers.pyfuzz import RUN_STATUSES, Pyfuzz, executable, parse_summary
 from benchmarks.options import add_core, add_selection, add_time
 from benchmarks.pinning import run_pinned
-from benchmarks.recipes import BUGGY, LIBRARIES, UNSEEN, UNTUNED, Target, prepare
+from benchmarks.recipes import BUGGY, FOR_GENERATION, LIBRARIES, UNTUNED, Target, prepare
 from benchmarks.results import Results, new_table
 from benchmarks.tools import announce, run
 
@@ -34,7 +34,7 @@ class Row:
 
 
 def define(parser: ArgumentParser) -> None:
-    add_selection(parser, "--targets", [*LIBRARIES, *UNTUNED, *BUGGY, *UNSEEN])
+    add_selection(parser, "--targets", [*LIBRARIES, *UNTUNED, *BUGGY, *FOR_GENERATION])
     add_time(parser, default=60)
     add_core(parser)
 
