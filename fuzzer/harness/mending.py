@@ -148,9 +148,10 @@ class Mender:
     ) -> bool:
         """Takes the first alternative with which those calls fail less often."""
         related = [each for each in runs if not each.reached.isdisjoint(suspects)]
-        failing = [each.data for each in related if _failures([each], suspects)]
+        failing = [each.data for each in related if _failures([each], suspects[:1])]
         for owner, choice in self._remedies(fault, suspects, culprit, related):
-            calls, usual = [owner, *suspects], choice.picked
+            # A later suspect may have a fault of its own, which this one has hidden.
+            calls, usual = [owner, suspects[0]], choice.picked
             for alternative in (n for n in range(choice.count) if n != usual):
                 choice.picked = alternative
                 if _failures(self._run(failing[:2]), calls) < len(failing[:2]):

@@ -93,11 +93,12 @@ class Selection:
     def _try(self, candidate: Candidate, most_work: int, are_steps_on: bool = False) -> bool:
         """Mend it, fuzz it for a moment, and tell whether it is sound and uses its input."""
         plan, trial = candidate.plan, self._trial
+        # With the steps on, the inputs on which one of them fails would be left out.
+        known = [*self._seeds, *trial.distil(plan, self._inputs(_MAX_POOL))]
         for call, _ in plan.walk():
             if call.step and (are_steps_on or is_essential(call)):
                 call.step.picked = ON
         mender = Mender(trial, plan)
-        known = [*self._seeds, *trial.distil(plan, self._inputs(_MAX_POOL))]
         mender.tune(known)
         misuse, corpus = mender.mend(known if are_steps_on else ()), known
         failing: list[bytes] = []
