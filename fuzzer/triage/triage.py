@@ -29,6 +29,8 @@ _URGENT_LIMITS = 3
 """The very first suspected hang may turn out to be only slow."""
 _LONG_HISTORY = 1000
 """More earlier inputs than this are cut down before they are written."""
+_LOOP_SAMPLINGS = 3
+"""One short run may miss a known loop, since its stacks are taken by the clock."""
 _FALSE_ALARMS = 4
 """A check is muted after so many, unless it has been right."""
 _PATIENCE, _HELPER_PATIENCE = 4, 100
@@ -222,11 +224,13 @@ class Triage:
         """A short run shows the loop, so a known hang does not cost the whole limit again."""
         hangs = [each for each in self.findings.open if each.fault.kind == TIMEOUT]
         may_hang = failure.status is Status.TIMEOUT or not failure.build
-        if not (hangs and may_hang and (loop := reproducer.sample_loop(failure.data))):
-            return []
-        same = (finding for known, finding in self._loops if known.is_same_bug(loop))
-        finding = next(same, None) or known_as(loop, hangs)
-        return [finding] if finding else []
+        for _ in range(_LOOP_SAMPLINGS if hangs and may_hang else 0):
+            if not (loop := reproducer.sample_loop(failure.data)):
+                break
+            same = (finding for known, finding in self._loops if known.is_same_bug(loop))
+            if finding := next(same, None) or known_as(loop, hangs):
+                return [finding]
+        return []
 
     def _confirm(self, failure: Failure, reproducer: Reproducer) -> list[Finding]:
         if failure.check and self._false_alarms[failure.check] != _FALSE_ALARMS - 1:
