@@ -61,8 +61,10 @@ def run_campaign(
 ) -> CampaignResult:
     """A library with no entry point gets its harnesses first."""
     directory.check_writable(target)
-    if target.spec.harnesses or not options.api:
-        with suppress(*[NoEntryPointError] * (not target.spec.harnesses)):
+    if target.spec.harnesses:
+        return _run(target, directory, options, monitor, find_launcher)
+    if not options.api:
+        with suppress(NoEntryPointError):
             return _run(target, directory, options, monitor, find_launcher)
     from pyfuzz.campaign.generated import (
         seeds_for_each,

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from clang.cindex import CursorKind
 
+from pyfuzz.compiler.program import Source
 from pyfuzz.compiler.toolchain import demangle
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.harness import names
@@ -65,14 +66,14 @@ def read_library(target: Target, named: Sequence[Path]) -> Library:
         readings = [
             _read(each.dialect, own, own, code) for each, _ in readings if not code.exported
         ]
-        readings = readings or [_read_sources(target, code)]
+        readings = readings or [_read_sources(target, sources, code)]
     library, error = max(readings, key=lambda each: (not each[1], len(each[0].api.callable)))
     if error and named:
         raise PyfuzzError(
             f"A harness could not include the headers:\n{error}\nGive --api the headers in the "
             "order in which a user includes them, and add the -I and -D flags that they need."
         )
-    _name_parameters(library, target)
+    _name_parameters(library, sources)
     _split_names(library.api)
     _type_handles(library.api)
     return library
@@ -100,9 +101,8 @@ def _read(
     return Library(api, dialect, headers, code.instructions), next(problems, "")
 
 
-def _read_sources(target: Target, code: Code) -> tuple[Library, str]:
+def _read_sources(target: Target, sources: Sequence[Source], code: Code) -> tuple[Library, str]:
     """Without a header, the functions that are not static are the interface."""
-    sources = [each for each in target.program.all_sources if each.language in ("c", "c++")]
     language = max(each.language for each in sources)
     dialect, own = Dialect.of(sources, language, target.toolchain), set(target.program.paths)
     api, cursors, includes = Api(dialect.is_cxx), [], []
@@ -124,7 +124,7 @@ def _read_sources(target: Target, code: Code) -> tuple[Library, str]:
     ), ""
 
 
-def _name_parameters(library: Library, target: Target) -> None:
+def _name_parameters(library: Library, sources: Sequence[Source]) -> None:
     """Some headers leave the names out, and the definitions have them."""
     unnamed = {
         each.symbol: each
@@ -132,12 +132,12 @@ def _name_parameters(library: Library, target: Target) -> None:
         if each.form is Form.FUNCTION and len(each.parameters) > 1
         if not all(parameter.name for parameter in each.parameters)
     }
-    for source in target.program.all_sources:
+    for source in sources:
         path, text = Path(source.directory, source.name), source.files[source.name]
         # A macro may add a suffix to the name in the source.
         stems = (each.own_name.rstrip("_0123456789") for each in unnamed.values())
-        if source.language in ("c", "c++") and any(each.encode() in text for each in stems):
-            dialect = Dialect.of([source], source.language, target.toolchain)
+        if any(each.encode() in text for each in stems):
+            dialect = Dialect.of([source], source.language, library.dialect.toolchain)
             unit = dialect.parse([path], bodies=False)
             for cursor in filter(is_function, public_cursors(unit.cursor, str(path).__eq__)):
                 arguments = [each.spelling for each in cursor.get_arguments()]

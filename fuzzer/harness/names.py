@@ -1,8 +1,10 @@
 """What the English words in an identifier say. Types and code decide first, and a trial last."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
+
+from pyfuzz.harness.model import Constant
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _LONG_ENOUGH_TO_JOIN = 4
@@ -120,3 +122,10 @@ def is_length(name: str) -> bool:
     return (
         words[-1:] in (("len",), ("length",), ("size",), ("nbytes",)) and words not in SETTING_SIZES
     )
+
+
+def own_words(enumerators: Sequence[Constant]) -> list[tuple[str, set[str]]]:
+    """Each name with its words, but for those that they all share, such as a prefix."""
+    spelt = [set(split_words(each.name)) for each in enumerators]
+    shared = set.intersection(*spelt) if spelt[1:] else set()
+    return [(each.name, words - shared) for each, words in zip(enumerators, spelt, strict=True)]

@@ -70,12 +70,8 @@ def version_macro(parameter: Parameter, macros: Sequence[str]) -> str:
 
 
 def _usable(enumerators: Sequence[Constant]) -> list[str]:
-    """Words that all the names share, such as a prefix, do not count."""
-    spelt = [set(names.split_words(each.name)) for each in enumerators]
-    shared = set.intersection(*spelt) if spelt[1:] else set()
     by_value: dict[int, str] = {}
-    for (name, value), words in zip(enumerators, spelt, strict=True):
-        own = words - shared
+    for (name, value), (_, own) in zip(enumerators, names.own_words(enumerators), strict=True):
         is_safe = own.isdisjoint(names.SENTINEL.words) and own not in names.UNSAFE
         if is_safe and 0 <= value < 2**31 - 1:
             by_value.setdefault(value, name)

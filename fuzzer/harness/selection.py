@@ -66,7 +66,7 @@ class Selection:
         for done, candidate in enumerate(candidates):
             self._progress.stage("Trying the candidates", done, len(candidates))
             sound += [candidate] * self._try(candidate, _FIRST_WORK)
-        inputs = self._inputs(_MAX_POOL)
+        inputs = self._inputs()
         covers = {each.plan: self._trial.cover(each.plan, inputs) for each in sound}
         chosen: list[Plan] = []
         total = 0.0
@@ -86,7 +86,7 @@ class Selection:
             self._progress.stage(f"Completing the harness for {best.plan.name}")
             if self._complete(best):
                 chosen.append(best.plan)
-                edges = self._trial.cover(best.plan, self._inputs(_MAX_POOL)) | covers[best.plan]
+                edges = self._trial.cover(best.plan, self._inputs()) | covers[best.plan]
                 self._kept, total = self._kept.joined(edges, best.whole_reach), total + gain
         return chosen
 
@@ -94,7 +94,7 @@ class Selection:
         """Mend it, fuzz it for a moment, and tell whether it is sound and uses its input."""
         plan, trial = candidate.plan, self._trial
         # With the steps on, the inputs on which one of them fails would be left out.
-        known = [*self._seeds, *trial.distil(plan, self._inputs(_MAX_POOL))]
+        known = [*self._seeds, *trial.distil(plan, self._inputs())]
         for call, _ in plan.walk():
             if call.step and (are_steps_on or is_essential(call)):
                 call.step.picked = ON
@@ -138,7 +138,7 @@ class Selection:
         if not self._try(candidate, _FINAL_WORK, are_steps_on=True):
             return False
         plan, trial = candidate.plan, self._trial
-        inputs = trial.distil(plan, self._inputs(_MAX_POOL))
+        inputs = trial.distil(plan, self._inputs())
         trial.cover(plan, inputs)
         witnesses = trial.witnesses(plan, inputs)
         if doubt := _doubt(candidate, witnesses):
@@ -174,9 +174,9 @@ class Selection:
                 step.picked, gains[call] = ON, gain
         return gains
 
-    def _inputs(self, most: int) -> list[bytes]:
+    def _inputs(self) -> list[bytes]:
         """The seeds, and finds from all over the pool."""
-        return [*self._seeds, *self._pool[:: len(self._pool) // most + 1]]
+        return [*self._seeds, *self._pool[:: len(self._pool) // _MAX_POOL + 1]]
 
 
 def _is_guessed(call: Call) -> bool:

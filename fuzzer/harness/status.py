@@ -70,15 +70,9 @@ def _integer_test(function: Function, is_pull: bool) -> str:
     return "> 0" if behaviour.computes_result and results <= {0} else "== 0"
 
 
-def _own_words(enumerators: Sequence[Constant]) -> list[tuple[str, set[str]]]:
-    spelt = [set(names.split_words(each.name)) for each in enumerators]
-    shared = set.intersection(*spelt) if spelt[1:] else set()
-    return [(each.name, words - shared) for each, words in zip(enumerators, spelt, strict=True)]
-
-
 def _ends(enumerators: Sequence[Constant]) -> list[str]:
     """The end of an element or a list is not the end of the input."""
-    ends = [(n, words) for n, words in _own_words(enumerators) if words & names.FINISHED.words]
+    ends = [(n, words) for n, words in names.own_words(enumerators) if words & names.FINISHED.words]
     whole = names.FINISHED.words | names.WHOLE_INPUT.words
     for allowed in (whole, whole | {"document", "doc"}):
         if found := [name for name, words in ends if words <= allowed]:
@@ -87,11 +81,11 @@ def _ends(enumerators: Sequence[Constant]) -> list[str]:
 
 
 def _errors(enumerators: Sequence[Constant]) -> list[str]:
-    return [name for name, words in _own_words(enumerators) if words in names.FAILURE]
+    return [name for name, words in names.own_words(enumerators) if words in names.FAILURE]
 
 
 def _enum_conditions(enumerators: Sequence[Constant], value: str, is_pull: bool) -> list[str]:
-    named = [(n, words) for n, words in _own_words(enumerators) if words & names.SUCCESS.words]
+    named = [(n, words) for n, words in names.own_words(enumerators) if words & names.SUCCESS.words]
     good = [f"{value} == {name}" for name, _ in sorted(named, key=lambda each: len(each[1]))[:1]]
     bad = [*_ends(enumerators) * is_pull, *_errors(enumerators)]
     others = " && ".join(f"{value} != {each}" for each in bad)
