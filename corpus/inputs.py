@@ -15,6 +15,8 @@ MAX_INPUT_BYTES = 256 << 20
 
 Warn = Callable[[str], None]
 Item = TypeVar("Item")
+_INSTANCES = ("", "*/", "targets/*/*/")
+"""Where an output directory has its queues, also one with several harnesses."""
 _MAX_NAME_BYTES = 120
 """Windows limits a whole path to 260 characters."""
 
@@ -90,7 +92,9 @@ def _walk(directory: Path, visited: set[tuple[int, int]], warn: Warn) -> Iterato
     if (status.st_dev, status.st_ino) in visited:  # Links can form a loop.
         return
     visited.add((status.st_dev, status.st_ino))
-    if instances := [*directory.glob("fuzzer_stats"), *sorted(directory.glob("*/fuzzer_stats"))]:
+    if instances := [
+        n for each in _INSTANCES for n in sorted(directory.glob(f"{each}fuzzer_stats"))
+    ]:
         for stats in instances:
             yield from _walk(stats.with_name("queue"), visited, warn)
         return

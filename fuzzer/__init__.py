@@ -22,11 +22,13 @@ if TYPE_CHECKING:
     from pyfuzz.campaign.options import CampaignOptions
     from pyfuzz.executor.options import RunOptions
     from pyfuzz.executor.outcome import Status
+    from pyfuzz.project import Project
     from pyfuzz.target import Target, TargetSpec
 
 __version__ = "0.1.0"
 __all__ = [
     "CampaignOptions",
+    "Project",
     "PyfuzzError",
     "RunOptions",
     "Status",

@@ -1,6 +1,6 @@
 """pyfuzz from Python. The command line is built on these functions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.options import CampaignOptions
+from pyfuzz.campaign.project_directory import ProjectDirectory
 from pyfuzz.campaign.run import CampaignResult, run_campaign
 from pyfuzz.campaign.stats import Monitor
 from pyfuzz.cmin import Minimized, Minimizer
+from pyfuzz.compiler.builds import EXACT
 from pyfuzz.corpus.cases import Case
 from pyfuzz.corpus.inputs import find_inputs
 from pyfuzz.executor.options import RunOptions
 from pyfuzz.executor.outcome import Status
 from pyfuzz.progress import SILENT, Progress
+from pyfuzz.project import Project
 from pyfuzz.report.coverage import Coverage, measure_coverage
 from pyfuzz.report.edges import map_input
 from pyfuzz.sanitizers import DEFAULT, parse_choice
@@ -68,14 +70,14 @@ def check_input(target: Target, data: bytes) -> list[Fault]:
 
 
 def fuzz(
-    target: Target,
+    target: Target | Project,
     output: AnyPath,
     options: CampaignOptions = CampaignOptions(),  # noqa: B008 - It is frozen.
     monitor: Monitor | None = None,
 ) -> CampaignResult:
     """Start or resume the campaign in `output`."""
-    directory = CampaignDirectory(Path(output).absolute())
-    return run_campaign(target, directory, options, monitor or Monitor())
+    directory = ProjectDirectory(Path(output).absolute())
+    return run_campaign(_as_project(target), directory, options, monitor or Monitor())
 
 
 def write_harnesses(
@@ -113,9 +115,29 @@ def minimize_corpus(
 
 
 def coverage(
-    target: Target, inputs: Iterable[AnyPath], *, system_headers: bool = False
+    target: Target | Project, inputs: Iterable[AnyPath], *, system_headers: bool = False
 ) -> Coverage:
-    return measure_coverage(target, _files(target, inputs), system_headers)
+    project = _as_project(target)
+    return project_coverage(
+        project, project.route(map(Path, inputs), project.progress.note), system_headers
+    )
+
+
+def project_coverage(
+    project: Project, inputs: Mapping[str, Sequence[Path]], system_headers: bool
+) -> Coverage:
+    for name, target in list(project.targets.items()):
+        with project.sparing_others(name):
+            target.find_plugins_in(inputs[name])
+    if project.has_several:
+        project.build_each(lambda each: each.build(EXACT))
+    return measure_coverage(
+        {each: inputs[n] for n, each in project.targets.items()}, system_headers
+    )
+
+
+def _as_project(target: Target | Project) -> Project:
+    return target if isinstance(target, Project) else Project.of(target)
 
 
 def _files(target: Target, inputs: Iterable[AnyPath]) -> list[Path]:

@@ -1,5 +1,8 @@
 """Progress reports from long-running work."""
 
+from collections.abc import Callable
+from functools import cache
+
 
 class Progress:
     """This class ignores every report. The command line has a subclass that shows them."""
@@ -15,3 +18,8 @@ class Progress:
 
 
 SILENT = Progress()
+
+
+def once_each(note: Callable[[str], None], prefix: str = "") -> Callable[[str], None]:
+    """A way to make notes that drops repeats."""
+    return cache(lambda message: note(prefix + message))

@@ -15,8 +15,8 @@ from pyfuzz.compiler.arguments import LANGUAGES, parse_arguments
 from pyfuzz.compiler.builder import Build, Builder
 from pyfuzz.compiler.builds import FAST, MEMORY, SANITIZED, BuildKind
 from pyfuzz.compiler.commands import BuildError, Commands
-from pyfuzz.compiler.gather import gather
-from pyfuzz.compiler.harnesses import gather_harnesses
+from pyfuzz.compiler.database import is_database
+from pyfuzz.compiler.gather import Gatherer
 from pyfuzz.compiler.program import Library, NativeObject, Program, Settings
 from pyfuzz.compiler.sections import embedded_library
 from pyfuzz.compiler.toolchain import find_toolchain
@@ -72,8 +72,32 @@ class TargetSpec:
         return [self.directory / value for option, value in arguments if value and not option]
 
     @property
+    def own_files(self) -> list[Path]:
+        """In a project, the first is what sets it apart."""
+        return [*map(Path, self.harnesses), *self.files]
+
+    @property
     def name(self) -> str:
-        return next((file.stem for file in self.files), "target")
+        """A database has that of its folder."""
+        names = (
+            n.resolve().parent.name
+            if is_database(n)
+            else n.resolve().name
+            if n.is_dir()
+            else n.stem
+            for n in self.own_files
+        )
+        return next(filter(None, names), "target")
+
+    def gather(self, gatherer: Gatherer) -> Program:
+        return self.with_harnesses(gatherer.gather(self.words, self.directory), gatherer)
+
+    def with_harnesses(self, library: Program, gatherer: Gatherer) -> Program:
+        if not self.harnesses:
+            return library
+        return Program.join(
+            [gatherer.gather([*self.harnesses, *self.harness_flags], Path("/")), library]
+        )
 
     @property
     def binary(self) -> Path:
@@ -96,10 +120,17 @@ class TargetSpec:
 
 class Target:
     def __init__(
-        self, spec: TargetSpec, progress: Progress = SILENT, program: Program | None = None
+        self,
+        spec: TargetSpec,
+        progress: Progress = SILENT,
+        program: Program | None = None,
+        harnesses: int = 1,
     ) -> None:
-        """Read the target's files, unless `program` stands in for them. Builds are made on use."""
-        self.spec = spec
+        """Read the target's files, unless `program` stands in for them. Builds are made on use.
+
+        `harnesses` is how many targets its project has.
+        """
+        self.spec, self.harnesses = spec, harnesses
         self.progress = progress
         self._native: set[Path] = set()
         """Libraries that the target opens, and that pyfuzz-cc did not build."""
@@ -107,15 +138,18 @@ class Target:
         self._memory_obstacle: str | None = None
         self._defaults: dict[BuildKind, sanitizers.Options] = {}
         self.toolchain = find_toolchain(spec.clang)
-        if not program:
-            program = gather(spec.words, spec.directory, self.toolchain, Commands(progress))
-            program = self._with_harnesses(program)
+        program = program or spec.gather(Gatherer(self.toolchain, Commands(progress)))
         self._adopt(program._replace(settings=spec.settings().over(program.settings)))
         self.add_plugins(map(Path, spec.plugins))
         spec.run.check()
         self.options = spec.run
         if warning := shortcomings(self.options):
             progress.note(warning)
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that it was named by, and that it is made of."""
+        return [*self.spec.files, *self.program.paths]
 
     @property
     def fast(self) -> Build:
@@ -241,16 +275,13 @@ class Target:
             self.spec = replace(self.spec, plugins=tuple(paths_now))
         return bool(plugins)
 
-    def add_harnesses(self, files: Iterable[str | Path], flags: Iterable[str]) -> None:
-        """Give a library its entry point."""
-        self.spec = replace(self.spec, harnesses=tuple(map(str, files)), harness_flags=tuple(flags))
-        self._adopt(self._with_harnesses(self.program))
-
-    def _with_harnesses(self, library: Program) -> Program:
-        if not (files := self.spec.harnesses):
-            return library
-        flags, commands = self.spec.harness_flags, Commands(self.progress)
-        return Program.join([gather_harnesses(files, flags, self.toolchain, commands), library])
+    def with_harness(self, file: str | Path, flags: Iterable[str], harnesses: int = 1) -> "Target":
+        """This library with an entry point, as one of so many."""
+        spec = replace(self.spec, harnesses=(str(file),), harness_flags=tuple(flags))
+        program = spec.with_harnesses(
+            self.program, Gatherer(self.toolchain, Commands(self.progress))
+        )
+        return Target(spec, self.progress, program, harnesses)
 
     def _plain(self, kind: BuildKind, usual: RunOptions) -> Executable:
         build, spec = self.builder.build(kind), self.spec
@@ -314,4 +345,6 @@ class Target:
         self._memory_obstacle = None
         self.program = program
         commands = Commands(self.progress)
-        self.builder: Builder = Builder(program, self.spec.sanitizers, self.toolchain, commands)
+        self.builder: Builder = Builder(
+            program, self.spec.sanitizers, self.toolchain, commands, self.harnesses
+        )

@@ -53,7 +53,7 @@ def reuse_blocks(module: Module, is_library: bool) -> None:
         module.declare(f"{result} {_stand_in(name)}({', '.join(parameters)})")
     # The runtime's own references are weak, and would pull nothing from a library.
     module.lines += (
-        f"@pyfuzz.needs{name[1:]} = constant ptr {name}" for name in sorted(called - _C.keys())
+        f"@pyfuzz.needs{name[1:]} = weak constant ptr {name}" for name in sorted(called - _C.keys())
     )
 
 

@@ -11,6 +11,7 @@ from pyfuzz.passes import meters, redzones
 from pyfuzz.passes.ir import Function, Instruction, Module
 from pyfuzz.passes.redzones import POISON, REDZONE_BYTES
 from pyfuzz.passes.syntax import NAME
+from pyfuzz.passes.table import MapSymbols
 
 RANGES = {
     **dict.fromkeys(("llvm.memcpy", "llvm.memmove", "memcpy", "memmove"), ((0, 1), 2)),
@@ -60,14 +61,14 @@ define internal void @pyfuzz.check_string(ptr %text) alwaysinline {{
 """
 
 
-def add_checks(module: Module, is_library: bool, checks_accesses: bool) -> None:
+def add_checks(module: Module, symbols: MapSymbols, checks_accesses: bool) -> None:
     """Calls are always checked, since that burns their fuel. The helpers must then be inlined."""
-    locality = "" if is_library else "dso_local "
+    locality = "" if symbols.is_imported else "dso_local "
     redzones.fence_globals(module)
     for function in module.own_functions():
         _check_accesses(function, checks_accesses)
         redzones.fence_stack(module, function)
-    meters.add_meters(module)
+    meters.add_meters(module, is_partial=not symbols.is_main)
     for function in module.own_functions():
         _hold_calls_back(function)
     module.lines += (

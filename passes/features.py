@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from pyfuzz.passes.graph import Graph
 from pyfuzz.passes.table import COVERAGE_DOMAINS, Domain, EdgeTable, Mask
 
 MAX_IMPLIED_CHAIN = 7
@@ -39,6 +40,10 @@ class FeatureMap:
 
     def __len__(self) -> int:
         return self._size
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.table)
 
     @property
     def edge_features(self) -> int:

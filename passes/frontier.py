@@ -1,14 +1,19 @@
 """The frontier: branches with only one side taken, and how much code the other side leads to."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pyfuzz.passes.graph import NO_EDGE, Adjacency, Graph, Nodes
 from pyfuzz.passes.table import SOURCE_BRANCHES, EdgeKind, EdgeTable, Mask
 
 _UNREACHABLE, _SHARED = -1, -2
+_MAX_DETOUR = 6
+"""A way with so many more decisions than the shortest is left out."""
 
 
 class Gates(NamedTuple):
@@ -16,6 +21,12 @@ class Gates(NamedTuple):
     edges_behind: NDArray[np.intp]
     """For each gate, the number of uncovered edges that only it leads to, its own included."""
     instructions_behind: NDArray[np.float64]
+
+
+class Ways(NamedTuple):
+    edges: NDArray[np.int32]
+    distances: NDArray[np.intp]
+    """How many further decisions lie between each edge and the goal. The nearest come first."""
 
 
 def frontier_edges(table: EdgeTable, covered: Mask) -> NDArray[np.intp]:
@@ -27,15 +38,15 @@ def frontier_edges(table: EdgeTable, covered: Mask) -> NDArray[np.intp]:
     return np.flatnonzero(is_open & is_decided[edges["decision"]])
 
 
-def find_gates(table: EdgeTable, covered: Mask) -> Gates:
+def find_gates(graph: Graph, covered: Mask) -> Gates:
     """A gate is a frontier edge, or several that lead to one block, as those of `a || b` do."""
-    edges, reached = table.edges, table.reached_blocks(covered)
+    table, edges, reached = graph.table, graph.table.edges, graph.reached(covered)
     frontier = frontier_edges(table, covered)
     targets = edges["target"][frontier]
     keys = np.where(reached[targets], len(reached) + frontier, targets)
     _, first, widths = np.unique(keys, return_index=True, return_counts=True)
     gates = frontier[first]
-    owners = _sole_gates(table, reached, edges["target"][gates])
+    owners = _sole_gates(graph, reached, edges["target"][gates])[: len(table.blocks)]
 
     counted = ~covered & table.coverable & (edges["source"] >= 0) & (edges["kind"] != EdgeKind.CALL)
     edge_owners = owners[edges["source"][counted]]
@@ -45,17 +56,40 @@ def find_gates(table: EdgeTable, covered: Mask) -> Gates:
     return Gates(gates, behind, code.astype(np.float64))
 
 
-def _sole_gates(table: EdgeTable, reached: Mask, gates: NDArray[np.int32]) -> NDArray[np.intp]:
-    """For each block that was not reached, the one gate that leads to it, across calls."""
-    edges = table.edges[table.coverable & (table.edges["source"] >= 0)]
-    successors: dict[int, list[int]] = defaultdict(list)
-    for links in (edges, table.flows, table.calls):
-        links = links[~reached[links["source"]] & ~reached[links["target"]]]
-        for source, target in zip(links["source"].tolist(), links["target"].tolist(), strict=True):
-            successors[source].append(target)
+def find_ways(graph: Graph, covered: Mask, goals: Iterable[Nodes]) -> Iterator[Ways]:
+    """For each group of blocks, the nearest links that lead to it out of the code that has run."""
+    reached = graph.reached(covered)
+    links = graph.openings(reached)
+    has_edge = links["edge"] != NO_EDGE
+    decisions, others = (
+        Adjacency(links[n], graph.size, backwards=True) for n in (has_edge, ~has_edge)
+    )
+    for nodes in goals:
+        seen, found = reached.copy(), [links[:0]]
+        distances: list[int] = []
+        for distance in count():
+            if not len(nodes) or (distances and distance > distances[0] + _MAX_DETOUR):
+                break
+            arriving = decisions.leaving(others.spread(seen, nodes))
+            nodes = arriving["source"]
+            found.append(arriving[reached[nodes]])
+            distances += [distance] * len(found[-1])
+        yield Ways(np.concatenate(found)["edge"], np.array(distances, np.intp))
+
+
+def _sole_gates(graph: Graph, reached: Mask, gates: NDArray[np.int32]) -> NDArray[np.intp]:
+    """For each node that was not reached, the one gate that leads to it."""
+    links, successors = graph.openings(reached), defaultdict(list)
+    is_inner = ~reached[links["source"]]
+    for source, target, _ in links[is_inner].tolist():
+        successors[source].append(target)
 
     owners = [_UNREACHABLE] * len(reached)
     pending = [(block, gate) for gate, block in enumerate(gates.tolist()) if not reached[block]]
+    # A call that has run may go to these with another pointer, whichever way the branches go.
+    entered = links[~is_inner]
+    entered = entered[graph.table.edges["kind"][entered["edge"]] == EdgeKind.CALL]
+    pending += ((block, _SHARED) for block in entered["target"].tolist())
     while pending:  # A block's owner changes at most twice: to one gate, and then to shared.
         block, gate = pending.pop()
         if owners[block] not in (gate, _SHARED):

@@ -1,5 +1,6 @@
 """Measure loops and recursion, for runtime/meters.c."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -7,6 +8,7 @@ from pyfuzz.passes.ir import Block, Function, Instruction, Module
 
 _ITERATIONS_PER_BURN = 32
 """A function counts its iterations in a register, since a count in memory would slow loops down."""
+_OWN = re.compile(r"@(llvm\.|pyfuzz\.|__pyfuzz_)|$")
 
 HELPERS = f"""
 declare preserve_mostcc void @__pyfuzz_out_of_fuel() cold nounwind nomerge
@@ -45,8 +47,8 @@ done:
 """
 
 
-def add_meters(module: Module) -> None:
-    recursive = _may_recurse(module)
+def add_meters(module: Module, is_partial: bool) -> None:
+    recursive = _may_recurse(module, is_partial)
     for function in module.own_functions():
         counter, headers = module.fresh_name(), _loop_headers(function)
         first: list[str] = []
@@ -81,14 +83,21 @@ def _loop_headers(function: Function) -> set[Block]:
     return headers
 
 
-def _may_recurse(module: Module) -> set[str]:
-    """The functions that lead to a cycle of calls, or to an indirect call, which may close one."""
+def _may_recurse(module: Module, is_partial: bool) -> set[str]:
+    """The functions that lead to a cycle of calls, or to a call that may close one.
+
+    Those are the indirect calls, and in a partial module also the calls that leave it.
+    """
     defined = {function.name for function in module.functions}
     callees: dict[str, set[str]] = {}
     callers: dict[str, list[str]] = defaultdict(list)
     for function in module.functions:
         called = {each.callee or "" for each in function.instructions() if each.is_call}
-        callees[function.name] = {name for name in called if name in defined or name[:1] == "%"}
+        callees[function.name] = {
+            name
+            for name in called
+            if name in defined or name[:1] == "%" or (is_partial and not _OWN.match(name))
+        }
         for name in callees[function.name]:
             callers[name].append(function.name)
     leaves = [name for name in callees if not callees[name]]

@@ -37,7 +37,7 @@ def fast(module: Module, symbols: MapSymbols, has_checks: bool) -> EdgeTable:
         sizes[Domain.HEADROOM] = check_indexes(
             _counters(module, symbols, Domain.HEADROOM), comparisons
         )
-        sizes[Domain.PEAKS] = 0 if symbols.is_imported else PEAK_FEATURES  # The runtime marks them.
+        sizes[Domain.PEAKS] = PEAK_FEATURES * symbols.is_main  # The runtime marks them.
     allow_forcing(Flags(module, symbols.flags, symbols.is_imported), comparisons)
     count_edges(_counters(module, symbols, Domain.EDGES), numbering, implied, tight)
     reuse_blocks(module, symbols.is_imported)

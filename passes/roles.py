@@ -1,14 +1,14 @@
 """What each source line does with memory and for its callers, by which triage groups faults."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from enum import IntFlag
 from typing import NamedTuple
 
 from pyfuzz.passes.helpers import Shape, compared, condition, never_returning, predicate
 from pyfuzz.passes.ir import Block, Function, Instruction, Module, Operand
 from pyfuzz.passes.origins import CONTENT, FIELD, INDEXED, OWN, PARAMETER, Origins
-from pyfuzz.passes.positions import Positions
+from pyfuzz.passes.positions import Position, Positions
 
 _DIVISIONS = ("sdiv", "udiv", "srem", "urem")
 _EXACT_BOUNDS = ("eq", "ne", "lt", "ge"), ("eq", "ne", "gt", "le")
@@ -64,20 +64,43 @@ class _Use(NamedTuple):
     numbers: list[str]
 
 
-def find_roles(module: Module) -> Roles:
-    """Lines with nothing to say are left out."""
-    positions, dead_ends, found = Positions(module), never_returning(module), Roles()
-    callers = Counter(each.callee for n in module.functions for each in n.instructions())
-    # A static function of a header, or a template, has several copies.
-    starts = {function: positions.of(function.debug_id) for function in module.functions}
-    copies = Counter(starts.values())
+class ModuleRoles(NamedTuple):
+    """What one module can tell by itself."""
+
+    functions: list[tuple[str, Position, Roles]]
+    """Each one's name, start and lines. Lines with nothing to say are left out."""
+    callers: Counter[str | None]
+    local: set[str]
+
+
+def find_roles(module: Module) -> ModuleRoles:
+    positions, dead_ends, functions = Positions(module), never_returning(module), []
     for function in module.functions:
-        lines, is_shared = _Lines(function, dead_ends), callers[function.name] > 1
-        shared = Role.IS_SHARED * (is_shared or copies[starts[function]] > 1)
-        shared |= Role.IS_CALLBACK * (not callers[function.name])
-        for place, line in lines.describe(positions):
-            if any(line):
-                found.setdefault(place, line._replace(roles=int(line.roles | shared)))
+        lines = {
+            n: line for n, line in _Lines(function, dead_ends).describe(positions) if any(line)
+        }
+        functions.append((function.name, positions.of(function.debug_id), lines))
+    callers = Counter(each.callee for n in module.functions for each in n.instructions())
+    local = {each.name for each in module.functions if each.linkage != "external"}
+    return ModuleRoles(functions, callers, local)
+
+
+def join_roles(modules: Sequence[ModuleRoles]) -> Roles:
+    """Add what depends on each function's callers, in whichever module they are."""
+    found, everywhere = Roles(), Counter[str | None]()
+    for module in modules:
+        everywhere.update(
+            {n: count for n, count in module.callers.items() if n not in module.local}
+        )
+    # A static function of a header, or a template, has several copies.
+    copies = Counter(start for module in modules for _, start, _ in module.functions)
+    for module in modules:
+        for name, start, lines in module.functions:
+            callers = (module.callers if name in module.local else everywhere)[name]
+            shared = Role.IS_SHARED * (callers > 1 or copies[start] > 1)
+            shared |= Role.IS_CALLBACK * (not callers)
+            for place, line in lines.items():
+                found.setdefault(place, line._replace(roles=line.roles | int(shared)))
     return found
 
 

@@ -1,11 +1,13 @@
 """The edge table: what each ID stands for, and the control-flow graph around it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+import os
+import pickle
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,17 +73,27 @@ the edges that are alternatives to one another."""
 LINK = _record("source", "target")
 LINE = _record("block", "file", "line")
 COMPARISON = _record(
-    "kind", "width", "decision", "cases", "is_equality", "has_constant", "may_be_checksum"
+    *("kind", "width", "block", "decision", "cases"),
+    *("is_equality", "has_constant", "may_be_checksum"),
 )
 TOKEN_USE = _record("token", "function")
 IMPLIED = _record("edge", "decision")
 """An edge with no counter, and the decision whose edges add up to it."""
+GLOBAL = _record("entry", "is_root")
+"""A function or variable. Only a function with counters has an `entry`. A root is used by the
+loader or the runtime."""
+MENTION = _record("block", "global", "is_call")
+"""A block takes an address, or calls a function that is not among the table's."""
+MEMBER = _record("holder", "global")
+"""One global's initializer, or its uncounted body, names another."""
 _RECORD_ARRAYS = (
     *("functions", "blocks", "edges", "flows", "calls", "lines", "comparisons", "token_uses"),
-    "implied",
+    *("implied", "globals", "mentions", "members"),
 )
+_TEXT_ARRAYS = ("names", "global_names", "wanted")
 _INDEXES = {"file": "files", "function": "functions", "token": "token_ends"}
 _INDEXES |= dict.fromkeys(("edge", "decision"), "edges")
+_INDEXES |= dict.fromkeys(("global", "holder"), "globals")
 _INDEXES |= dict.fromkeys(("entry", "source", "target", "block"), "blocks")
 """The array that each column points into."""
 
@@ -93,6 +105,11 @@ class MapSymbols(NamedTuple):
     is_imported: bool
     """A shared library imports them from the program."""
 
+    @property
+    def is_main(self) -> bool:
+        """The runtime refers to this module's counters, which come first."""
+        return not self.suffix
+
     def counters(self, domain: Domain) -> str:
         return f"__pyfuzz_{domain.name.lower()}{self.suffix}"
 
@@ -101,11 +118,20 @@ class MapSymbols(NamedTuple):
         return f"__pyfuzz_sites{self.suffix}"
 
 
+def pack_texts(texts: Iterable[str]) -> bytes:
+    """One string is far quicker to store, load and send than many."""
+    return os.fsencode("".join(f"{each}\0" for each in texts))
+
+
+def unpack_texts(packed: bytes) -> list[str]:
+    return packed.decode(errors="replace").split("\0")[:-1]
+
+
 @dataclass(frozen=True, eq=False)
 class EdgeTable:
     files: NDArray[np.str_]
-    names: NDArray[np.bytes_]
-    """The functions' symbols, joined by NUL bytes, since C++ names differ vastly in length."""
+    names: bytes
+    """The functions' symbols, packed."""
     functions: Records
     blocks: Records
     edges: Records
@@ -118,7 +144,14 @@ class EdgeTable:
     """The lines of each block. In the exact build each is a probe, whose ID follows the edges'."""
     coverable: Mask
     """False for the edges that the optimiser has proved dead."""
-    unpaired_sites: NDArray[np.int64]
+    unpaired_sites: int
+    globals: Records
+    global_names: bytes
+    """Packed, and empty for a global that other modules cannot see."""
+    mentions: Records
+    members: Records
+    wanted: bytes
+    """Packed by edge ID: what a value must be to take the edge, as `conditions.py` writes it."""
     implied: Records = field(default_factory=lambda: np.zeros(0, IMPLIED))
     # The rest is for the search.
     comparisons: Records = field(default_factory=lambda: np.zeros(0, COMPARISON))
@@ -139,7 +172,7 @@ class EdgeTable:
 
     @cached_property
     def symbols(self) -> list[str]:
-        return self.names.tobytes().decode(errors="replace").split("\0")[: len(self.functions)]
+        return unpack_texts(self.names)
 
     def place(self, edge: int) -> str:
         return f"{self.files[self.edges['file'][edge]]}:{self.edges['line'][edge]}"
@@ -158,35 +191,37 @@ class EdgeTable:
     @classmethod
     def join(cls, tables: Sequence["EdgeTable"]) -> "EdgeTable":
         """One table for several modules, whose IDs follow one another."""
-        shifted: dict[str, list[Records]] = {name: [] for name in _RECORD_ARRAYS}
-        starts = dict.fromkeys(_INDEXES.values(), 0)
-        for table in tables:
-            for name, parts in shifted.items():
-                records = getattr(table, name).copy()
-                for column in _INDEXES.keys() & records.dtype.names:
-                    records[column][records[column] >= 0] += starts[_INDEXES[column]]
-                parts.append(records)
-            starts = {name: start + len(getattr(table, name)) for name, start in starts.items()}
-        names = "\0".join(name for table in tables for name in table.symbols)
+        lengths = {name: [len(getattr(each, name)) for each in tables] for name in _RECORD_ARRAYS}
+        lengths |= {
+            name: [len(getattr(each, name)) for each in tables] for name in _INDEXES.values()
+        }
+
+        def joined(name: str) -> NDArray[Any]:
+            return np.concatenate([getattr(table, name) for table in tables])
+
+        def starts(counts: Sequence[int], rows_of: str) -> NDArray[np.int64]:
+            return np.repeat(np.cumsum([0, *counts[:-1]]), lengths[rows_of])
+
+        arrays: dict[str, Any] = {name: joined(name) for name in _RECORD_ARRAYS}
+        for name, records in arrays.items():
+            for column in _INDEXES.keys() & (records.dtype.names or ()):
+                records[column] += starts(lengths[_INDEXES[column]], name) * (records[column] >= 0)
+        token_starts = starts([len(table.token_bytes) for table in tables], "token_ends")
+        arrays |= {
+            name: joined(name) for name in ("files", "case_values", "token_bytes", "coverable")
+        }
+        arrays |= {name: b"".join(getattr(each, name) for each in tables) for name in _TEXT_ARRAYS}
         return cls(
-            files=np.concatenate([table.files for table in tables]),
-            names=np.array(names.encode()),
-            case_values=np.concatenate([table.case_values for table in tables]),
-            token_bytes=np.concatenate([table.token_bytes for table in tables]),
-            token_ends=np.cumsum(
-                [len(n) for table in tables for n in table.tokens], dtype=np.int64
-            ),
+            token_ends=joined("token_ends") + token_starts,
             domain_sizes=np.sum([table.domain_sizes for table in tables], axis=0),
-            coverable=np.concatenate([table.coverable for table in tables]),
-            unpaired_sites=np.array(sum(int(table.unpaired_sites) for table in tables)),
-            **{name: np.concatenate(parts) for name, parts in shifted.items()},
+            unpaired_sites=sum(table.unpaired_sites for table in tables),
+            **arrays,
         )
 
     def save(self, path: Path) -> None:
-        with path.open("wb") as file:
-            np.savez(file, **{each.name: getattr(self, each.name) for each in fields(self)})
+        path.write_bytes(pickle.dumps(self))
 
-    @classmethod
-    def load(cls, path: Path) -> "EdgeTable":
-        with np.load(path) as arrays:
-            return cls(**arrays)
+    @staticmethod
+    def load(path: Path) -> "EdgeTable":
+        table: EdgeTable = pickle.loads(path.read_bytes())
+        return table

@@ -1,6 +1,5 @@
 """Describe a numbered module in an edge table, before any pass has changed it."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -8,16 +7,17 @@ import numpy as np
 
 from pyfuzz.passes import table as records
 from pyfuzz.passes.comparisons import Comparison
+from pyfuzz.passes.conditions import WantedValues
 from pyfuzz.passes.constants import find_tokens
 from pyfuzz.passes.edges import Decision, Numbering
 from pyfuzz.passes.features import FeatureMap
 from pyfuzz.passes.ir import Block, Function, Instruction, Module
 from pyfuzz.passes.positions import Position, Positions
+from pyfuzz.passes.references import References, Row
 from pyfuzz.passes.syntax import symbol
-from pyfuzz.passes.table import ComparisonKind, EdgeKind, EdgeTable
+from pyfuzz.passes.table import ComparisonKind, EdgeKind, EdgeTable, pack_texts
 
 _MEMORY_OPCODES = frozenset({"load", "store", "atomicrmw", "cmpxchg"})
-Row = tuple[int, ...]
 
 
 def tabulate(
@@ -31,11 +31,12 @@ def add_search_aids(table: EdgeTable, module: Module, comparisons: list[Comparis
     case_values, rows = np.zeros(len(table.edges), np.int64), []
     users = find_tokens(module)
     owners = {block: function for function in module.own_functions() for block in function.blocks}
+    blocks = {block: number for number, block in enumerate(owners)}
     for site in comparisons:
         cases = site.instruction.cases if site.kind is ComparisonKind.SWITCH else []
         case_values[site.decision + 1 : site.decision + 1 + len(cases)] = cases
         traits = site.is_equality, site.has_constant, site.may_be_checksum
-        rows.append((site.kind, site.width, site.decision, len(cases), *traits))
+        rows.append((site.kind, site.width, blocks[site.block], site.decision, len(cases), *traits))
         if site.kind is ComparisonKind.INTEGER and site.has_constant and site.is_equality:
             cases = [int(site.operands[1])]
         for word in (word for value in cases for word in _as_words(value)):
@@ -78,7 +79,7 @@ def mark_coverable(table: EdgeTable, surviving: list[int]) -> EdgeTable:
 
 class _Tabulator:
     def __init__(self, module: Module) -> None:
-        self._positions = Positions(module)
+        self._module, self._positions = module, Positions(module)
         self._aliases = module.aliases()
         self._files: dict[str, int] = {"": 0}
         self._functions = {each: n for n, each in enumerate(module.own_functions())}
@@ -98,10 +99,11 @@ class _Tabulator:
         edges = [row for decision in numbering.decisions for row in self._outcomes(decision)]
         edges += self._entries(numbering)
         probes = [(self._blocks[block], *self._place(where)[:2]) for block, where in lines]
-        names = "\0".join(symbol(function.name) for function in self._functions)
+        references = References(self._module, list(self._functions), self._blocks)
+        wanted = self._wanted(numbering)
         return EdgeTable(
             files=np.array(list(self._files)),
-            names=np.array(os.fsencode(names)),
+            names=pack_texts(symbol(function.name) for function in self._functions),
             functions=np.array(functions, records.FUNCTION),
             blocks=np.array(blocks, records.BLOCK),
             edges=np.array(edges, records.EDGE),
@@ -109,8 +111,22 @@ class _Tabulator:
             calls=np.array(self._calls(), records.LINK),
             lines=np.array(probes, records.LINE),
             coverable=np.ones(len(edges), np.bool_),
-            unpaired_sites=np.array(numbering.unpaired_sites),
+            unpaired_sites=numbering.unpaired_sites,
+            globals=np.array(references.globals, records.GLOBAL),
+            global_names=pack_texts(references.names),
+            mentions=np.array(references.mentions, records.MENTION),
+            members=np.array(references.members, records.MEMBER),
+            wanted=pack_texts(wanted + [""] * (len(edges) - len(wanted))),
         )
+
+    def _wanted(self, numbering: Numbering) -> list[str]:
+        values, texts = WantedValues(self._module), []
+        for each in numbering.decisions:
+            if each.kind in (EdgeKind.JUMP, EdgeKind.UNWIND):
+                texts += [""] * len(each.targets)
+            else:
+                texts += (n.encode() if n else "" for n in values.of(each.block, each.instruction))
+        return texts
 
     def _place(self, position: Position) -> Row:
         return self._files.setdefault(position.file, len(self._files)), *position[1:]

@@ -96,9 +96,9 @@ def test_a_run_whose_time_is_up_says_what_it_has_not_examined(project, monkeypat
 
 def test_a_cached_sanitized_build_is_ready_from_the_start(project):
     project.target(project.write("t.c", HANG_AND_CRASH)).build(SANITIZED)
-    with closing(LateBuilds(project.target("t.c"))) as late:
-        late.start()
-        assert SANITIZED.name in late.ready()
+    with closing(LateBuilds()) as late:
+        late.start(target := project.target("t.c"))
+        assert SANITIZED.name in late.ready(target)
 
 
 def test_a_write_to_the_input_is_a_kind_of_its_own(project):

@@ -20,14 +20,15 @@ from benchmarks.results import Results, new_table
 from benchmarks.tools import announce, require
 from pyfuzz import api
 from pyfuzz.cache import cache_directory
-from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.local import LocalLauncher, LocalLink
 from pyfuzz.campaign.options import CampaignOptions
 from pyfuzz.campaign.pool import EXCHANGE_SECONDS, Launcher, Link
+from pyfuzz.campaign.project_directory import ProjectDirectory
 from pyfuzz.campaign.run import run_campaign
 from pyfuzz.campaign.stats import Monitor, Stats
 from pyfuzz.compiler.builds import SANITIZED
-from pyfuzz.search.messages import Report, Request, WorkerConfig
+from pyfuzz.project import Project
+from pyfuzz.search.messages import Report, Request
 
 _RECORDINGS = 4
 _PROCESSES = 4
@@ -48,7 +49,7 @@ class _Recorder(LocalLauncher):
         super().__init__(1)
         self.reports: list[Report] = []
 
-    def launch(self, config: WorkerConfig) -> Link:
+    def launch(self) -> Link:
         reports = self.reports
 
         class RecordedLink(LocalLink):
@@ -56,7 +57,7 @@ class _Recorder(LocalLauncher):
                 reports.append(super().work(request))
                 return reports[-1]
 
-        return RecordedLink(config)
+        return RecordedLink()
 
 
 def define(parser: ArgumentParser) -> None:
@@ -75,11 +76,13 @@ def measure(options: Namespace) -> None:
 
     def fuzz(launcher: Launcher, seed: int) -> Stats:
         with tempfile.TemporaryDirectory() as scratch:
-            directory, chosen = CampaignDirectory(Path(scratch)), replace(usual, seed=seed)
-            return run_campaign(target, directory, chosen, Monitor(), lambda _: launcher).stats
+            directory, chosen = ProjectDirectory(Path(scratch)), replace(usual, seed=seed)
+            return run_campaign(
+                Project.of(target), directory, chosen, Monitor(), lambda _: launcher
+            ).stats
 
-    recconfig = [_Recorder() for _ in range(_RECORDINGS)]
-    for seed, recorder in enumerate(recconfig):
+    recorders = [_Recorder() for _ in range(_RECORDINGS)]
+    for seed, recorder in enumerate(recorders):
         announce(f"Recording a worker's first {options.time} s, seed {seed}")
         fuzz(recorder, seed)
 
@@ -90,7 +93,7 @@ def measure(options: Namespace) -> None:
     )
     for workers in options.workers:
         announce(f"Replaying to {workers} workers")
-        load = _replay([each.reports for each in recconfig], workers, lambda it: fuzz(it, 0))
+        load = _replay([each.reports for each in recorders], workers, lambda it: fuzz(it, 0))
         results.save(**{str(workers): load})
         figures = f"{load.busy_share:.0%}", f"{load.finds_per_second:,.0f}", f"{load.cpu_share:.0%}"
         table.add_row(str(workers), *figures)
@@ -123,20 +126,20 @@ def _replay(
     from pyfuzz.campaign.cluster import RayLink
 
     class Replayer:
-        async def work(self, request: Request, _files: None) -> Report:
+        async def work(self, request: Request, *_parcels: None) -> Report:
             await asyncio.sleep(EXCHANGE_SECONDS)
             shift, recording = divmod(request.runs or 0, _RECORDINGS)
             return recordings[recording][shift % len(recordings[recording])]
 
     class ReplayLink(RayLink):
         def __init__(self, actor: Any, recording: int) -> None:
-            super().__init__(actor, ship=lambda _: None)
+            super().__init__(actor, ship=lambda *_: None)
             self._recording, self._shifts = recording, count()
 
         def work(self, request: Request) -> Report:
             # A stand-in runs nothing, so `runs` tells it which report is due.
             due = next(self._shifts) * _RECORDINGS + self._recording
-            report = super().work(request._replace(runs=due))
+            report = super().work(request._replace(runs=due, config=None))
             finds.append(len(report.entries))
             return report
 
@@ -144,7 +147,7 @@ def _replay(
             """The actor is others' too."""
 
     class ReplayLauncher(LocalLauncher):
-        def launch(self, config: WorkerConfig) -> Link:
+        def launch(self) -> Link:
             number = next(hired)
             return ReplayLink(actors[number % len(actors)], number % len(recordings))
 

@@ -14,8 +14,8 @@ from pyfuzz.cache import cached, digest
 from pyfuzz.campaign.pool import Link, WorkerLostError
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.launch import Executable
-from pyfuzz.search.messages import Report, Request, WorkerConfig
-from pyfuzz.search.worker import Worker
+from pyfuzz.search.messages import Report, Request
+from pyfuzz.search.worker import Workers
 
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 try:
@@ -30,22 +30,22 @@ _POLL_SECONDS = 0.5
 
 
 class RemoteWorker:
-    """A worker whose paths lead into its node's cache."""
+    """Its paths lead into its node's cache."""
 
-    def __init__(self, config: WorkerConfig, files: Files) -> None:
-        root, mutator = _unpack(files), config.mutator
-        builds = _relocated(config.builds, root)
-        self._config = replace(config, builds=builds, mutator=mutator and _inside(root, mutator))
-        self._worker: Worker | None = None
+    def __init__(self) -> None:
+        self._workers = Workers(ExitStack())
 
-    def work(self, request: Request, files: Files | None) -> Report | PyfuzzError:
+    def work(self, request: Request, *parcels: Files) -> Report | PyfuzzError:
+        """A parcel comes with the configuration, and then one with the late builds."""
         try:
-            self._worker = self._worker or Worker(self._config, ExitStack())
-            if files:
-                request = request._replace(builds=_relocated(request.builds, _unpack(files)))
-            return self._worker.work(request)
+            roots = list(map(_unpack, parcels))
         except PyfuzzError as error:
             return error
+        if config := request.config:
+            builds, mutator = _relocated(config.builds, roots[0]), config.mutator
+            config = replace(config, builds=builds, mutator=mutator and _inside(roots[0], mutator))
+        builds = _relocated(request.builds, roots[-1]) if request.builds else {}
+        return self._workers.work(request._replace(config=config, builds=builds))
 
 
 def _relocated(builds: Mapping[str, Executable], root: Path) -> dict[str, Executable]:
@@ -77,8 +77,14 @@ class RayLink:
 
     def work(self, request: Request) -> Report:
         try:
-            files = self._ship(*_folders(request.builds)) if request.builds else None
-            answer = self._await(self._actor.work.remote(request, files))
+            parcels = []
+            if config := request.config:
+                parcels.append(
+                    self._ship(*_folders(config.builds), *filter(None, [config.mutator]))
+                )
+            if request.builds:
+                parcels.append(self._ship(*_folders(request.builds)))
+            answer = self._await(self._actor.work.remote(request, *parcels))
         except ray.exceptions.RayError as error:
             raise WorkerLostError(str(error).strip().rpartition("\n")[2]) from error
         if isinstance(answer, PyfuzzError):  # The fault is its node's, or we would have it too.
@@ -124,9 +130,8 @@ class RayLauncher:
         cores = int(ray.cluster_resources().get("CPU", 0))
         return cores if self._limit is None else min(cores, self._limit)
 
-    def launch(self, config: WorkerConfig) -> Link:
-        files = self._ship(*_folders(config.builds), *filter(None, [config.mutator]))
-        return RayLink(ray.remote(num_cpus=1)(RemoteWorker).remote(config, files), self._ship)
+    def launch(self) -> Link:
+        return RayLink(ray.remote(num_cpus=1)(RemoteWorker).remote(), self._ship)
 
     def close(self) -> None:
         if self._is_ours:

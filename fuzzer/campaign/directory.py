@@ -1,26 +1,43 @@
-"""A campaign's directory: AFL++'s layout, with pyfuzz's own files beside it."""
+"""One harness's campaign on disk: AFL++'s layout, with pyfuzz's own files beside it."""
 
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
-from itertools import chain, count
 from pathlib import Path
 
 import filelock
 
+from pyfuzz.compiler.gather import Gatherer
 from pyfuzz.compiler.program import Program
+from pyfuzz.corpus.inputs import find_inputs
 from pyfuzz.corpus.store import read_json, write_atomically
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
 from pyfuzz.sanitizers import DEFAULT
 from pyfuzz.target import Target, TargetSpec
-from pyfuzz.triage.fault import Detector
+from pyfuzz.triage.fault import TIMEOUT, Detector
 from pyfuzz.triage.finding_store import FindingStore
 
 FORMAT_VERSION = 2
+PROJECT_MANIFEST = "project.json"
 _MANIFEST = "campaign.json"
+
+
+@contextmanager
+def exclusive(folder: Path, root: Path) -> Iterator[None]:
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise PyfuzzError(
+            f"Another pyfuzz is running in {root}. Stop it, or choose another directory with -o."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 class CampaignDirectory:
@@ -29,28 +46,14 @@ class CampaignDirectory:
         self.root = root.parent if is_instance else root
         self.instance = self.root / "default"
         self.queue = self.instance / "queue"
-        self.harnesses = self.root / "harnesses"
+        home = self.root.parent.parent
+        is_member = self.root.parent.name == "targets" and (home / PROJECT_MANIFEST).exists()
+        self.harnesses = (home if is_member else self.root) / "harnesses"
         self.findings = FindingStore(self.instance)
         self._manifest = self.instance / _MANIFEST
         self._artefact = self.instance / "program"
 
-    @classmethod
-    def existing(cls, root: Path) -> "CampaignDirectory":
-        directory = cls(root)
-        if not directory.exists():
-            inside = sorted(root.glob(f"*/default/{_MANIFEST}"))
-            hint = f"Try {inside[0].parents[1]}." if inside else "`pyfuzz run` makes one."
-            raise PyfuzzError(f"{root} is not a campaign's directory. {hint}")
-        return directory
-
-    @classmethod
-    def default_for(cls, spec: TargetSpec) -> "CampaignDirectory":
-        """Targets that share a name get a number each."""
-        names = chain([spec.name], (f"{spec.name}-{number}" for number in count(2)))
-        candidates = (cls(Path("pyfuzz-out", name).absolute()) for name in names)
-        return next(each for each in candidates if not each._belongs_to_another(spec.files[:1]))
-
-    def _belongs_to_another(self, files: list[Path]) -> bool:
+    def belongs_to_another(self, files: list[Path]) -> bool:
         """A target whose files are gone has probably been moved."""
         theirs = self.spec().files[:1] if self.exists() else []
         return any(
@@ -63,7 +66,7 @@ class CampaignDirectory:
 
     def check_writable(self, target: Target) -> None:
         """Refuse one that holds anything but this target's campaign and other fuzzers' queues."""
-        is_foreign = self._belongs_to_another(target.spec.files) and self._artefact.exists()
+        is_foreign = self.belongs_to_another(target.spec.files) and self._artefact.exists()
         if is_foreign and set(self.program(needs_texts=False).paths).isdisjoint(
             target.program.paths
         ):
@@ -75,7 +78,11 @@ class CampaignDirectory:
             return
         if self.root.is_dir():
             unstarted = not any(self.instance.glob("[!.]*")) and not self.instance.is_file()
-            own = (self.instance, self.harnesses) if self.instance.exists() else ()
+            own = (
+                (self.instance, self.harnesses, self.root / "targets")
+                if self.instance.exists()
+                else ()
+            )
             others = (each for each in self.root.iterdir() if each not in own)
             if unstarted and all((each / "queue").is_dir() for each in others):
                 return
@@ -111,20 +118,8 @@ class CampaignDirectory:
         originals = (path.is_file() and path.read_bytes() for path in stored.paths)
         return stored.files == program.files and list(originals) != list(stored.files.values())
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        lock = filelock.FileLock(self.instance / ".lock")
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise PyfuzzError(
-                f"Another pyfuzz is running in {self.root}. Stop it, or choose another directory "
-                "with -o."
-            ) from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self) -> AbstractContextManager[None]:
+        return exclusive(self.instance, self.root)
 
     def is_in_use(self) -> bool:
         """By the kernel's list, since trying the lock could turn a starting run away."""
@@ -136,6 +131,11 @@ class CampaignDirectory:
                 return False
         except PyfuzzError:
             return True
+
+    def inputs(self) -> list[Path]:
+        """The corpus, and the findings that end by themselves."""
+        findings = (each for each in self.findings.load_open() if each.fault.kind != TIMEOUT)
+        return [*find_inputs([self.queue], lambda _: None), *(each.input for each in findings)]
 
     def spec(self) -> TargetSpec:
         spec = read_json(self._manifest, FORMAT_VERSION, lambda it: TargetSpec.decode(it["target"]))
@@ -163,13 +163,12 @@ class CampaignDirectory:
         """The target as it was when the campaign last ran."""
         return Program.decode(self._artefact.read_bytes(), str(self.root), needs_texts)
 
-    def target(self, spec: TargetSpec, progress: Progress) -> Target:
+    def target(
+        self, spec: TargetSpec, progress: Progress, gatherer: Gatherer, harnesses: int
+    ) -> Target:
         """From the files as they are now, so that a fix shows; or else from the stored copy."""
-        if missing := [
-            file
-            for file in (*spec.files, *(spec.directory / n for n in spec.passes + spec.harnesses))
-            if not file.exists()
-        ]:
+        files = *spec.own_files, *(spec.directory / each for each in spec.passes)
+        if (missing := [file for file in files if not file.exists()]) and self.exists():
             progress.note(f"{missing[0]} is gone, so the campaign's copy of the target is used.")
-            return Target(replace(spec, passes=()), progress, self.program())
-        return Target(spec, progress)
+            return Target(replace(spec, passes=()), progress, self.program(), harnesses)
+        return Target(spec, progress, spec.gather(gatherer), harnesses)

@@ -4,38 +4,44 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pyfuzz.cache import cached, digest
-from pyfuzz.campaign.directory import CampaignDirectory
-from pyfuzz.compiler.harnesses import prefix_for
-from pyfuzz.harness.generate import generate, sample_seeds
+from pyfuzz.campaign.project_directory import ProjectDirectory
+from pyfuzz.harness.generate import generate
 from pyfuzz.harness.output import Harnesses, describe_dropped, write_harnesses
 from pyfuzz.progress import Progress
+from pyfuzz.project import Project
 from pyfuzz.report.text import plural, short_path
-from pyfuzz.target import Target
 
 
 def supply_harnesses(
-    target: Target,
-    directory: CampaignDirectory,
+    library: Project,
+    directory: ProjectDirectory,
     headers: Sequence[Path],
     seeds: Sequence[Path],
     progress: Progress,
-) -> Harnesses | None:
-    """Returns them if they are new. Earlier ones serve again, with any edits of the user's."""
-    place = short_path(directory.harnesses)
+) -> tuple[Project, Harnesses | None]:
+    """Returns them too if they are new. Earlier ones serve again, with any edits of the user's."""
+
+    def with_harnesses(files: Sequence[str | Path], flags: Sequence[str]) -> Project:
+        specs = (
+            replace(target.spec, harnesses=(str(n),), harness_flags=tuple(flags)) for n in files
+        )
+        project = Project(library.name, {each.name: each for each in specs}, target.progress)
+        project.load(lambda _, spec: target.with_harness(spec.harnesses[0], flags, len(files)))
+        return project
+
+    target, place = library.first, short_path(directory.harnesses)
     named = tuple(str(each.resolve()) for each in headers)
-    earlier = directory.spec() if directory.exists() else target.spec
-    target.spec = replace(target.spec, api=named or earlier.api)
-    kept = [each for each in earlier.harnesses if Path(each).exists()]
-    if kept and target.spec.api == earlier.api:
+    earlier = list(directory.specs().values()) or [target.spec]
+    target.spec = replace(target.spec, api=named or earlier[0].api)
+    kept = [each for spec in earlier for each in spec.harnesses if Path(each).exists()]
+    if kept and target.spec.api == earlier[0].api:
         progress.note(f"Using the harnesses in {place}. Delete them to have them written anew.")
-        target.add_harnesses(kept, earlier.harness_flags)
-        return None
+        return with_harnesses(kept, earlier[0].harness_flags), None
     if not headers:
         progress.note("The target has no entry point, so pyfuzz writes harnesses for it.")
     generation = generate(target, list(map(Path, target.spec.api)), seeds)
     if generation.plans:
-        directory.instance.mkdir(parents=True, exist_ok=True)
+        directory.reserve()
     made = write_harnesses(generation, directory.harnesses, is_home=False)
     driven = {name for each in made.files for name in each.functions}
     lines = [
@@ -47,18 +53,4 @@ def supply_harnesses(
         lines.append("These calls were dropped, since they fail on nearly any input:")
         lines += (line for each, _ in made.dropped for line in describe_dropped(each))
     progress.note("\n".join(lines))
-    target.add_harnesses((each.file for each in made.files), made.flags)
-    return made
-
-
-def seeds_for_each(made: Harnesses, seeds: Sequence[Path]) -> list[Path]:
-    """Some of the seeds again for each harness alone, since a seed that fails in one is lost."""
-    contents = sample_seeds(seeds) or [b""]
-
-    def write(directory: Path) -> None:
-        for number, harness in enumerate(made.files):
-            for index, data in enumerate(contents):
-                (directory / f"{harness.file.stem}-{index}").write_bytes(prefix_for(number) + data)
-
-    stems = [each.file.stem for each in made.files]
-    return [cached(digest("seeds", stems, *contents), write)] if stems[1:] else []
+    return with_harnesses([each.file for each in made.files], made.flags), made

@@ -100,7 +100,7 @@ class Warnings:
         self._told: set[str] = set()
 
     def due(self, stats: Stats, seconds: float, executions: int) -> list[str]:
-        """`seconds` and `executions` are this run's."""
+        """`seconds` and `executions` are the harness's own, in this run."""
         has_settled = seconds >= _SETTLING_SECONDS
         is_stuck = has_settled and stats.seconds - stats.last_find > _IDLE_SECONDS
         is_shallow = stats.edges_covered < _SHALLOW_SHARE * stats.edges_total
@@ -140,7 +140,7 @@ class Warnings:
         )
 
     def _rejecting(self) -> str:
-        gates = find_gates(self._table, self._feedback.covered)
+        gates = find_gates(self._feedback.features.graph, self._feedback.covered)
         best = gates.edges[np.argsort(-gates.edges_behind)[:1]]
         where = "".join(f" Most of its code lies behind {self._table.place(n)}." for n in best)
         return f"The target rejects nearly every input.{where} Give it valid seeds with -i."

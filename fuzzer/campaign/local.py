@@ -14,7 +14,7 @@ from pyfuzz.campaign.pool import STOP_SECONDS, Link, WorkerLostError
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.native import signal_when_orphaned
 from pyfuzz.interpreter import tune_python
-from pyfuzz.search.messages import Report, Request, WorkerConfig
+from pyfuzz.search.messages import Report, Request
 
 
 def usable_cores() -> int:
@@ -38,7 +38,7 @@ def _quotas() -> Iterator[int]:
 
 
 class LocalLink:
-    def __init__(self, config: WorkerConfig) -> None:
+    def __init__(self) -> None:
         ours, theirs = socket.socketpair()
         arguments = str(theirs.fileno()), Path.cwd()
         with theirs:
@@ -51,13 +51,9 @@ class LocalLink:
                 start_new_session=True,  # Ctrl-C is for the campaign alone.
             )
         self._connection = Connection(ours.detach())
-        self._config: WorkerConfig | None = config
 
     def work(self, request: Request) -> Report:
         try:
-            if self._config:
-                self._connection.send(self._config)
-                self._config = None
             self._connection.send(request)
             answer: Report | PyfuzzError = self._connection.recv()
         except (EOFError, OSError) as error:
@@ -81,23 +77,20 @@ class LocalLauncher:
     def capacity(self) -> int:
         return self._count
 
-    def launch(self, config: WorkerConfig) -> Link:
-        return LocalLink(config)
+    def launch(self) -> Link:
+        return LocalLink()
 
     def close(self) -> None:
         pass
 
 
 def _serve(connection: Connection) -> None:
-    from pyfuzz.search.worker import Worker  # The campaign imports this module before numba.
+    from pyfuzz.search.worker import Workers  # The campaign imports this module before numba.
 
-    try:
-        with ExitStack() as resources:
-            worker = Worker(connection.recv(), resources)
-            while True:
-                connection.send(worker.work(connection.recv()))
-    except PyfuzzError as error:
-        connection.send(error)
+    with ExitStack() as resources:
+        workers = Workers(resources)
+        while True:
+            connection.send(workers.work(connection.recv()))
 
 
 def _end(*_: object) -> None:

@@ -29,6 +29,9 @@ class CampaignOptions:
     api: tuple[Path, ...] = ()
     """A library's public headers. Harnesses are then written even if it has a `main()`."""
 
+    diff: str | None = None
+    """A git revision. The run is aimed at what has changed since the merge base with it."""
+
     def after(self, seconds: float, runs: int) -> "CampaignOptions":
         """With what is left of the limits."""
         return replace(

@@ -1,22 +1,20 @@
-"""A campaign's workers in other processes. A thread talks to each, and replaces it if it dies."""
+"""A run's workers in other processes. A thread talks to each, and replaces it if it dies."""
 
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
-from itertools import count
+from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Protocol
 
-from pyfuzz.compiler.builds import FAST
-from pyfuzz.search.messages import Report, Request, WorkerConfig
+from pyfuzz.errors import PyfuzzError
+from pyfuzz.search.messages import Report, Request
 
 EXCHANGE_SECONDS = 0.2
 _MAX_UNREAD_PER_WORKER = 10
 """Reports. Past that, workers wait for the campaign, so that its memory stays bounded."""
 _MAX_FAILED_STARTS, _RETRY_SECONDS = 3, 30
-_SEED_STEP = 0x9E3779B9
 STOP_SECONDS = 5
 
 
@@ -32,6 +30,12 @@ class Cursor:
     builds: int = 0
 
 
+Cursors = dict[str, Cursor]
+"""Of one process, for each harness that it has worked on."""
+Answer = tuple[str, Report | PyfuzzError]
+"""With the harness that it is about."""
+
+
 class Link(Protocol):
     def work(self, request: Request) -> Report:
         """Raises `WorkerLostError` if the worker has died."""
@@ -44,7 +48,7 @@ class Launcher(Protocol):
     """Starts workers, on this machine or on a cluster."""
 
     def capacity(self) -> int: ...
-    def launch(self, config: WorkerConfig) -> Link: ...
+    def launch(self) -> Link: ...
     def close(self) -> None: ...
 
 
@@ -52,18 +56,16 @@ class WorkerPool:
     def __init__(
         self,
         launcher: Launcher,
-        config: WorkerConfig,
-        next_request: Callable[[Cursor], Request],
+        next_request: Callable[[Cursors], Request],
         note: Callable[[str], None],
     ) -> None:
-        self._launcher, self._config = launcher, config
+        self._launcher = launcher
         self._next_request, self._note = next_request, note
-        self._reports: SimpleQueue[Report | Exception] = SimpleQueue()
+        self._reports: SimpleQueue[Answer | Exception] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._links: dict[Link, bool] = {}
         """Whether each has answered yet."""
         self._stopping, self._last_size = threading.Event(), 0
-        self._seeds = count(config.seed + _SEED_STEP, _SEED_STEP)
 
     @property
     def size(self) -> int:
@@ -75,21 +77,20 @@ class WorkerPool:
             self._threads.append(threading.Thread(target=self._supervise, daemon=True))
             self._threads[-1].start()
 
-    def reports(self) -> Iterator[Report]:
-        """Those that have come in. A worker's error is raised here."""
+    def reports(self) -> Iterator[Answer]:
+        """Those that have come in. A thread's error is raised here."""
         for _ in range(self._reports.qsize()):
             if isinstance(report := self._reports.get(), Exception):
                 raise report
             yield report
 
-    def stop(self, is_urgent: bool) -> None:
+    def stop(self, is_urgent: bool, timeout_ms: int) -> None:
         """Wait for the requests in progress, so that their finds are kept."""
         self._last_size = self.size
         self._stopping.set()
         for link, has_answered in list(self._links.items()):
             if not has_answered:
                 link.close()
-        timeout_ms = self._config.builds[FAST.name].options.timeout_ms
         patience = 4 * EXCHANGE_SECONDS if is_urgent else timeout_ms / 1000 + STOP_SECONDS
         deadline = time.monotonic() + patience
         for thread in self._threads:
@@ -117,8 +118,7 @@ class WorkerPool:
 
     def _run_one(self) -> tuple[bool, str]:
         """Until the worker dies or the run ends. Tells whether it answered, and why it died."""
-        config = replace(self._config, seed=next(self._seeds) % 2**32)
-        with closing(self._launcher.launch(config)) as link:
+        with closing(self._launcher.launch()) as link:
             self._links[link], cause = False, ""
             try:
                 self._exchange(link)
@@ -127,13 +127,18 @@ class WorkerPool:
             return self._links.pop(link), cause
 
     def _exchange(self, link: Link) -> None:
-        cursor = Cursor()
+        cursors = Cursors()
         while not self._stopping.is_set():
             if self._reports.qsize() > _MAX_UNREAD_PER_WORKER * len(self._threads):
                 self._stopping.wait(EXCHANGE_SECONDS)
                 continue
-            request = self._next_request(cursor)
-            self._reports.put(report := link.work(request))
+            request = self._next_request(cursors)
+            try:
+                self._reports.put((request.harness, report := link.work(request)))
+            except PyfuzzError as error:
+                self._reports.put((request.harness, error))
+                cursors.pop(request.harness)
+                report = Report()
             self._links[link] = True
-            if not report.executions and not request.inputs:  # The budget is spent.
+            if not (report.executions or request.inputs):  # The budget is spent.
                 self._stopping.wait(EXCHANGE_SECONDS)

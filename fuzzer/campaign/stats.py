@@ -3,16 +3,22 @@
 import os
 import re
 import time
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pyfuzz import __version__
 from pyfuzz.corpus.store import inert, write_atomically
 from pyfuzz.progress import Progress
+from pyfuzz.triage.fault import TIMEOUT
 from pyfuzz.triage.finding import Finding
 
 _PLOT_ROWS_PER_DOUBLING, _SHORTEST_INTERVAL = 100, 0.25
+_SUMMED = (
+    *("execs", "sanitized", "checked_execs", "muted_checks", "corpus_count", "favoured"),
+    *("edges_total", "edges_covered", "edges_unstable"),
+)
 _PLOT_HEADER = (
     "# relative_time, cycles_done, cur_item, corpus_count, pending_total, pending_favs, map_size, "
     "saved_crashes, saved_hangs, max_depth, execs_per_sec, total_execs, edges_found\n"
@@ -47,6 +53,29 @@ class Stats:
     lines_covered: int = 0
     seconds_left: float = 0.0
     """Of this run, if it has a limit."""
+    targets: tuple["Stats", ...] = ()
+    """Each harness's own."""
+
+    @classmethod
+    def total(cls, name: str, each: Sequence["Stats"], findings: Sequence[Finding]) -> "Stats":
+        """An edge counts for each harness that has it. Several have no total of their lines."""
+        if len(each) == 1:
+            return replace(each[0], targets=tuple(each))
+        hangs = sum(finding.fault.kind == TIMEOUT for finding in findings)
+        sums = {key: sum(getattr(stats, key) for stats in each) for key in _SUMMED}
+        seconds = max((stats.seconds for stats in each), default=0)
+        return cls(
+            name,
+            mode=" and ".join(dict.fromkeys(stats.mode for stats in each if stats.mode)),
+            workers=max((stats.workers for stats in each), default=1),
+            seconds=seconds,
+            crashes=len(findings) - hangs,
+            hangs=hangs,
+            last_find=seconds - min((stats.seconds - stats.last_find for stats in each), default=0),
+            seconds_left=max((stats.seconds_left for stats in each), default=0),
+            targets=tuple(each),
+            **sums,
+        )
 
     @property
     def execs_per_sec(self) -> float:
@@ -179,6 +208,16 @@ def read_plot(instance: Path, column: str) -> list[tuple[float, float]]:
     )
     pairs = ((row[0], row[at]) for row in rows if len(row) == len(names))
     return [(float(x), float(y)) for x, y in pairs if _is_number(x) and _is_number(y)]
+
+
+def read_total_plot(instances: Sequence[Path], column: str) -> list[tuple[float, float]]:
+    """The sum over several harnesses, each of which keeps its value until its next row."""
+    rows = [(x, n, y) for n, each in enumerate(instances) for x, y in read_plot(each, column)]
+    latest, total = {}, {}
+    for seconds, number, value in sorted(rows, key=lambda row: row[0]):
+        latest[number] = value
+        total[seconds] = sum(latest.values())
+    return list(total.items()) if instances[1:] else [(x, y) for x, _, y in rows]
 
 
 def _percent(part: int, whole: int) -> str:

@@ -1,7 +1,7 @@
 """How findings look on the terminal."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from rich.console import RenderableType
@@ -9,7 +9,6 @@ from rich.table import Table
 from rich.text import Text
 
 from pyfuzz.cli.terminal import styled
-from pyfuzz.compiler.program import Program
 from pyfuzz.compiler.sources import SourceTexts
 from pyfuzz.corpus.cases import read_case
 from pyfuzz.report.text import plural, preview, short_path
@@ -57,14 +56,19 @@ def short_list(findings: Sequence[Finding]) -> list[RenderableType]:
 
 
 def full_reports(
-    findings: Sequence[Finding], program: Program, target_words: Sequence[str], verbose: bool
+    findings: Sequence[Finding],
+    sources: SourceTexts,
+    target_words: Callable[[Finding], Sequence[str]],
+    verbose: bool,
+    names_harnesses: bool,
 ) -> Iterator[Text]:
     """`target_words` name the target in the replay commands that are shown, and may hold `--`."""
-    sources = SourceTexts(program)
     for number, finding in enumerate(findings, start=1):
         yield Text()
         yield Text.assemble(f"{number}. ", headline(finding.fault), "  (known)" * finding.known)
-        lines = *_describe(finding.fault, sources, verbose), *_inputs(finding, list(target_words))
+        lines = list(_describe(finding.fault, sources, verbose))
+        lines += [_row("harness", ", ".join(finding.targets))] * names_harnesses
+        lines += _inputs(finding, list(target_words(finding)))
         yield from (Text.assemble("   ", line) for line in lines)
         for line in finding.fault.details.splitlines() if verbose else ():
             yield styled(f"   {line}", "dim")

@@ -7,7 +7,7 @@ import json
 import signal
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -23,10 +23,9 @@ CLEAN, FINDINGS, ERROR = 0, 1, 2
 _INTERRUPTED = 128 + signal.SIGINT
 _MODULES = {
     **dict.fromkeys(("run", "status"), "campaigns"),
-    **dict.fromkeys(("findings", "replay"), "findings"),
     **dict.fromkeys(("cov", "edges", "showmap"), "coverage"),
     **dict.fromkeys(("build", "doctor", "cmin", "tmin"), "prepare"),
-    "harness": "harness",
+    **{name: name for name in ("findings", "replay", "harness")},
 }
 
 
@@ -44,6 +43,19 @@ class Result(NamedTuple):
         has_news = is_damaged or not all(each.known for each in findings)
         listed = [finding.as_json() for finding in findings]
         return cls(data | {"findings": listed}, FINDINGS if has_news else CLEAN)
+
+    def despite(self, errors: Mapping[str, PyfuzzError]) -> "Result":
+        """With the harnesses that were left out. They are an error, unless there are findings."""
+        if not errors:
+            return self
+        data = self.data | {
+            "failed": [{"name": name, "error": str(errors[name])} for name in errors]
+        }
+        if self.status == FINDINGS:
+            return self._replace(data=data)
+        return Result(
+            data | {"error": f"These harnesses failed, as told above: {', '.join(errors)}."}, ERROR
+        )
 
 
 def main() -> NoReturn:

@@ -20,7 +20,8 @@ _Options = argparse._ActionsContainer
 
 _TARGET_HELP = (
     "C or C++ sources, objects and archives, with compiler flags (-I, -D, -l, -L, -std=, -m...); "
-    "or a binary built by pyfuzz; or a campaign's directory"
+    "compile_commands.json; binaries built by pyfuzz, or their directory; or a campaign's "
+    "directory. Each file with a harness is fuzzed, and shares the others"
 )
 _RUNNING_HELP = (
     "Its arguments follow --. There, @@ stands for the input's file; without @@, main() gets "
@@ -235,6 +236,7 @@ def _run(parser: argparse.ArgumentParser) -> None:
     add("--mutator FILE.py", "a mutator or post-processor of your own", type=Path)
     text = "stop after this long without a new edge"
     add("--stop-on-plateau SECONDS", text, dest="plateau", type=seconds)
+    add("--diff REVISION", "aim at what has changed since the merge base with this git revision")
     add("--stop-on-finding", "stop at the first bug")
 
 

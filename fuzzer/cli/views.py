@@ -1,11 +1,11 @@
-"""How blockers and a campaign's progress look on the terminal."""
+"""How a campaign's progress looks on the terminal."""
 
 import math
 import time
 from collections import deque
 from collections.abc import Sequence
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
@@ -13,35 +13,20 @@ from rich.text import Text
 from pyfuzz.campaign.stats import Monitor, Stats
 from pyfuzz.cli.findings_view import headline
 from pyfuzz.cli.terminal import PLAIN_LINE_SECONDS, Terminal, styled
-from pyfuzz.compiler.sources import SourceTexts
-from pyfuzz.report.edges import Blocker
-from pyfuzz.report.text import abbreviated, duration, plural, short_path
+from pyfuzz.report.text import abbreviated, duration, plural
 from pyfuzz.triage.finding import Finding
 
-_MAX_BLOCKER_LENGTH = 100
+_MAX_LIVE_HARNESSES = 12
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARKLINE_WIDTH = 32
 _RATE_SAMPLES = 8
 
 
-def show_blockers(blockers: Sequence[Blocker], sources: SourceTexts, terminal: Terminal) -> None:
-    if blockers:
-        terminal.show("", styled("Blockers: branches that were reached, but never taken", "bold"))
-    for each in blockers:
-        where = f"{short_path(each.file)}:{each.line} in {each.function}"
-        behind = f"  {plural(each.edges_behind, 'edge')} behind "
-        never = f", which never goes to line {each.target_line}" * (each.target_line != each.line)
-        code = sources.line(each.file, each.line)[:_MAX_BLOCKER_LENGTH]
-        terminal.show(Text.assemble((behind, "cyan"), styled(where + never)), f"      {code}")
-        if each.inputs and each.nearest_input:
-            inputs, nearest = plural(each.inputs, "input"), short_path(each.nearest_input)
-            terminal.show(styled(f"      {inputs}; nearest: {nearest}", "dim"))
-
-
 def summary(stats: Stats, rate: float) -> str:
+    lines = f"{_line_share(stats)} of lines  " * bool(stats.lines_total)
     return (
         f"{_times(stats)}  {abbreviated(stats.execs)} executions ({abbreviated(rate)}/s)  "
-        f"{stats.edges_covered:,} of {stats.edges_total:,} edges  {_line_share(stats)} of lines  "
+        f"{stats.edges_covered:,} of {stats.edges_total:,} edges  {lines}"
         f"corpus {stats.corpus_count:,}  {plural(stats.crashes + stats.hangs, 'finding')}"
     )
 
@@ -53,6 +38,18 @@ def _times(stats: Stats) -> str:
 
 def _line_share(stats: Stats) -> str:
     return f"{100 * stats.lines_covered // max(stats.lines_total, 1)}%"
+
+
+def harness_table(harnesses: Sequence[Stats]) -> RenderableType:
+    table = Table(box=None, header_style="dim", pad_edge=False)
+    table.add_column("harness", no_wrap=True, max_width=24)
+    for title in ("executions", "edges", "lines", "corpus", "findings"):
+        table.add_column(title, justify="right", no_wrap=True)
+    for each in harnesses:
+        counts = each.corpus_count, each.crashes + each.hangs
+        figures = abbreviated(each.execs), f"{each.edges_covered:,}", _line_share(each)
+        table.add_row(styled(each.name), *figures, *(f"{count:,}" for count in counts))
+    return table
 
 
 def sparkline(values: list[int]) -> str:
@@ -85,7 +82,10 @@ def panel(
     if new:
         grid.add_row("newest", headline(max(new, key=lambda each: each.seconds).fault))
     title = styled(f"pyfuzz: {stats.name}, {stats.mode} mode, {plural(stats.workers, 'worker')}")
-    return Panel(grid, title=title, title_align="left", border_style="dim", width=76)
+    busiest = sorted(stats.targets, key=lambda each: -each.execs)[:_MAX_LIVE_HARNESSES]
+    shown = [each for each in stats.targets if each in busiest]
+    content = Group(grid, "", harness_table(shown)) if shown[1:] else grid
+    return Panel(content, title=title, title_align="left", border_style="dim", width=76)
 
 
 class Screen(Monitor):
@@ -95,7 +95,7 @@ class Screen(Monitor):
         self._terminal = terminal
         self._recent: deque[Stats] = deque(maxlen=_RATE_SAMPLES)
         self._edge_history: list[int] = []
-        self._announced: set[Finding] = set()
+        self._announced: set[str] = set()
         self._next_line = time.monotonic() + 1
 
     def stage(self, description: str, done: int = 0, total: int = 0) -> None:
@@ -106,8 +106,8 @@ class Screen(Monitor):
 
     def show(self, stats: Stats, findings: list[Finding]) -> None:
         for finding in findings:
-            if finding not in self._announced and not finding.known:
-                self._announced.add(finding)
+            if finding.id not in self._announced and not finding.known:
+                self._announced.add(finding.id)
                 self._terminal.messages.print(Text.assemble("Found ", headline(finding.fault)))
         self._recent.append(stats)
         self.has_begun = True

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from pyfuzz.compiler.allocators import ALLOCATOR_FUNCTIONS
-from pyfuzz.compiler.builds import ROLES, Concession, Job
+from pyfuzz.compiler.builds import OPTIONS, ROLES, Concession
+from pyfuzz.compiler.jobs import TABLE, Job
 from pyfuzz.compiler.toolchain import demangle
 from pyfuzz.passes import llvm, pipelines
 from pyfuzz.passes.allocations import weaken_allocator
@@ -20,12 +21,15 @@ from pyfuzz.passes.counters import surviving_places
 from pyfuzz.passes.entropy import replace_entropy
 from pyfuzz.passes.inlining import define_inline_functions, inline_immediate_operands
 from pyfuzz.passes.ir import Module
+from pyfuzz.passes.options import find_settings
 from pyfuzz.passes.roles import find_roles
 from pyfuzz.passes.selection import select_functions
 from pyfuzz.passes.syntax import symbol
 from pyfuzz.passes.table import Domain
 from pyfuzz.passes.tabulate import mark_coverable
 from pyfuzz.runtime import CUSTOM_CROSS_OVER, CUSTOM_MUTATOR
+
+_ANALYSES = {ROLES: find_roles, OPTIONS: find_settings}
 
 
 def run(job: Job) -> None:
@@ -52,9 +56,7 @@ def run(job: Job) -> None:
     if kind.makes_code:
         lower_constructors(module)
         # An unoptimised build needs the redzones only to measure objects for the solver.
-        checks = partial(
-            add_checks, is_library=job.symbols.is_imported, checks_accesses=kind.is_optimised
-        )
+        checks = partial(add_checks, symbols=job.symbols, checks_accesses=kind.is_optimised)
         optimise = kind.is_optimised or kind.concession is Concession.OPTIMISER
         if optimise:
             inline_immediate_operands(module)
@@ -66,13 +68,13 @@ def run(job: Job) -> None:
             surviving = surviving_places(code.variables, job.symbols.counters(Domain.EDGES))
             table = mark_coverable(table, surviving)
     if table:
-        table.save(job.output.with_name("table.npz"))
+        table.save(job.output.with_name(TABLE))
 
 
-def write_roles(job: Job) -> None:
+def analyse(job: Job) -> None:
     module = llvm.read_bitcode(job.bitcode.read_bytes(), locals_in_registers=True)
     define_inline_functions(module, job.toolchain.is_system_file)
-    job.output.write_bytes(pickle.dumps(find_roles(module)))
+    job.output.write_bytes(pickle.dumps(_ANALYSES[job.kind](module)))
 
 
 def _run_users_pass(name: str, text: str, module: Module) -> None:
@@ -92,8 +94,8 @@ def _run_users_pass(name: str, text: str, module: Module) -> None:
 def main() -> None:
     gc.disable()  # The model is millions of objects that all live to the end.
     llvm.keep_crash_sites_apart()
-    job = pickle.load(sys.stdin.buffer)
-    (write_roles if job.kind == ROLES else run)(job)
+    for job in pickle.load(sys.stdin.buffer):
+        (analyse if job.kind in _ANALYSES else run)(job)
     sys.stdout.flush()
     os._exit(0)  # Freeing those objects one by one would take longer than a small build.
 

@@ -3,13 +3,16 @@
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+
+import numpy as np
 
 from pyfuzz.cache import cached, digest, evict, is_cached, temporary_directory
 from pyfuzz.compiler.builds import CMPLOG, FAST, MEMORY, BuildKind, Concession, build_key
 from pyfuzz.compiler.commands import BuildError, Commands
+from pyfuzz.compiler.jobs import TABLE
 from pyfuzz.compiler.linker import (
     NoEntryPointError,
     libraries_assembly,
@@ -17,19 +20,20 @@ from pyfuzz.compiler.linker import (
     sanitizers_assembly,
 )
 from pyfuzz.compiler.memory_sanitizer import find_obstacle
-from pyfuzz.compiler.modules import ModuleCompiler
+from pyfuzz.compiler.modules import EMPTY_SOURCE, ModuleCompiler
 from pyfuzz.compiler.preload import preload_libraries
 from pyfuzz.compiler.program import Library, Program, Source
 from pyfuzz.compiler.sections import embed
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.passes.features import FeatureMap
-from pyfuzz.passes.roles import Roles
-from pyfuzz.passes.table import EdgeTable
+from pyfuzz.passes.graph import Graph
+from pyfuzz.passes.options import SourceSettings
+from pyfuzz.passes.roles import Roles, join_roles
+from pyfuzz.passes.table import EdgeTable, MapSymbols, unpack_texts
 
 _Inputs = Callable[[ModuleCompiler, list[str]], list[str]]
 """Gives a module's inputs to the linker, given the libraries that it is linked with."""
-_EMPTY_SOURCE = Source("empty.c", "/", "c", [], {"empty.c": b""})
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Build:
 
     @cached_property
     def table(self) -> EdgeTable:
-        return EdgeTable.load(self.directory / "table.npz")
+        return EdgeTable.load(self.directory / TABLE)
 
     @cached_property
     def features(self) -> FeatureMap:
@@ -57,14 +61,20 @@ class Build:
 
 class Builder:
     def __init__(
-        self, program: Program, sanitizers: Sequence[str], toolchain: Toolchain, commands: Commands
+        self,
+        program: Program,
+        sanitizers: Sequence[str],
+        toolchain: Toolchain,
+        commands: Commands,
+        harnesses: int = 1,
     ) -> None:
-        self._sanitizers = sanitizers
+        """`harnesses` is how many programs have much the same sources."""
+        self._sanitizers, self._harnesses = sanitizers, harnesses
         self._builds: dict[BuildKind, Build] = {}
         self.program, self.toolchain, self.commands = program, toolchain, commands
-        shared = program.settings, toolchain, commands
+        shared = program.settings, toolchain, commands, harnesses
         if program.libraries and not program.sources:  # The harness is in a shared library.
-            program = program._replace(parts=[*program.parts, _EMPTY_SOURCE])
+            program = program._replace(parts=[*program.parts, EMPTY_SOURCE])
         self._main = ModuleCompiler(program, *shared)
         self._libraries = [
             (each, ModuleCompiler(each.program, *shared, each.path))
@@ -98,27 +108,26 @@ class Builder:
         if kind not in self._builds:
             evict()
             sanitizers = self._sanitizers_of(kind)
-            key = build_key(self.toolchain, self._digest, kind, sanitizers)
-            self._builds[kind] = Build(kind, cached(key, produce))
+            self._builds[kind] = Build(kind, cached(self._key(kind), produce))
         return self._builds[kind]
 
     def has(self, kind: BuildKind) -> bool:
         """Whether `build` would return at once."""
-        sanitizers = self._sanitizers_of(kind)
-        return is_cached(build_key(self.toolchain, self._digest, kind, sanitizers))
+        return is_cached(self._key(kind))
 
-    def listings(self) -> list[EdgeTable]:
-        return [table for module in self._modules for table in module.listings()]
+    def listings(self, is_wanted: Callable[[Source], bool] = bool) -> list[EdgeTable]:
+        return [table for module in self._modules for table in module.listings(is_wanted)]
+
+    def settings(self) -> list[SourceSettings]:
+        return [each for module in self._modules for each in module.settings()]
 
     def bitcode(self) -> list[Path]:
         return [path for module in self._modules for path in module.bitcode()]
 
     @cached_property
     def roles(self) -> Roles:
-        roles = self._main.roles(self._linked(self.build(FAST).directory))
-        for _, library in self._libraries:
-            roles |= library.roles([])
-        return roles
+        own = self._main.roles(self._linked(self.build(FAST).directory))
+        return join_roles([*own, *(n for _, library in self._libraries for n in library.roles([]))])
 
     def memory_obstacle(self) -> str:
         """Why MemorySanitizer would report false errors, if it would."""
@@ -146,20 +155,25 @@ class Builder:
         fast = self.build(FAST)
         self._main.emit(fast.kind, self._linked(fast.directory), before, after)
 
+    def _key(self, kind: BuildKind) -> str:
+        harnesses = self._harnesses * kind.is_whole_program
+        return build_key(self.toolchain, self._digest, kind, self._sanitizers_of(kind), harnesses)
+
     def _sanitizers_of(self, kind: BuildKind) -> Sequence[str]:
         others = tuple(each for each in self._sanitizers if each != "memory" and kind.is_sanitized)
         return ("memory",) if kind == MEMORY else others
 
     def _instrument(self, kind: BuildKind, directory: Path) -> None:
-        tables: dict[ModuleCompiler, EdgeTable] = {}
+        maps: dict[ModuleCompiler, list[tuple[MapSymbols, EdgeTable]]] = {}
 
         def inputs_of(module: ModuleCompiler, libraries: list[str]) -> list[str]:
-            inputs, tables[module] = module.instrumented(kind, libraries)
+            inputs, maps[module] = module.instrumented(kind, libraries)
             return inputs
 
         def layout() -> str:
-            modules = [(module.symbols, tables[module]) for module in self._modules]
-            return map_assembly(modules, kind.counter_bytes)
+            return map_assembly(
+                [n for each in self._modules for n in maps[each]], kind.counter_bytes
+            )
 
         if not self.program.parts and not self.program.libraries:
             raise NoEntryPointError
@@ -169,10 +183,28 @@ class Builder:
                 "Name its source files too, or build it with CC=pyfuzz-cc."
             )
         self._link(directory, inputs_of, layout, kind.has_checks)
-        table = EdgeTable.join([tables[module] for module in self._modules])
+        table = self._join(
+            {n: EdgeTable.join([each for _, each in maps[n]]) for n in self._modules}
+        )
         if kind.name != CMPLOG.name and not len(table.edges):
             raise PyfuzzError("--include and --exclude leave nothing to count. Check the patterns.")
-        table.save(directory / "table.npz")
+        table.save(directory / TABLE)
+
+    def _join(self, tables: dict[ModuleCompiler, EdgeTable]) -> EdgeTable:
+        """Native code may call whatever it names, and `dlsym` any function of a plug-in."""
+        table = EdgeTable.join(list(tables.values()))
+        entered = {name for module in self._modules for name in module.native_imports()}
+        for plugin in (module for library, module in self._libraries if not library.is_linked):
+            entered.update(filter(None, unpack_texts(tables[plugin].global_names)))
+        table.globals["is_root"] |= np.array(
+            [n in entered for n in unpack_texts(table.global_names)], np.bool_
+        )
+        if not any(module.is_split for module in self._modules):
+            return table
+        # No optimiser has seen the whole program, and deleted the functions that nothing calls.
+        edges, reachable = table.edges, Graph(table).reachable()
+        places = np.where(edges["source"] < 0, edges["target"], edges["source"])
+        return replace(table, coverable=table.coverable & reachable[places])
 
     def _link(
         self,

@@ -5,15 +5,12 @@ Each kind with counters or code has a function of the same name in passes/pipeli
 """
 
 from enum import IntEnum
-from pathlib import Path
 from typing import NamedTuple
 
 import llvmlite
 
 from pyfuzz.cache import digest, sources_digest
-from pyfuzz.compiler.program import Settings
 from pyfuzz.compiler.toolchain import Toolchain
-from pyfuzz.passes.table import MapSymbols
 
 
 class Concession(IntEnum):
@@ -55,20 +52,9 @@ MEMORY = SANITIZED._replace(name="memory")
 LISTING = BuildKind("listing", is_whole_program=False, makes_code=False)
 ROLES = BuildKind("roles", makes_code=False)
 """What passes/roles.py says of each line."""
+OPTIONS = BuildKind("options", is_whole_program=False, makes_code=False)
+"""What passes/options.py says of each source."""
 KINDS = {kind.name: kind for kind in (FAST, CMPLOG, EXACT, SANITIZED, MEMORY)}
-
-
-class Job(NamedTuple):
-    """One run of the backend. It writes an edge table beside `output`."""
-
-    kind: BuildKind
-    bitcode: Path
-    output: Path
-    symbols: MapSymbols
-    settings: Settings
-    toolchain: Toolchain
-    emit: tuple[Path, Path] | None = None
-    """Instead of code, write the module before and after the passes here."""
 
 
 def build_key(toolchain: Toolchain, *parts: object) -> str:

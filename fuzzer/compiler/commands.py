@@ -25,6 +25,10 @@ class BuildError(PyfuzzError):
     """A tool failed. The message includes the tool's error output."""
 
 
+def usable_threads() -> int:
+    return len(os.sched_getaffinity(0))
+
+
 class Commands:
     """Runs commands from any thread."""
 
@@ -66,7 +70,7 @@ class Commands:
         """Do `work` on all cores, and return its results in order."""
         threads: list[int] = []
         with ThreadPoolExecutor(
-            len(os.sched_getaffinity(0)), initializer=lambda: threads.append(threading.get_ident())
+            usable_threads(), initializer=lambda: threads.append(threading.get_ident())
         ) as pool:
             futures = [pool.submit(work, item) for item in items]
             try:

@@ -1,32 +1,44 @@
-"""Compiling one module: the program itself, or one of its shared libraries."""
+"""Building one module: the program itself, or one of its shared libraries.
+
+Usually its bitcode is linked first, and the passes see it whole. A module that is very large, or
+that many harnesses share, is split instead: each source goes through the passes by itself, and has
+its own range of IDs. So that work serves every harness, and outlasts an edit to another file.
+"""
 
 import pickle
 import re
-import shutil
-import sys
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from pyfuzz.cache import cached, digest
 from pyfuzz.compiler import flags
-from pyfuzz.compiler.arguments import refuse_other_platforms
-from pyfuzz.compiler.builds import LISTING, ROLES, SANITIZED, BuildKind, Concession, Job, build_key
-from pyfuzz.compiler.commands import BuildError, Command, Commands
+from pyfuzz.compiler.builds import LISTING, OPTIONS, ROLES, BuildKind, Concession, build_key
+from pyfuzz.compiler.commands import Commands
+from pyfuzz.compiler.front_end import FrontEnd, part_digest
+from pyfuzz.compiler.jobs import TABLE, Job, run_cached_jobs, run_job
 from pyfuzz.compiler.linker import Linker
 from pyfuzz.compiler.program import NativeObject, Part, Program, Settings, Source
-from pyfuzz.compiler.snapshot import lay_out
+from pyfuzz.compiler.resolution import resolve
 from pyfuzz.compiler.symbols import SymbolEditor
 from pyfuzz.compiler.toolchain import Toolchain
-from pyfuzz.passes.assembly import localize_names, may_define_names
-from pyfuzz.passes.inlining import inline_names, keep_inline_bodies
-from pyfuzz.passes.processor import ENTROPY_IN_SOURCE
-from pyfuzz.passes.resolvers import RESOLVERS_IN_SOURCE, exempt_resolvers
-from pyfuzz.passes.roles import Roles
+from pyfuzz.passes.inlining import inline_names
+from pyfuzz.passes.options import SourceSettings
+from pyfuzz.passes.roles import ModuleRoles
 from pyfuzz.passes.table import EdgeTable, MapSymbols
+from pyfuzz.runtime import INTERFACE
 
-_MAY_USE_ENTROPY = re.compile(ENTROPY_IN_SOURCE)
-_Compile = Callable[[Source, Path], None]
+MAX_WHOLE_BYTES, MAX_REPEATED_BYTES = 12 << 20, 2 << 20
+"""Of bitcode: in all but the largest source, and what further harnesses would build again."""
+EMPTY_SOURCE = Source("empty.c", "/", "c", [], {"empty.c": b""})
+_NAMED_BY_FLAG = re.compile(r"(?:-u|-undefined|-export-dynamic-symbol|-(wrap))[=, ]?([\w.$]+)")
+
+
+class Instrumented(NamedTuple):
+    inputs: list[str]
+    """For the linker."""
+    maps: list[tuple[MapSymbols, EdgeTable]]
 
 
 class ModuleCompiler:
@@ -36,79 +48,80 @@ class ModuleCompiler:
         settings: Settings,
         toolchain: Toolchain,
         commands: Commands,
+        harnesses: int,
         library_path: str | None = None,
     ) -> None:
-        self._program, self._settings = program, settings
-        self._toolchain, self._commands = toolchain, commands
+        """`harnesses` is how many programs have much the same sources."""
+        self._program, self._settings, self._harnesses = program, settings, harnesses
+        self._toolchain, self._commands, self._library_path = toolchain, commands, library_path
         self._is_library = library_path is not None
-        self._position = "-fPIC" if self._is_library else "-fPIE"
-        parts, files = list(map(_part_digest, program.parts)), dict(program.link_files)
+        self._front_end = FrontEnd(toolchain, commands, self._is_library)
+        self._editor = SymbolEditor(toolchain, commands)
+        parts = [(part_digest(each), each.lazy) for each in program.parts]
+        files = dict(program.link_files)
         self.digest = digest(parts, program.link_flags, files, settings, library_path)
-        self.symbols = MapSymbols(f"_{self.digest[:16]}" * self._is_library, self._is_library)
+        self._symbols = MapSymbols(f"_{self.digest[:16]}" * self._is_library, self._is_library)
 
-    def instrumented(self, kind: BuildKind, libraries: list[str]) -> tuple[list[str], EdgeTable]:
-        """The linker's inputs. `libraries` show which symbols must stay visible."""
+    @property
+    def is_split(self) -> bool:
+        return bool(self._split_parts)
+
+    def instrumented(self, kind: BuildKind, libraries: list[str]) -> Instrumented:
+        """`libraries` show which symbols must stay visible."""
+        if self.is_split:
+            return self._instrumented_apart(kind)
 
         def run_passes(directory: Path) -> None:
             merged = self.merged(libraries)
             self._commands.progress.stage(f"Numbering the edges and making the {kind.name} build")
-            self._run_backend(kind, merged, directory / "program.o")
+            run_job(self._job(kind, merged, directory / "program.o"), self._commands)
 
         compiled = self._step((kind, [Path(each).name for each in libraries]), run_passes)
-        natives = [part for part in self._program.parts if isinstance(part, NativeObject)]
-        inputs = [str(compiled / "program.o"), *self._inputs(natives, "bitcode", self._to_bitcode)]
-        return inputs, EdgeTable.load(compiled / "table.npz")
+        inputs = [str(compiled / "program.o"), *self._native_inputs]
+        return Instrumented(inputs, [(self._symbols, EdgeTable.load(compiled / TABLE))])
 
     def sanitized(self, sanitizers: Sequence[str], concession: Concession) -> list[str]:
-        def compile_to(source: Source, output: Path) -> None:
-            try:
-                self._to_sanitized(source, output, sanitizers, concession)
-            except BuildError:  # The other files stay unoptimised.
-                self._to_sanitized(source, output, sanitizers, Concession.OPTIMISER)
-
-        recipe = sanitizers, concession, self._settings.real_entropy
-        inputs = self._inputs(self._program.parts, recipe, compile_to)
+        parts, real_entropy = self._program.parts, self._settings.real_entropy
+        inputs = _inputs(
+            parts, self._front_end.sanitized(parts, sanitizers, concession, real_entropy)
+        )
         if self._is_library and not concession and self._imports_inline_function(inputs):
             return self.sanitized(sanitizers, Concession.INLINE_BODIES)
         return [*inputs, *flags.sanitizer_flags(sanitizers)]
 
-    def _imports_inline_function(self, inputs: list[str]) -> bool:
-        """A program's link fails then, but a library's goes through."""
-        texts = {text for source in self._program.sources for text in source.files.values()}
-        inline = {name for text in texts for name in inline_names(text)}
-        editor = SymbolEditor(self._toolchain, self._commands)
-        return bool(inline) and not inline.isdisjoint(editor.imported(inputs))
+    def native_imports(self) -> set[str]:
+        return self._editor.imported(self._native_inputs)
 
-    def listings(self) -> list[EdgeTable]:
+    def listings(self, is_wanted: Callable[[Source], bool]) -> list[EdgeTable]:
         """A table for each source by itself, with the code that no link keeps."""
-
-        def list_into(source: Source, output: Path) -> None:
-            try:
-                self._to_bitcode(source, output, flags.LISTING)
-            except BuildError:  # Some headers hold functions that compile only while unused.
-                self._to_bitcode(source, output)
-            self._run_backend(LISTING, output, output)
-            output.unlink()
-
-        recipe = "listing", self._settings.include, self._settings.exclude
-        work = partial(self._object_file, recipe, list_into)
-        outputs = self._commands.each("Listing the sources' lines", work, self._program.sources)
-        return [EdgeTable.load(output.with_name("table.npz")) for output in outputs]
+        bitcode = self._front_end.whole_bitcode([n for n in self._program.sources if is_wanted(n)])
+        jobs = (self._job(LISTING, each, Path(TABLE)) for each in bitcode)
+        return list(map(EdgeTable.load, self._run_apart(jobs, "Listing the sources' lines")))
 
     def bitcode(self) -> list[Path]:
         """Each source's, with the functions that nothing calls."""
-        return self._object_files(self._program.sources, "bitcode", self._to_bitcode)
+        return self._front_end.bitcode(self._program.sources)
 
-    def roles(self, libraries: list[str]) -> Roles:
-        def find(directory: Path) -> None:
-            self._run_backend(ROLES, self.merged(libraries), directory / "roles")
+    def settings(self) -> list[SourceSettings]:
+        return self._analyses(OPTIONS, self.bitcode(), "Looking for options")
 
-        roles: Roles = pickle.loads((self._step(ROLES, find) / "roles").read_bytes())
-        return roles
+    def roles(self, libraries: list[str]) -> list[ModuleRoles]:
+        sources = [each for each in self._split_parts if isinstance(each, Source)]
+        bitcode = self._front_end.bitcode(sources) or [self.merged(libraries)]
+        return self._analyses(ROLES, bitcode, "")
 
     def emit(self, kind: BuildKind, libraries: list[str], before: Path, after: Path) -> None:
         """Write the linked module as it is before the fast build's passes, and after them."""
-        self._run_backend(kind, self.merged(libraries), after, emit=(before, after))
+        job = self._job(kind, self.merged(libraries), after)
+        run_job(job._replace(emit=(before, after)), self._commands)
+
+    def merged(self, libraries: list[str]) -> Path:
+        def merge(directory: Path) -> None:
+            inputs = _inputs(self._program.parts, self._front_end.bitcode(self._program.parts))
+            self._commands.progress.stage("Linking the whole program")
+            self.linker.merge([*inputs, *libraries], directory / "merged.bc")
+
+        return self._step(("merged", [Path(each).name for each in libraries]), merge) / "merged.bc"
 
     @cached_property
     def linker(self) -> Linker:
@@ -123,112 +136,83 @@ class ModuleCompiler:
         real_entropy = self._settings.real_entropy
         return Linker(self._toolchain, self._commands, link_flags, self._is_library, real_entropy)
 
+    @cached_property
+    def _split_parts(self) -> list[Part]:
+        """Those that the link takes, or none if the module is built whole."""
+        parts = self._program.parts
+        paths = self._front_end.bitcode(parts)
+        sizes = [
+            n.stat().st_size * isinstance(part, Source)
+            for part, n in zip(parts, paths, strict=True)
+        ]
+        if self._settings.passes or not self._is_worth_splitting(sizes):
+            return []
+        taken = [number for number, part in enumerate(parts) if not part.lazy]
+        if len(taken) < len(parts):
+            named = _NAMED_BY_FLAG.findall(" ".join(self._program.link_flags))
+            wanted = {*INTERFACE, *(name for _, name in named)}
+            wanted.update(f"__wrap_{name}" for is_wrapped, name in named if is_wrapped)
+            for library in self._program.all_libraries():
+                theirs = FrontEnd(self._toolchain, self._commands, True).bitcode(
+                    library.program.parts
+                )
+                wanted |= self._editor.imported(list(map(str, theirs)))
+            taken = resolve(self._editor.read(paths), taken, wanted)
+        return [parts[n] for n in taken] * self._is_worth_splitting([sizes[n] for n in taken])
+
+    def _is_worth_splitting(self, sizes: list[int]) -> bool:
+        # A library's build serves all the harnesses as it is.
+        repeated = sum(sizes) * (self._harnesses - 1) * (not self._is_library)
+        return sum(sizes) - max(sizes, default=0) > MAX_WHOLE_BYTES or repeated > MAX_REPEATED_BYTES
+
+    def _instrumented_apart(self, kind: BuildKind) -> Instrumented:
+        """An empty source stands for the main module, whose symbols the runtime knows."""
+        sources = [each for each in self._split_parts if isinstance(each, Source)]
+        sources = [*[EMPTY_SOURCE] * (not self._is_library), *sources]
+        by_file = dict(zip(self._front_end.bitcode(sources), sources, strict=True))
+        jobs = []
+        for bitcode, source in by_file.items():
+            suffix = f"_{digest(bitcode.parent.name, self._library_path)[:16]}"
+            symbols = self._symbols._replace(suffix=suffix * (source is not EMPTY_SOURCE))
+            jobs.append(self._job(kind, bitcode, Path(bitcode.name))._replace(symbols=symbols))
+        objects = self._run_apart(jobs, f"Numbering the edges and making the {kind.name} build")
+        tables = (EdgeTable.load(each.with_name(TABLE)) for each in objects)
+        maps = [(job.symbols, table) for job, table in zip(jobs, tables, strict=True)]
+        return Instrumented([*_inputs(by_file.values(), objects), *self._native_inputs], maps)
+
+    @property
+    def _native_inputs(self) -> list[str]:
+        natives = [part for part in self._program.parts if isinstance(part, NativeObject)]
+        return _inputs(natives, self._front_end.bitcode(natives))
+
+    def _imports_inline_function(self, inputs: list[str]) -> bool:
+        """A program's link fails then, but a library's goes through."""
+        texts = {text for source in self._program.sources for text in source.files.values()}
+        inline = {name for text in texts for name in inline_names(text)}
+        return bool(inline) and not inline.isdisjoint(self._editor.imported(inputs))
+
+    def _analyses(self, kind: BuildKind, bitcode: list[Path], stage: str) -> list[Any]:
+        jobs = (Job(kind, each, Path(kind.name), self._toolchain) for each in bitcode)
+        return [pickle.loads(each.read_bytes()) for each in self._run_apart(jobs, stage)]
+
+    def _run_apart(self, jobs: Iterable[Job], stage: str) -> list[Path]:
+        """A job's bitcode is in the cache, so its path stands for its content."""
+        keyed = {
+            digest(job.bitcode.parent.name, job.kind, job.settings, job.symbols): job
+            for job in jobs
+        }
+        return run_cached_jobs(keyed, stage, self._commands)
+
+    def _job(self, kind: BuildKind, bitcode: Path, output: Path) -> Job:
+        return Job(kind, bitcode, output, self._toolchain, self._settings, self._symbols)
+
     def _step(self, recipe: object, produce: Callable[[Path], None]) -> Path:
         return cached(build_key(self._toolchain, self.digest, recipe), produce)
 
-    def merged(self, libraries: list[str]) -> Path:
-        def merge(directory: Path) -> None:
-            inputs = self._inputs(self._program.parts, "bitcode", self._to_bitcode)
-            self._commands.progress.stage("Linking the whole program")
-            self.linker.merge([*inputs, *libraries], directory / "merged.bc")
 
-        return self._step(("merged", [Path(each).name for each in libraries]), merge) / "merged.bc"
-
-    def _run_backend(
-        self, kind: BuildKind, bitcode: Path, output: Path, emit: tuple[Path, Path] | None = None
-    ) -> None:
-        job = Job(kind, bitcode, output, self.symbols, self._settings, self._toolchain, emit)
-        command = [sys.executable, "-m", "pyfuzz.compiler.backend"]
-        self._commands.run(f"run the {kind.name} passes", command, output.parent, pickle.dumps(job))
-
-    def _to_bitcode(self, source: Source, output: Path, chosen: list[str] = flags.BITCODE) -> None:
-        if any(map(may_define_names, source.files.values())):
-            self._compile_edited(source, chosen, partial(_localized, source), chosen, output)
-        else:
-            self._compile(source, chosen, output)
-        if b"llvm.coro.id" in output.read_bytes():
-            # Their IR differs with each release, so only the clang that wrote it can lower it.
-            lowering: Command = [self._toolchain.clang, *flags.COROUTINES, output, "-o", output]
-            self._commands.run(f"lower the coroutines of {source.name}", lowering)
-
-    def _to_sanitized(
-        self, source: Source, output: Path, sanitizers: Sequence[str], concession: Concession
-    ) -> None:
-        def edit(ir: str) -> str:
-            return exempt_resolvers(keep_inline_bodies(_localized(source, ir)))
-
-        texts = source.files.values()
-        needs_pass = not self._settings.real_entropy and any(map(_MAY_USE_ENTROPY.search, texts))
-        chosen = [*flags.sanitized(sanitizers, source.flags), *["-emit-llvm"] * needs_pass]
-        if concession or any(map(RESOLVERS_IN_SOURCE.search, texts)):
-            front = [*chosen, "-O2"] if concession else chosen
-            back = [*chosen, *flags.OPTIMISER] if concession is Concession.OPTIMISER else chosen
-            self._compile_edited(source, front, edit, back, output)
-        else:
-            self._compile(source, chosen, output)
-        if needs_pass:
-            self._run_backend(SANITIZED, output, output)
-
-    def _compile_edited(
-        self,
-        source: Source,
-        front: list[str],
-        edit: Callable[[str], str],
-        back: list[str],
-        output: Path,
-    ) -> None:
-        """Compile to IR with the flags `front`, and from the edited IR with the flags `back`."""
-        self._compile(source, [*front, *flags.AS_TEXT], output)
-        ir = edit(output.read_text("latin-1")).encode("latin-1")
-        arguments = [*back, self._position, "-c", "-x", "ir", "-", "-o", str(output)]
-        self._commands.run(f"compile {source.name}", [self._toolchain.clang, *arguments], given=ir)
-
-    def _compile(self, source: Source, chosen: list[str], output: Path) -> None:
-        refuse_other_platforms(source.flags)
-        root = output.with_name("root")
-        directory, arguments = lay_out(source, root)
-        arguments += [*chosen, self._position, "-c", "-o", str(output)]
-        try:
-            self._commands.run(
-                f"compile {source.name}", [self._toolchain.clang, *arguments], directory
-            )
-        except BuildError as error:
-            raise BuildError(str(error).replace(str(root), "")) from None
-        finally:
-            shutil.rmtree(root)
-
-    def _object_file(self, recipe: object, compile_to: _Compile, part: Part) -> Path:
-        """`recipe` names what `compile_to` does, for the cache."""
-        name = re.sub(r"[^\w.+-]", "_", Path(part.name).name)[:100] + ".o"  # lld shows it.
-
-        def produce(directory: Path) -> None:
-            if isinstance(part, NativeObject):
-                (directory / name).write_bytes(part.code)
-            else:
-                compile_to(part, directory / name)
-
-        return cached(build_key(self._toolchain, _part_digest(part), recipe), produce) / name
-
-    def _object_files(
-        self, parts: Sequence[Part], recipe: object, compile_to: _Compile
-    ) -> list[Path]:
-        work = partial(self._object_file, (recipe, self._is_library), compile_to)
-        return self._commands.each("Compiling", work, parts)
-
-    def _inputs(self, parts: Sequence[Part], recipe: object, compile_to: _Compile) -> list[str]:
-        paths = map(str, self._object_files(parts, recipe, compile_to))
-        return [
-            word
-            for part, path in zip(parts, paths, strict=True)
-            for word in (("-Wl,--start-lib", path, "-Wl,--end-lib") if part.lazy else (path,))
-        ]
-
-
-def _localized(source: Source, ir: str) -> str:
-    return localize_names(ir, f".{_part_digest(source)[:8]}")
-
-
-def _part_digest(part: Part) -> str:
-    if isinstance(part, NativeObject):
-        return digest(*part)
-    return digest(part._replace(files={}), list(part.files), *part.files.values())
+def _inputs(parts: Iterable[Part], files: Iterable[Path]) -> list[str]:
+    return [
+        word
+        for part, path in zip(parts, map(str, files), strict=True)
+        for word in (("-Wl,--start-lib", path, "-Wl,--end-lib") if part.lazy else (path,))
+    ]

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from pyfuzz.compiler.arguments import Argument, join_arguments, refuse_other_platforms
 from pyfuzz.compiler.commands import Commands
-from pyfuzz.compiler.gather import Reader, assemble, is_library, link_inputs
 from pyfuzz.compiler.program import NativeObject, Program, Source
+from pyfuzz.compiler.reader import Reader, assemble, is_library, link_inputs
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.runtime import HARNESS, RUN_DRIVER
 

@@ -13,7 +13,8 @@ import json
 import os
 import struct
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, lru_cache
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -25,6 +26,19 @@ SECTION = ".pyfuzz"
 MAGIC = b"\x7fpyfuzz\x00"
 FORMAT_VERSION = 2
 _PREAMBLE = struct.Struct("<8sIQ")
+_Keep = Callable[[bytes], str] | None
+"""Puts a text into the store. Without it, texts are embedded."""
+
+
+@lru_cache(1 << 14)
+def interned(text: bytes) -> bytes:
+    """The first equal text, so that memory holds a header once however many sources have it."""
+    return text
+
+
+@lru_cache(1 << 16)
+def _whole_path(directory: str, name: str) -> str:
+    return os.path.normpath(os.path.join(directory, name))  # noqa: PTH118
 
 
 class Settings(NamedTuple):
@@ -58,6 +72,14 @@ class Source(NamedTuple):
     """The names, sizes and times of the system headers, for the cache. They are not copied."""
     lazy: bool = False
     """True for an archive's member, which is linked only if something needs it."""
+
+    @property
+    def path(self) -> str:
+        return _whole_path(self.directory, self.name)
+
+    @property
+    def by_path(self) -> dict[str, bytes]:
+        return {_whole_path(self.directory, name): text for name, text in self.files.items()}
 
 
 class NativeObject(NamedTuple):
@@ -102,9 +124,7 @@ class Program(NamedTuple):
     def files(self) -> dict[str, bytes]:
         """The sources and headers of the program and its libraries, by their original paths."""
         return {
-            os.path.normpath(os.path.join(source.directory, name)): content  # noqa: PTH118
-            for source in self.all_sources
-            for name, content in source.files.items()
+            path: content for source in self.all_sources for path, content in source.by_path.items()
         }
 
     @property
@@ -133,7 +153,8 @@ class Program(NamedTuple):
         return joined
 
     def encode(self, embeds: bool = False) -> bytes:
-        records = [_encode_part(part, embeds) for part in self.parts]
+        keep = None if embeds else cache(source_store.keep)  # Many sources have each header.
+        records = [_encode_part(part, keep) for part in self.parts]
         for library in self.libraries:
             header = library._asdict() | {"kind": "library", "program": None}
             records.append(_record(header, [library.program.encode(embeds)]))
@@ -142,21 +163,28 @@ class Program(NamedTuple):
             header = {"kind": "link", "flags": self.link_flags, "files": list(self.link_files)}
             header["settings"] = self.settings._replace(passes=())._asdict()
             header["passes"] = list(passes)
-            records.append(
-                _with_texts(header, [*self.link_files.values(), *passes.values()], embeds)
-            )
+            records.append(_with_texts(header, [*self.link_files.values(), *passes.values()], keep))
         return b"".join(records)
 
     @classmethod
     def decode(cls, data: bytes, name: str, needs_texts: bool = True) -> "Program":
         """Unless they are needed, texts that cannot be found are empty."""
+        fetched: dict[str, bytes | None] = {}
         try:
-            return cls.join(_decode(*each, name, needs_texts) for each in _records(data, name))
+            return cls.join(
+                _decode(*each, name, needs_texts, fetched) for each in _records(data, name)
+            )
         except (struct.error, zlib.error, ValueError) as error:
             raise PyfuzzError(f"{name} is damaged ({error}). Build it again.") from error
 
 
-def _decode(header: dict[str, Any], blobs: list[bytes], name: str, needs_texts: bool) -> Program:
+def _decode(
+    header: dict[str, Any],
+    blobs: list[bytes],
+    name: str,
+    needs_texts: bool,
+    fetched: dict[str, bytes | None],
+) -> Program:
     kind = header.pop("kind")
     if kind == "object":
         return Program([NativeObject(code=blobs[0], **header)], [])
@@ -165,7 +193,9 @@ def _decode(header: dict[str, Any], blobs: list[bytes], name: str, needs_texts: 
         return Program([], [], (Library(**header),))
     files, passes = header["files"], header.get("passes", [])
     for path, stored in zip([*files, *passes], header.pop("stored", ()), strict=False):
-        text = source_store.fetch(stored, original := Path(header.get("directory", ""), path))
+        if (text := fetched.get(stored)) is None:
+            original = Path(header.get("directory", ""), path)
+            text = fetched[stored] = source_store.fetch(stored, original)
         if text is None and needs_texts:
             raise PyfuzzError(
                 f"{name} was built from a version of {original} of which this user has no copy. "
@@ -173,24 +203,24 @@ def _decode(header: dict[str, Any], blobs: list[bytes], name: str, needs_texts: 
                 "PYFUZZ_EMBED_SOURCES=1 for pyfuzz-cc. Or build it again here."
             )
         blobs.append(text or b"")
-    header["files"] = dict(zip(files, blobs[: len(files)], strict=True))
+    header["files"] = dict(zip(files, map(interned, blobs), strict=False))
     if kind == "source":
         return Program([Source(**header)], [])
     header["settings"]["passes"] += zip(passes, map(bytes.decode, blobs[len(files) :]), strict=True)
     return Program([], header["flags"], (), header["files"], Settings.decode(header["settings"]))
 
 
-def _encode_part(part: Part, embeds: bool) -> bytes:
+def _encode_part(part: Part, keep: _Keep) -> bytes:
     if isinstance(part, NativeObject):
         return _record({"kind": "object", "name": part.name, "lazy": part.lazy}, [part.code])
     header = part._asdict() | {"kind": "source", "files": list(part.files)}
-    return _with_texts(header, list(part.files.values()), embeds)
+    return _with_texts(header, list(part.files.values()), keep)
 
 
-def _with_texts(header: dict[str, Any], texts: list[bytes], embeds: bool) -> bytes:
-    if embeds:
+def _with_texts(header: dict[str, Any], texts: list[bytes], keep: _Keep) -> bytes:
+    if keep is None:
         return _record(header, texts)
-    return _record(header | {"stored": list(map(source_store.keep, texts))}, [])
+    return _record(header | {"stored": list(map(keep, texts))}, [])
 
 
 def _record(header: dict[str, Any], blobs: list[bytes]) -> bytes:

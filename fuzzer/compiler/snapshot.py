@@ -12,7 +12,7 @@ from pyfuzz.compiler.arguments import (
     join_arguments,
     parse_arguments,
 )
-from pyfuzz.compiler.program import Source
+from pyfuzz.compiler.program import Source, interned
 from pyfuzz.compiler.toolchain import Toolchain
 
 _PASSING_FLAG = re.compile(
@@ -57,7 +57,7 @@ def take_snapshot(
             status = os.stat(path)  # noqa: PTH116 - There are thousands.
             system.append((path, status.st_size, status.st_mtime_ns))
         else:
-            files[path] = (directory / path).read_bytes()
+            files[path] = interned((directory / path).read_bytes())
     _add_unlisted(files, directory, flags, toolchain)
     if all(path.startswith("/") for path in files):
         directory = Path("/")  # The cache key is then the same in any working directory.

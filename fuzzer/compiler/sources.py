@@ -1,15 +1,14 @@
 """The text of a program's sources, as they were compiled."""
 
 import codecs
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from pyfuzz.compiler.program import Program
-
 
 class SourceTexts:
-    def __init__(self, program: Program) -> None:
-        self._contents = program.files
+    def __init__(self, contents: Mapping[str, bytes]) -> None:
+        self._contents = contents
         self.lines = cache(self._read)
 
     def line(self, path: str, number: int) -> str:

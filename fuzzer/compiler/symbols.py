@@ -1,13 +1,25 @@
 """Reading and editing the symbols of object files."""
 
-from collections.abc import Collection, Mapping, Sequence
+import os
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from pyfuzz.cache import cached, digest
 from pyfuzz.compiler.commands import Command, Commands
 from pyfuzz.compiler.toolchain import Toolchain
+from pyfuzz.corpus.inputs import in_chunks
+
+_LISTED = re.compile(r"^(.*\.o): (\S+) (\S) ", re.MULTILINE)
+
+
+class Symbols(NamedTuple):
+    defined: list[str]
+    needed: list[str]
+    """Without the weak references."""
 
 
 @dataclass(frozen=True)
@@ -18,10 +30,26 @@ class SymbolEditor:
     commands: Commands
 
     def defined(self, inputs: Sequence[str]) -> set[str]:
-        return self._list(inputs, "--defined-only")
+        return {
+            name for each in self.read(n for n in inputs if _is_object(n)) for name in each.defined
+        }
 
     def imported(self, inputs: Sequence[str]) -> set[str]:
-        return self._list(inputs, "--undefined-only") - self.defined(inputs)
+        objects = self.read(n for n in inputs if _is_object(n))
+        needed = {name for each in objects for name in each.needed}
+        return needed.difference(*(each.defined for each in objects))
+
+    def read(self, objects: Iterable[str | Path]) -> list[Symbols]:
+        """The global symbols of each native object or bitcode file."""
+        paths = list(map(str, objects))
+        found = {path: Symbols([], []) for path in paths}
+        for chunk in in_chunks(found, size_of=len):
+            command: Command = [self.toolchain.tool("llvm-nm"), "-gAP", *chunk]
+            listing = os.fsdecode(self.commands.run("list the target's symbols", command))
+            for path, name, kind in _LISTED.findall(listing):
+                if kind not in "vw":
+                    (found[path].needed if kind == "U" else found[path].defined).append(name)
+        return [found[path] for path in paths]
 
     def rename(self, inputs: Sequence[str], names: Mapping[str, str]) -> list[str]:
         options = [f"--redefine-sym={old}={new}" for old, new in sorted(names.items())]
@@ -37,12 +65,6 @@ class SymbolEditor:
             return self._edit_one(own, [f"--weaken-symbol={name}" for name in own], word)
 
         return self.commands.each("Linking", weaken_one, inputs)
-
-    def _list(self, inputs: Sequence[str], option: str) -> set[str]:
-        objects = list(filter(_is_object, inputs))
-        command: Command = [self.toolchain.tool("llvm-nm"), "-gj", option, *objects]
-        listing = self.commands.run("list the target's symbols", command) if objects else b""
-        return set(listing.decode(errors="replace").splitlines())
 
     def _edit(self, inputs: Sequence[str], names: Collection[str], options: list[str]) -> list[str]:
         if not names:

@@ -183,8 +183,7 @@ class Trial:
         chosen = usual.spec.sanitizers
         chosen = chosen if {"address", "leak"} <= set(chosen) else sanitizers.DEFAULT
         spec = replace(usual.spec, run=run, sanitizers=chosen)
-        target = Target(spec, usual.progress, usual.program)
-        target.add_harnesses([self._path], dialect.flags)
+        target = Target(spec, usual.progress, usual.program).with_harness(self._path, dialect.flags)
         target.run_options = run  # Asking would make the optimised build.
         logging = CMPLOG if self._library.instructions <= _MAX_SOLVED_INSTRUCTIONS else TRIAL
         builds = (

@@ -3,8 +3,9 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +14,10 @@ from numpy.typing import NDArray
 
 from pyfuzz.compiler.builds import EXACT
 from pyfuzz.compiler.toolchain import Toolchain, demangle
+from pyfuzz.executor.outcome import Status
 from pyfuzz.passes.table import SOURCE_BRANCHES, EdgeTable, Mask
+from pyfuzz.report.blockers import Blocker, Taken, find_blockers
 from pyfuzz.report.counts import NO_INPUT, Counts, count_corpus
-from pyfuzz.report.edges import Blocker, find_blockers
 from pyfuzz.target import Target
 
 _GENERATED = ("__cxx_global", "_GLOBAL__", "__clang_", "__tls_init", "__dtor_")
@@ -77,7 +79,8 @@ class FileCoverage:
 class Coverage:
     files: list[FileCoverage]
     blockers: list[Blocker]
-    counts: Counts
+    inputs: list[Path]
+    failed: dict[Path, Status]
 
     def ratios(self) -> dict[str, Ratio]:
         per_file = [file.ratios() for file in self.files]
@@ -98,30 +101,27 @@ class Coverage:
         return sorted(unreachable, key=lambda each: -len(each.lines))
 
 
-def measure_coverage(target: Target, paths: Sequence[Path], system_headers: bool) -> Coverage:
-    with target.meanwhile(lambda: target.build(EXACT)):
-        listings = target.builder.listings()
-    table = target.build(EXACT).table
-    counts = count_corpus(target, paths)
-    target.progress.stage("Adding up")
-    tally = _Tally(target.toolchain, system_headers)
-    tally.add(table, counts.totals, table.reached_blocks(table.coverable))
-    tally.annotate(table, counts)
-    for listing in listings:  # These add the code that the linker dropped, with counts of zero.
-        nothing = np.zeros(len(listing.edges) + len(listing.lines), np.int64)
-        tally.add(listing, nothing, np.zeros(len(listing.blocks), np.bool_))
-
-    covered = counts.totals[: len(table.edges)] > 0
-    blockers = find_blockers(table, covered, target.toolchain)
+def measure_coverage(corpora: Mapping[Target, Sequence[Path]], system_headers: bool) -> Coverage:
+    """Of all the harnesses together."""
+    first = next(iter(corpora))
+    tally, runs, listed = _Tally(first.toolchain, system_headers), [], set[str]()
+    for target, paths in corpora.items():
+        with target.meanwhile(partial(target.build, EXACT)):
+            listings = target.builder.listings(lambda source: source.path not in listed)
+        listed.update(source.path for source in target.program.all_sources)
+        counts = count_corpus(target, paths)
+        runs.append(run := Taken.exactly(target, counts))
+        target.progress.stage("Adding up")
+        tally.add(run.table, counts.totals, run.reachable)
+        tally.annotate(run.table, counts)
+        for listing in listings:  # These add the code that the linker dropped, with counts of zero.
+            nothing = np.zeros(len(listing.edges) + len(listing.lines), np.int64)
+            tally.add(listing, nothing, np.zeros(len(listing.blocks), np.bool_))
     files = [file for _, file in sorted(tally.files.items()) if file.lines]
-    return Coverage(files, [_with_inputs(each, table, counts) for each in blockers], counts)
-
-
-def _with_inputs(blocker: Blocker, table: EdgeTable, counts: Counts) -> Blocker:
-    decision = int(table.edges["decision"][blocker.edge])
-    inputs, nearest = int(counts.arrivals[decision]), int(counts.nearest[decision])
-    nearest_input = None if nearest == NO_INPUT else counts.paths[nearest]
-    return replace(blocker, inputs=inputs, nearest_input=nearest_input)
+    counted = [each.counts for each in runs if each.counts]
+    inputs = list(dict.fromkeys(path for each in counted for path in each.paths))
+    failed = {path: status for each in counted for path, status in each.failed.items()}
+    return Coverage(files, find_blockers(runs, finds_options=True), inputs, failed)
 
 
 class _Tally:

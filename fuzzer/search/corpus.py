@@ -20,6 +20,7 @@ RECORD = np.dtype(
         ("spent", np.float64),  # The cost of the entry's own run and of its mutants.
         ("mutants", np.float64),
         ("merit", np.float64),  # The seed policy's factor.
+        ("aim", np.float64),  # The worth of its features on the way to the goals.
         ("features_start", np.int64),
         ("features_end", np.int64),
         ("favoured", np.bool_),
@@ -95,7 +96,7 @@ class Corpus:
         self._contents.add(entry.data)
         self._data.extend(np.frombuffer(entry.data, np.uint8))
         self._bounds.extend([len(self._data.values)])
-        self._records.extend([(size, fuel, cost * (size + 1), cost, 1, 1, 0, 0, False)])
+        self._records.extend([(size, fuel, cost * (size + 1), cost, 1, 1, 0, 0, 0, False)])
         # One long find must not make all mutants long.
         if entry.parent is None or size <= 2 * self.length_limit.for_parent(0, 0):
             self.length_limit.make_room(size)

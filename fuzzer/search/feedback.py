@@ -63,6 +63,10 @@ class Feedback:
     def has_new_feature(self, outcome: Outcome) -> bool:
         return not (self._reached[outcome.features] | (self._known[outcome.features] != 0)).all()
 
+    def count_new_edges(self, novelty: Novelty) -> int:
+        edges = novelty.features[novelty.features < self.features.edge_features]
+        return int((self._known[edges] == 0).sum())
+
     def is_beyond_corpus(self, outcome: Outcome) -> bool:
         return not self._known[outcome.features].all()
 

@@ -45,6 +45,8 @@ class WorkerConfig:
     sanitizes: bool = False
     checks_corpus: bool = False
     """One worker of a campaign sanitizes and audits the entries of all."""
+    goals: Sequence[int] = ()
+    """The blocks to aim at."""
 
 
 class Request(NamedTuple):
@@ -62,6 +64,9 @@ class Request(NamedTuple):
     """In seconds. One that takes longer is a suspected hang, so that the run can end on time."""
     is_last: bool = False
     """Asks the stages to work off their backlog."""
+    harness: str = ""
+    config: WorkerConfig | None = None
+    """It comes with a process's first request for each harness."""
 
 
 @dataclass

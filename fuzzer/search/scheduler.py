@@ -8,9 +8,10 @@ have had little so far.
 import numpy as np
 from numpy.typing import NDArray
 
-from pyfuzz.jit import Integers, kernel
+from pyfuzz.jit import Integers, inlined, kernel
+from pyfuzz.passes.features import FeatureMap
 from pyfuzz.passes.frontier import find_gates, frontier_edges
-from pyfuzz.passes.table import EdgeTable, Mask
+from pyfuzz.passes.table import Mask
 from pyfuzz.search import tuning
 from pyfuzz.search.corpus import Corpus, Growing
 from pyfuzz.search.rng import Rng, fraction
@@ -30,6 +31,8 @@ class Scheduler:
         self._cumulative: Floats = np.zeros(0)
         self._spent = self._next_weighing = self._next_cull = 0.0
         self._champions_changed = False
+        self._aims: Floats | None = None
+        """What each feature adds to an entry's aim."""
 
     def consider(self, index: int, features: Counts) -> None:
         """Take note of a new entry."""
@@ -39,6 +42,8 @@ class Scheduler:
             self._features.extend(features)
             records["features_end"][index] = len(self._features.values)
             self._champions_changed = True
+        if self._aims is not None:
+            records["aim"][index] = self._aims[features].sum()
         if len(records) < tuning.MUTANTS_PER_PICK:
             self._next_weighing = self._next_cull = 0
 
@@ -58,13 +63,23 @@ class Scheduler:
 
     def prefer(self, worth: Floats) -> None:
         """Give more time to entries with valuable features. Those that share one split it."""
-        records, features = self._corpus.records, self._features.values
-        each = worth / np.maximum(np.bincount(features, minlength=len(worth)), 1)
-        running = np.concatenate([[0], np.cumsum(each[features])])
-        totals = running[records["features_end"]] - running[records["features_start"]]
-        if totals.any():
+        if (totals := self._totals(self._split(worth))).any():
             merit = 0.5 + 0.5 * totals / totals[totals > 0].mean()
-            records["merit"] = np.minimum(merit, tuning.MAX_MERIT)
+            self._corpus.records["merit"] = np.minimum(merit, tuning.MAX_MERIT)
+
+    def aim(self, worth: Floats) -> None:
+        """Give most of the time to the entries with these features."""
+        self._aims, self._next_weighing = self._split(worth), 0
+        self._corpus.records["aim"] = self._totals(self._aims)
+
+    def _split(self, worth: Floats) -> Floats:
+        holders = np.bincount(self._features.values, minlength=len(worth))
+        return np.array(worth / np.maximum(holders, 1))
+
+    def _totals(self, by_feature: Floats) -> Floats:
+        records = self._corpus.records
+        running = np.concatenate([[0], np.cumsum(by_feature[self._features.values])])
+        return np.array(running[records["features_end"]] - running[records["features_start"]])
 
     def mutant_cost(self, index: int) -> float:
         record = self._corpus.records[index]
@@ -84,19 +99,19 @@ class Scheduler:
 class Policy:
     """CollAFL's seed policies, which say how valuable it is that an input takes an edge."""
 
-    def __init__(self, name: str, table: EdgeTable) -> None:
-        self._name, self._table = name, table
-        self._ages = np.zeros(len(table.edges))
+    def __init__(self, name: str, features: FeatureMap) -> None:
+        self._name, self._features = name, features
+        self._ages = np.zeros(len(features.table.edges))
 
     def worth(self, covered: Mask) -> Floats:
         """By edge ID. A branch that stays untaken is worth less with each call."""
-        table, edges = self._table, self._table.edges
+        table, edges = self._features.table, self._features.table.edges
         if self._name == "favoured":
             return np.zeros(len(edges))
         if self._name == "memory":
             return np.array(table.blocks["memory_accesses"][edges["target"]], np.float64)
         if self._name == "descendants":
-            untaken, behind, _ = find_gates(table, covered)
+            untaken, behind, _ = find_gates(self._features.graph, covered)
             prizes = np.sqrt(behind)
         else:
             untaken = frontier_edges(table, covered)
@@ -135,14 +150,23 @@ def _cull(entries: Entries, features: Counts, champions: Integers, covered: Mask
     return steps
 
 
+@inlined
+def _share(entries: Entries, index: int) -> float:
+    share = 1.0 if entries[index]["favoured"] else tuning.UNFAVOURED_SHARE
+    return float(share / (tuning.FADE_COST + entries[index]["spent"]) ** 2)
+
+
 @kernel
 def _weigh(entries: Entries, cumulative: Floats) -> None:
-    total = 0.0
+    usual = aimed = total = 0.0
+    for index in range(len(entries)):
+        usual += _share(entries, index) * entries[index]["merit"]
+        aimed += _share(entries, index) * entries[index]["aim"]
+    boost = tuning.AIMED_SHARE / (1 - tuning.AIMED_SHARE) * usual / aimed if aimed else 0.0
     for index in range(len(entries)):
         entry = entries[index]
-        share = 1.0 if entry["favoured"] else tuning.UNFAVOURED_SHARE
-        share /= (tuning.FADE_COST + entry["spent"]) ** 2
-        total += share * entry["merit"] * entry["mutants"] / entry["spent"]
+        share = _share(entries, index) * (entry["merit"] + boost * entry["aim"])
+        total += share * entry["mutants"] / entry["spent"]
         cumulative[index] = total
 
 

@@ -8,6 +8,7 @@ from pyfuzz.executor.executor import Executor
 from pyfuzz.executor.launch import Executable
 from pyfuzz.runtime import CUSTOM_MUTATOR
 from pyfuzz.search import tuning
+from pyfuzz.search.aim import Aim
 from pyfuzz.search.checksums import Checksums
 from pyfuzz.search.cmplog import CmpLog
 from pyfuzz.search.corpus import Corpus
@@ -49,6 +50,7 @@ class State:
         self.corpus = Corpus(config.max_length)
         self.scheduler = Scheduler(self.corpus, len(fast.features))
         self.feedback = Feedback(fast.features, executor.channel.seen)
+        self.aim = Aim(fast.features.graph, config.goals) if config.goals else None
         self.runner = Runner(executor, self.feedback, self.outbox)
         self.havoc = Havoc(self.rng, self.corpus, config.tokens)
         logging = self.start(config.builds[CMPLOG.name])

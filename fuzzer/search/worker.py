@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
+from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.channel import COMPARISON
 from pyfuzz.passes import table
 from pyfuzz.search import tuning
@@ -67,7 +68,7 @@ class Worker:
         state.runner.limits = state.runner.limits._replace(
             interrupted=self._interrupted, longest_input=longest_input or (lambda: self._longest)
         )
-        self._policy = Policy(config.schedule, state.table)
+        self._policy = Policy(config.schedule, state.feedback.features)
         self._next_review = self._longest = 0.0
 
     def work(self, request: Request) -> Report:
@@ -137,10 +138,28 @@ class Worker:
         state, covered = self._state, self._state.feedback.covered
         state.havoc.weigh_tokens(state.table, covered)
         state.scheduler.prefer(state.feedback.features.by_feature(self._policy.worth(covered)))
+        if state.aim:
+            state.scheduler.aim(state.feedback.features.by_feature(state.aim.review(covered)))
         for stage in self._stages.values():
             stage.review()
         spent = tuning.REVIEW_GROWTH * state.budget.spent
         self._next_review = spent + tuning.REVIEW_COST * len(covered)
+
+
+class Workers:
+    """Those of one further process, which takes turns among the harnesses."""
+
+    def __init__(self, resources: ExitStack) -> None:
+        self._resources = resources
+        self._workers: dict[str, Worker] = {}
+
+    def work(self, request: Request) -> Report | PyfuzzError:
+        try:
+            if request.config:
+                self._workers[request.harness] = Worker(request.config, self._resources)
+            return self._workers[request.harness].work(request)
+        except PyfuzzError as error:
+            return error
 
 
 def load_kernels() -> None:

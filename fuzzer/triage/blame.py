@@ -134,7 +134,7 @@ class Blame:
 
     @cached_property
     def _sources(self) -> SourceTexts:
-        return SourceTexts(self._target.program)
+        return SourceTexts(self._target.program.files)
 
 
 def make_id(family: str, function: str, *places: object) -> str:

@@ -41,6 +41,8 @@ class Finding:
     variants: list[Variant] = field(default_factory=list)
     digests: dict[str, str] = field(default_factory=dict)
     """Of its saved inputs, by their names. A file that differs is damaged."""
+    targets: list[str] = field(default_factory=list)
+    """The harnesses that reach it. `merge_findings` fills this in."""
 
     @property
     def was_reproduced(self) -> bool:
@@ -75,6 +77,7 @@ class Finding:
             "count": max(self.count, 1),
             "seconds": self.seconds,
             "known": self.known,
+            "targets": self.targets,
             "reproducible": self.reproducible,
             "earlier_inputs": self.earlier_inputs and str(self.earlier_inputs),
             "other_inputs": [str(each.input) for each in self.variants],

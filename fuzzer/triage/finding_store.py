@@ -52,6 +52,10 @@ class FindingStore:
     def held_inputs(self) -> list[Path]:
         return sorted(self._unexamined.glob("*"))
 
+    def waiting_inputs(self) -> list[Path]:
+        """All that were saved and have no report."""
+        return self.unreported_inputs() + self.held_inputs()
+
     def add_input(self, fault: Fault, data: bytes, **fields: object) -> Path:
         folder = "hangs" if fault.kind == TIMEOUT else "crashes"
         store = Store(self._instance / folder)
@@ -110,6 +114,7 @@ class FindingStore:
             "earlier_inputs": finding.earlier_inputs and finding.earlier_inputs.name,
             "variants": [(asdict(each.fault), relative(each.input)) for each in finding.variants],
         }
+        del record["targets"]
         return json.dumps(record, indent=1)
 
     def _decode(self, record: dict[str, Any]) -> Finding:

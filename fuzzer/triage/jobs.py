@@ -20,7 +20,7 @@ from pyfuzz.triage.reproducer import Reproducer
 Job = Callable[[Reproducer], None]
 
 _SHARE = 0.1
-"""Of the time, for the jobs that are not urgent."""
+"""Of the time, for the jobs that are not urgent, of all harnesses together."""
 _SAVED_SECONDS = 0.2
 """The most work that they may save up."""
 _PATIENCE_SECONDS = 1.0
@@ -46,7 +46,7 @@ class _AbandonedError(Exception):
 
 class Jobs:
     def __init__(self, target: Target) -> None:
-        self._target = target
+        self._target, self._share = target, _SHARE / target.harnesses
         self._waiting: dict[Priority, list[tuple[float, int, Job]]] = {n: [] for n in Priority}
         self._running: list[Priority] = []
         self._serial, self._changed = count(), threading.Condition()
@@ -147,6 +147,6 @@ class Jobs:
         with self._changed:
             self._running.remove(priority)
             if priority > Priority.FIRST_LIMIT:
-                paid = max(self._paid_until, started - _SAVED_SECONDS / _SHARE)
-                self._paid_until = paid + (time.monotonic() - started) / _SHARE
+                paid = max(self._paid_until, started - _SAVED_SECONDS / self._share)
+                self._paid_until = paid + (time.monotonic() - started) / self._share
             self._changed.notify_all()

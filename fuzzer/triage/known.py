@@ -1,6 +1,8 @@
 """The inputs that `--known` names. They are run, so their bugs are recognised if lines move."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from copy import copy
 from pathlib import Path
 
 from pyfuzz.corpus.cases import case_paths, read_case
@@ -27,6 +29,8 @@ class KnownInputs:
         self.paths, self._progress = list(case_paths(files)), progress
         self.passing: list[Path] = []
         """Those that have turned out not to fail."""
+        self._untried = Counter[Path]()
+        """How many harnesses have yet to pass each."""
         if len(self.paths) > MAX_KNOWN:
             raise PyfuzzError(
                 f"--known names {len(self.paths):,} inputs, and the limit is {MAX_KNOWN:,}. One "
@@ -39,12 +43,23 @@ class KnownInputs:
                     "MiB. Remove it, or replace it with the bug's minimized input."
                 )
 
+    def share(self, files: Sequence[Path]) -> "KnownInputs":
+        """One harness's. An input no longer fails only if it passes on all that have it."""
+        view, theirs = copy(self), set(case_paths(files))
+        view.paths = [each for each in self.paths if each in theirs]
+        self._untried.update(view.paths)
+        return view
+
     def run(self, reproducer: Reproducer) -> Iterator[tuple[Path, Verdict]]:
         for path in self.paths:
             verdict = reproducer.examine(read_case(path))
             if verdict.faults:
                 yield path, verdict
-            elif not (verdict.case.data or verdict.case.earlier):
+                continue
+            self._untried[path] -= 1
+            if self._untried[path] > 0:
+                continue
+            if not (verdict.case.data or verdict.case.earlier):
                 self._progress.note(f"The known input {path} is empty, and does not fail.")
             else:
                 self.passing.append(path)

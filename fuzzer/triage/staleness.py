@@ -6,16 +6,17 @@ from pathlib import Path
 
 from pyfuzz.compiler.arguments import LANGUAGES
 from pyfuzz.compiler.program import NativeObject
+from pyfuzz.project import Project
 from pyfuzz.target import Target
 from pyfuzz.triage.finding import Finding
 
 
-def warn_of_changed_sources(target: Target) -> None:
+def warn_of_changed_sources(project: Project) -> None:
     """Objects, libraries and binaries from pyfuzz-cc tell exactly what they were built from."""
-    for name, content in target.program.files.items():
+    for name, content in project.texts.items():
         with suppress(OSError):  # It need not be on this machine.
             if Path(name).read_bytes() != content:
-                _warn(target, Path(name), "the target's object, library or binary")
+                _warn(project.first, Path(name), "the target's object, library or binary")
                 return
 
 

@@ -4,26 +4,29 @@ import signal
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from pyfuzz import api
-from pyfuzz.campaign.directory import CampaignDirectory
 from pyfuzz.campaign.options import CampaignOptions
-from pyfuzz.campaign.stats import Monitor, Stats, read_plot, read_stats
+from pyfuzz.campaign.project_directory import ProjectDirectory
+from pyfuzz.campaign.run import CampaignResult
+from pyfuzz.campaign.stats import Monitor, Stats, read_plot, read_stats, read_total_plot
+from pyfuzz.cli.blockers_view import show_blockers, show_change
 from pyfuzz.cli.findings_view import count_findings, full_reports, short_list
 from pyfuzz.cli.main import Result
 from pyfuzz.cli.paths import (
     check_output,
     named_campaign,
-    open_target,
+    open_project,
     repeat_permissions,
     write_sarif,
 )
 from pyfuzz.cli.terminal import Terminal, styled
-from pyfuzz.cli.views import Screen, panel, show_blockers, summary
+from pyfuzz.cli.views import Screen, harness_table, panel, summary
 from pyfuzz.compiler.sources import SourceTexts
-from pyfuzz.report.edges import find_blockers, without_doubtful
+from pyfuzz.diff.change import ChangeCoverage
+from pyfuzz.report.blockers import Taken, find_blockers, without_doubtful
 from pyfuzz.report.text import short_path
 from pyfuzz.triage.staleness import warn_of_stale_objects
 
@@ -33,44 +36,60 @@ _FULL_REPORTS_UP_TO = 3
 
 
 def run(options: Namespace, terminal: Terminal) -> Result:
-    target = open_target(options, terminal)
-    source, spec = named_campaign(options), target.spec
-    root = options.output or (source and source.root) or CampaignDirectory.default_for(spec).root
-    directory = CampaignDirectory(root.absolute())
-    inputs = [*spec.files, *options.inputs, *options.dictionaries, *options.known]
-    check_output(options.sarif, target.program, inputs)
+    project, source = open_project(options, terminal), named_campaign(options)
+    root = options.output or (source or ProjectDirectory.default_for(project)).root
+    inputs = [*options.inputs, *options.dictionaries, *options.known]
+    check_output(options.sarif, [*project.files, *inputs])
     # The parser stores each option under the name of its field.
     given: dict[str, Any] = {n.name: vars(options).get(n.name) for n in fields(CampaignOptions)}
     given |= {"seeds": tuple(options.inputs), "dictionaries": tuple(options.dictionaries)}
     given |= {"known": tuple(options.known), "api": tuple(options.api)}
-    if source and source.root.resolve() != directory.root.resolve():
-        given["seeds"] += (source.queue,)
+    if source and source.root.resolve() != ProjectDirectory(root).root.resolve():
+        given["seeds"] += (source.corpus,)
     screen = Screen(terminal)
     with stopping_cleanly(screen):
-        result = api.fuzz(target, directory.root, CampaignOptions(**given), screen)
+        result = api.fuzz(project, root, CampaignOptions(**given), screen)
 
-    words = [short_path(directory.root), *repeat_permissions(options)]
-    found, stats = result.findings, result.stats
-    warn_of_stale_objects(target, found)
-    write_sarif(options.sarif, found, has_baseline=bool(options.known))
-    new = [finding for finding in found if not finding.known]
+    for target in result.project.targets.values():
+        warn_of_stale_objects(target, result.findings)
+    write_sarif(options.sarif, result.findings, has_baseline=bool(options.known))
+    if not options.json:
+        _show(result, options, terminal)
+    data = _as_json(result.stats, result.directory)
+    data |= {"known_passing": list(map(str, result.known_passing))} if options.known else {}
+    data |= {"diff": _diff_as_json(result.diff)} if result.diff else {}
+    data |= result.generated.as_json() if result.generated else {}
+    return Result.of(data, result.findings).despite(result.project.errors)
+
+
+def _show(result: CampaignResult, options: Namespace, terminal: Terminal) -> None:
+    project, found, stats = result.project, result.findings, result.stats
+    words = [short_path(result.directory.root), *repeat_permissions(options)]
+    new, sources = [finding for finding in found if not finding.known], SourceTexts(project.texts)
     if options.verbose or len(new) <= _FULL_REPORTS_UP_TO:
-        terminal.show(*full_reports(new, target.program, words, options.verbose))
-    if not options.json and not (new and options.stop_on_finding) and len(found) <= 1:
-        blockers = find_blockers(target.fast.table, result.covered, target.toolchain)
-        blockers = without_doubtful(blockers, target.fast.table, found)
-        show_blockers(blockers[:_TOP_BLOCKERS], SourceTexts(target.program), terminal)
+        terminal.show(
+            *full_reports(new, sources, lambda _: words, options.verbose, project.has_several)
+        )
+    if result.diff and (result.diff.covered or result.diff.uncovered):
+        show_change(result.diff, sources, terminal)
+    elif not (new and options.stop_on_finding) and len(found) <= 1:
+        runs = [
+            Taken(it, it.fast.features.graph, result.covered[n])
+            for n, it in project.targets.items()
+        ]
+        blockers = find_blockers([without_doubtful(n, found) for n in runs], finds_options=False)
+        show_blockers(blockers[:_TOP_BLOCKERS], sources, terminal)
     if len(found) > 1 or found != new:
         terminal.show("", styled(f"{count_findings(found)}, the gravest first:", "bold"))
         terminal.show(*short_list(found), f"`pyfuzz findings {words[0]}` shows each in full.")
+    if project.has_several:
+        terminal.show("", harness_table(stats.targets))
     terminal.show("", styled(summary(stats, stats.execs_per_sec), "bold"))
     terminal.show(f"The campaign is in {words[0]}. The same command resumes it.")
-    passing = {"known_passing": list(map(str, result.known_passing))} if options.known else {}
-    generated = result.generated.as_json() if result.generated else {}
-    return Result.of(_as_json(stats, directory) | passing | generated, found)
 
 
-def _as_json(stats: Stats, directory: CampaignDirectory) -> dict[str, Any]:
+def _as_json(stats: Stats, directory: ProjectDirectory) -> dict[str, Any]:
+    places = directory.campaigns()
     return {
         "execs": stats.execs,
         "execs_sanitized": stats.sanitized,
@@ -82,9 +101,23 @@ def _as_json(stats: Stats, directory: CampaignDirectory) -> dict[str, Any]:
         "edges_total": stats.edges_total,
         "edges_covered": stats.edges_covered,
         "edges_unstable": stats.edges_unstable,
-        "corpus_dir": str(directory.queue),
+        "corpus_dir": str(directory.corpus),
         "corpus_count": stats.corpus_count,
+        "targets": [
+            {key: getattr(each, key) for key in ("name", "execs", "edges_covered", "edges_total")}
+            | {"corpus_dir": str(places[each.name].queue)}
+            for each in stats.targets
+        ],
     }
+
+
+def _diff_as_json(diff: ChangeCoverage) -> dict[str, Any]:
+    uncovered = [
+        {"file": file, "line": line, "blocker": blocker and blocker.as_json()}
+        for (file, line), blocker in diff.uncovered.items()
+    ]
+    covered = len(diff.covered)
+    return {"lines": covered + len(uncovered), "covered": covered, "uncovered": uncovered}
 
 
 @contextmanager
@@ -108,12 +141,17 @@ def stopping_cleanly(monitor: Monitor) -> Iterator[None]:
 
 
 def status(options: Namespace, terminal: Terminal) -> Result:
-    directory = CampaignDirectory.existing(options.directory.absolute())
-    stats, is_running = read_stats(directory.instance), directory.is_in_use()
-    findings = directory.findings.load_open()
-    rates = read_plot(directory.instance, "execs_per_sec")
-    rate = rates[-1][1] if is_running and rates else stats.execs_per_sec
-    history = [int(edges) for _, edges in read_plot(directory.instance, "edges_found")]
+    directory = ProjectDirectory.existing(options.directory.absolute())
+    campaigns, findings = directory.campaigns(), directory.findings()
+    instances = [each.instance for each in campaigns.values()]
+    each = [replace(read_stats(it.instance), name=name) for name, it in campaigns.items()]
+    stats = Stats.total(directory.name, each, findings)
+    is_running = any(campaign.is_in_use() for campaign in campaigns.values())
+    rates = [
+        rate for instance in instances for _, rate in read_plot(instance, "execs_per_sec")[-1:]
+    ]
+    rate = sum(rates) if is_running and rates else stats.execs_per_sec
+    history = [int(edges) for _, edges in read_total_plot(instances, "edges_found")]
     terminal.show(panel(stats, rate, history, findings), *short_list(findings))
     terminal.show("It is running." if is_running else "It has ended. `pyfuzz run` resumes it.")
     return Result.of(_as_json(stats, directory) | {"running": is_running}, findings)

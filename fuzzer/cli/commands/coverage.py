@@ -1,7 +1,7 @@
 """The commands that report coverage: cov, edges and showmap."""
 
 from argparse import Namespace
-from dataclasses import asdict
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,19 @@ from rich import box
 from rich.table import Table
 
 from pyfuzz import api
-from pyfuzz.campaign.stats import read_plot
+from pyfuzz.campaign.stats import read_total_plot
+from pyfuzz.cli.blockers_view import show_blockers
 from pyfuzz.cli.main import CLEAN, FINDINGS, Result
-from pyfuzz.cli.paths import check_output, named_campaign, named_inputs, open_target, write_output
+from pyfuzz.cli.paths import (
+    check_output,
+    input_roots,
+    named_campaign,
+    named_inputs,
+    open_project,
+    open_target,
+    write_output,
+)
 from pyfuzz.cli.terminal import Terminal, styled
-from pyfuzz.cli.views import show_blockers
 from pyfuzz.compiler.builds import EXACT
 from pyfuzz.compiler.sources import SourceTexts
 from pyfuzz.corpus.inputs import read_input
@@ -23,34 +31,37 @@ from pyfuzz.report.coverage import Coverage, Ratio, to_lcov
 from pyfuzz.report.edges import Edge, expected_afl_collisions, list_edges
 from pyfuzz.report.site import Plot, Site, check_site_directory
 from pyfuzz.report.text import plural, short_path
-from pyfuzz.triage.fault import TIMEOUT
 
 _SHOWN = 5
 _PLOTS = {"Edges covered": "edges_found", "Executions a second": "execs_per_sec"}
 
 
 def cov(options: Namespace, terminal: Terminal) -> Result:
-    campaign, paths = named_campaign(options), named_inputs(options, terminal)
-    findings = campaign.findings.load_open() if campaign else []
+    directory, _ = named_campaign(options), input_roots(options)
+    campaigns, findings = (directory.campaigns(), directory.findings()) if directory else ({}, [])
+    project = open_project(options, terminal)
+    inputs = named_inputs(options, project)
     if not options.inputs:
-        paths += [each.input for each in findings if each.fault.kind != TIMEOUT]
-    target = open_target(options, terminal)
-    check_output(options.lcov, target.program, [*paths, *target.spec.files])
+        inputs |= {name: each.inputs() for name, each in campaigns.items()}
+    check_output(options.lcov, chain(project.files, *inputs.values()))
     if options.html:
         check_site_directory(options.html)
 
-    coverage = api.coverage(target, paths, system_headers=options.system_headers)
-    if not coverage.counts.paths:
+    coverage = api.project_coverage(project, inputs, options.system_headers)
+    if not coverage.inputs:
         raise PyfuzzError("No input could be read, so there is no coverage to report.")
-    for path, status in coverage.counts.failed.items():
+    for path, status in coverage.failed.items():
         terminal.note(f"{short_path(path)} ended in: {status.words}. It counts up to there.")
-    sources = SourceTexts(target.program)
+    sources = SourceTexts(project.texts)
     if options.lcov:
         write_output(options.lcov, to_lcov(coverage))
     if options.html:
         terminal.stage("Writing the pages")
-        plots = [Plot(n, read_plot(campaign.instance, _PLOTS[n])) for n in _PLOTS if campaign]
-        Site(target.spec.name, coverage, sources, findings, plots).write(options.html)
+        instances = [each.instance for each in campaigns.values()]
+        plots = [
+            Plot(title, read_total_plot(instances, column)) for title, column in _PLOTS.items()
+        ]
+        Site(project.name, coverage, sources, findings, plots).write(options.html)
 
     _show(coverage, sources, terminal)
     if options.html:
@@ -58,7 +69,9 @@ def cov(options: Namespace, terminal: Terminal) -> Result:
     percent, required = coverage.ratios()["lines"].percent, options.fail_under or 0
     if percent < required:
         terminal.note(f"{percent:.2f}% of lines are covered, which is under {required:g}%.")
-    return Result(_as_json(coverage), FINDINGS if percent < required else CLEAN)
+    return Result(_as_json(coverage), FINDINGS if percent < required else CLEAN).despite(
+        project.errors
+    )
 
 
 def _show(coverage: Coverage, sources: SourceTexts, terminal: Terminal) -> None:
@@ -80,7 +93,7 @@ def _show(coverage: Coverage, sources: SourceTexts, terminal: Terminal) -> None:
         for each in coverage.unreachable_functions()
     ]
     unstable = [f"{short_path(file)}:{line}" for file, line in coverage.unstable_lines()]
-    for title, rows in (("Functions that the target cannot reach", unreachable),
+    for title, rows in (("Functions that no harness can reach", unreachable),
                         ("Lines where two runs of one input differ", unstable)):  # fmt: skip
         if rows:
             terminal.show("", styled(f"{title}: {len(rows):,}", "bold"))
@@ -93,10 +106,7 @@ def _as_json(coverage: Coverage) -> dict[str, Any]:
 
     return ratios(coverage.ratios()) | {
         "files": [{"file": file.path} | ratios(file.ratios()) for file in coverage.files],
-        "blockers": [
-            asdict(each) | {"nearest_input": each.nearest_input and str(each.nearest_input)}
-            for each in coverage.blockers
-        ],
+        "blockers": [each.as_json() for each in coverage.blockers],
         "unreachable": [
             {"function": each.name, "file": each.file, "line": each.line, "lines": len(each.lines)}
             for each in coverage.unreachable_functions()
@@ -110,7 +120,7 @@ def edges(options: Namespace, terminal: Terminal) -> Result:
     target.find_plugins([b""])
     table = target.fast.table
     edges = list_edges(table, np.flatnonzero(table.coverable), target.toolchain)
-    collisions, unpaired = expected_afl_collisions(len(edges)), int(table.unpaired_sites)
+    collisions, unpaired = expected_afl_collisions(len(edges)), table.unpaired_sites
     if not options.json:
         terminal.show_lines([_describe(edge) for edge in edges])
     terminal.show(
@@ -133,7 +143,7 @@ def _describe(edge: Edge) -> str:
 
 def showmap(options: Namespace, terminal: Terminal) -> Result:
     data = read_input(options.input)
-    target = open_target(options, terminal)
+    target = open_target(options, terminal, [options.input])
     execution = api.run_input(target, data)
     status, counts = execution.status, execution.map
     edges = list_edges(target.build(EXACT).table, np.flatnonzero(counts), target.toolchain)

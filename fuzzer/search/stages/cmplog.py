@@ -47,11 +47,13 @@ class CmpLogStage(SolvingStage):
         if self._is_outdated:
             self._is_outdated, (logged, self._descents) = False, self.find_sites()
             self._candidates = np.flatnonzero(logged)
-        data, parent = self._choose()
-        limit = state.corpus.length_limit.for_parent(len(data), growth=_OPERAND_ROOM)
         candidates, patience = self._candidates, tuning.SITE_PATIENCE
+        near = candidates[state.aim.sites[candidates]] if state.aim else candidates[:0]
+        is_aimed = bool(len(near)) and self._random.random() < tuning.AIMED_SOLVING
+        data, parent = self._choose(is_aimed)
+        limit = state.corpus.length_limit.for_parent(len(data), growth=_OPERAND_ROOM)
         chance = self._random.random(len(candidates)) * (patience + self._tries[candidates])
-        log = cmplog.log([data], candidates[chance < patience])
+        log = cmplog.log([data], near if is_aimed else candidates[chance < patience])
         self._tries[log["site"]] += 1
         sites = log["site"][self._descents[log["site"]]]
         if len(sites) and 0 < len(data) <= min(limit, _MAX_PROBED_BYTES):
@@ -81,12 +83,14 @@ class CmpLogStage(SolvingStage):
         log = log[~np.isin(log["site"], checksums.sites)] if checksums.sites else log
         return self.write(data, log, limit)
 
-    def _choose(self) -> tuple[bytes, int]:
+    def _choose(self, is_aimed: bool) -> tuple[bytes, int]:
         """A lead, or else the latest entry with a new feature, or else any entry."""
-        if self._leads:
-            return self._leads.pop()
         state, fresh = self.state, self._fresh_entries
-        parent = fresh.pop() if fresh else int(state.scheduler.pick(state.rng, 1)[0])
+        is_near = bool(is_aimed and fresh and state.corpus.records["aim"][fresh[-1]])
+        if self._leads and not is_aimed:
+            return self._leads.pop()
+        is_fresh = is_near or (fresh and not is_aimed)
+        parent = fresh.pop() if is_fresh else int(state.scheduler.pick(state.rng, 1)[0])
         return state.corpus[parent][:_MAX_INPUT_BYTES], parent
 
     def write(self, data: bytes, log: Records, limit: int) -> int:

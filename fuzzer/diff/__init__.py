@@ -1,0 +1,1 @@
+"""What a change to the sources means for a run."""
