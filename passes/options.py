@@ -19,7 +19,7 @@ from pyfuzz.passes.syntax import NAME, globals_in, symbol
 
 _FIELD = re.compile(rf"getelementptr (?:\w+ )*\(?(%{NAME}), ptr \S+, i\d+ 0((?:, i32 \d+)+)(?!, i)")
 _INITIALIZER = re.compile(r"\b(?:global|constant) (?:i\d+|ptr) (-?\d+|null|@)")
-_PASSING_ON = ("zext", "sext", "trunc", "freeze", "phi", "select", "or", "and")
+_PASSING_ON = ("zext", "sext", "trunc", "freeze", "bitcast", "phi", "select", "or", "and")
 _WORDS = {"null": 0, "false": 0, "true": 1}
 _ENTRY_POINT = re.compile(r"main|LLVMFuzzer\w+")
 
@@ -138,8 +138,8 @@ class _Reader:
                 elif not callee.startswith(("%", "@llvm.")):
                     for place, value in enumerate(exposed):
                         yield (*self.named(callee), place), self.values(value), position
-            elif each.opcode != "load":
-                exposed = LOCAL.findall(each.text)[1:] if each.opcode != "getelementptr" else []
+            elif each.opcode not in ("load", "getelementptr", "bitcast"):
+                exposed = LOCAL.findall(each.text)[1:]
             # Whoever has a setting's address can write anything to it.
             yield from ((n, anything, position) for n in map(self._setting, exposed) if n)
 
@@ -147,7 +147,7 @@ class _Reader:
         self, callee: str, to: str, source: str
     ) -> Iterator[tuple[Setting, frozenset[Value]]]:
         """A local structure is set as a whole. That counts for each of its fields."""
-        step = self.definitions.get(to)
+        step = self._source_of(to)
         if step and step.opcode == "alloca":
             is_constant = source == "0" if "memset" in callee else source.startswith("@__const")
             yield (step.operands[0],), frozenset([0 if is_constant else None])
@@ -160,8 +160,14 @@ class _Reader:
             return int(value)
         return 1 if value.startswith("@") else _WORDS.get(value, self._parameters.get(value))
 
+    def _source_of(self, address: str) -> Instruction | None:
+        """The bitcode of an older clang casts its pointers."""
+        while (step := self.definitions.get(address)) and step.opcode == "bitcast":
+            address = _sources(step)[0]
+        return step
+
     def _setting(self, address: str) -> Setting | None:
-        step = self.definitions.get(address)
+        step = self._source_of(address)
         if field := _FIELD.search(
             step.text if step and step.opcode == "getelementptr" else address
         ):

@@ -1,5 +1,6 @@
 """Each example of the user docs runs, taken from the Markdown as it stands."""
 
+import json
 import os
 import re
 import shlex
@@ -16,11 +17,13 @@ from tests.project import PYFUZZ, harness, program
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES.remove(ROOT / "docs/pull-requests.md")  # test_diff.py runs its script.
 
 NOT_RUN = {
     r"^make (demo|test)$": "They install packages. The demo's own command is run below.",
     r"^\. \.venv/bin/activate$": "The tests already run in that environment.",
     r"^pip install ": "It would change the environment of the tests.",
+    r"^enable_testing": "test_project.py has a CMake project.",
     r" --ray ": "Ray may start only in the network namespace of test_cluster.py.",
 }
 
@@ -70,6 +73,13 @@ TOOL = program(
 FILES = {
     "include/parse.h": HEADER,
     "harness.c": HARNESS,
+    "second.c": harness("parse(data, size / 2);", HEADER),
+    "build/compile_commands.json": json.dumps(
+        [
+            {"directory": "..", "file": n, "command": "cc -Iinclude"}
+            for n in ("harness.c", "library.c")
+        ]
+    ),
     "library.c": LIBRARY,
     "lib.c": BUGGY_LIBRARY,
     "tool.c": TOOL + LIBRARY,
@@ -83,11 +93,6 @@ FILES = {
     "expat/lib/parse.c": LIBRARY,
     "expat/xmlwf/xmlwf.c": TOOL,
     "expat/harness.c": HARNESS,
-    # The page on real projects goes on in this folder.
-    "expat/fuzz.c": harness("parse(data, size);", HEADER),
-    "expat/lib.c": LIBRARY,
-    "expat/regressions/old": "{}",
-    "expat/known-bugs/.gitkeep": "",
 }
 
 

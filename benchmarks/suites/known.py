@@ -8,27 +8,15 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import pyfuzz
+from benchmarks.curve_monitor import Curve
 from benchmarks.options import add_core, add_selection, add_time, at_least
 from benchmarks.pinning import pinned
 from benchmarks.recipes import Target, prepare
 from benchmarks.results import Results, new_table
 from benchmarks.tools import announce
-from pyfuzz.campaign.stats import Monitor, Stats
-from pyfuzz.triage.finding import Finding
 
 _WRAPPER = Path(__file__).resolve().parents[1] / "half_failing.c"
 _SHARES = (0.9, 0.95, 0.99)
-
-
-class _Curve(Monitor):
-    def __init__(self) -> None:
-        self.points: list[Stats] = []
-
-    def show(self, stats: Stats, findings: list[Finding]) -> None:
-        self.points.append(stats)
-
-    def seconds_to(self, edges: float) -> float:
-        return next(each.seconds for each in self.points[1:] if each.edges_covered >= edges)
 
 
 def define(parser: ArgumentParser) -> None:
@@ -68,14 +56,14 @@ def _build(library: Target, is_buggy: bool) -> pyfuzz.Target:
     return target
 
 
-def _fuzz(target: pyfuzz.Target, seeds: Path, seed: int, options: Namespace) -> _Curve:
-    chosen, curve = pyfuzz.CampaignOptions((seeds,), (), options.time, seed=seed, jobs=1), _Curve()
+def _fuzz(target: pyfuzz.Target, seeds: Path, seed: int, options: Namespace) -> Curve:
+    chosen, curve = pyfuzz.CampaignOptions((seeds,), (), options.time, seed=seed, jobs=1), Curve()
     with tempfile.TemporaryDirectory() as output, pinned(options.core):
         pyfuzz.fuzz(target, output, chosen, curve)
     return curve
 
 
-def _slowdowns(sound: _Curve, buggy: _Curve) -> Sequence[float]:
+def _slowdowns(sound: Curve, buggy: Curve) -> Sequence[float]:
     start = sound.points[0].edges_covered
     gain = min(each.points[-1].edges_covered for each in (sound, buggy)) - start
     levels = (start + share * gain for share in _SHARES)

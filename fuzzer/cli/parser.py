@@ -47,6 +47,14 @@ class _Formatter(argparse.HelpFormatter):
         return text if "\n" in text else super()._fill_text(text, width, indent)
 
 
+class _Printing(argparse.Action):
+    """argparse's own action for the version would wrap a long path."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(self.const)
+        parser.exit()
+
+
 def parse(words: Sequence[str]) -> argparse.Namespace:
     """The result's `target` holds the target's words, and `arguments` what follows `--`."""
     split = words.index("--") if "--" in words else len(words)
@@ -125,6 +133,9 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Exit status: 0 nothing found, 1 findings, 2 wrong usage or a tool error.",
     )
     parser.add_argument("--version", action="version", version=f"pyfuzz {__version__}")
+    folder = str(Path(__file__).parents[1] / "compiler")
+    text = "print where the CMake module is, for pyfuzz_DIR"
+    parser.add_argument("--cmake-dir", action=_Printing, const=folder, nargs=0, help=text)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, (summary, *option_groups) in _COMMANDS.items():
         command = commands.add_parser(

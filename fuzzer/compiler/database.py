@@ -123,11 +123,13 @@ class Database:
         )
 
         def choose(candidates: list[int], user: int | None) -> int:
-            """A test may have a stand-in for the library's function."""
-            group = None if user is None else objects[user].group
-            return min(
-                candidates, key=lambda n: (objects[n].group != group, objects[n].group in programs)
-            )
+            """A test may have a stand-in for the library's function, in a smaller file."""
+
+            def fitness(each: _Object) -> tuple[bool, bool, int]:
+                is_sibling = user is not None and each.group == objects[user].group
+                return is_sibling, each.group not in programs, len(each.symbols.defined)
+
+            return max(candidates, key=lambda number: fitness(objects[number]))
 
         symbols, taken = [each.symbols for each in objects], list(range(len(roots)))
         while True:

@@ -69,7 +69,7 @@ class Source(NamedTuple):
     files: dict[str, bytes]
     """Contents by the path that the compiler used, which may be relative to `directory`."""
     system_headers: str = ""
-    """The names, sizes and times of the system headers, for the cache. They are not copied."""
+    """A digest of the system headers' names, sizes and times. They are not copied."""
     lazy: bool = False
     """True for an archive's member, which is linked only if something needs it."""
 

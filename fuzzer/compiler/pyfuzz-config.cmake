@@ -7,7 +7,9 @@
 if(CMAKE_VERSION VERSION_LESS 3.20)
   message(FATAL_ERROR "pyfuzz needs CMake 3.20 or later, and this is ${CMAKE_VERSION}.")
 endif()
-find_program(PYFUZZ pyfuzz HINTS "${CMAKE_CURRENT_LIST_DIR}/../../../bin" REQUIRED)
+# This file is in the environment's share/cmake/pyfuzz, and also inside the Python package.
+find_program(PYFUZZ pyfuzz REQUIRED
+  HINTS "${CMAKE_CURRENT_LIST_DIR}/../../../bin" "${CMAKE_CURRENT_LIST_DIR}/../../../../../bin")
 
 # The project's targets may have been defined before this file was read.
 function(_pyfuzz_export_commands directory)

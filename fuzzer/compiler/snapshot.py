@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from hashlib import sha256
 from pathlib import Path
 
 from pyfuzz.compiler.arguments import (
@@ -61,7 +62,9 @@ def take_snapshot(
     _add_unlisted(files, directory, flags, toolchain)
     if all(path.startswith("/") for path in files):
         directory = Path("/")  # The cache key is then the same in any working directory.
-    return Source(name, str(directory), language, flags, files, ascii(system))
+    return Source(
+        name, str(directory), language, flags, files, sha256(ascii(system).encode()).hexdigest()
+    )
 
 
 def _add_unlisted(

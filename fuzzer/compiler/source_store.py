@@ -9,9 +9,13 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from pyfuzz.errors import PyfuzzError
+
+_sound: set[Path] = set()
+"""The copies that this process has checked. A project's harnesses have most of them in common."""
 
 
 def keep(content: bytes) -> str:
@@ -20,12 +24,13 @@ def keep(content: bytes) -> str:
     for store in _stores():
         path = store / name[:2] / name
         with suppress(OSError):
-            if _read(path) != content:
+            if not (path in _sound and path.exists()) and _read(path) != content:
                 store.mkdir(0o700, parents=True, exist_ok=True)
                 path.parent.mkdir(exist_ok=True)
                 draft = path.with_name(f"draft-{os.urandom(8).hex()}")  # Builds run in parallel.
                 draft.write_bytes(zlib.compress(content, level=1))
                 draft.replace(path)
+            _sound.add(path)
             return name
     raise PyfuzzError(
         f"Cannot keep a copy of the sources in {next(_stores())}. Set PYFUZZ_STORE to a directory "
@@ -60,5 +65,6 @@ def _read(path: Path) -> bytes | None:
         return None
 
 
+@lru_cache(1 << 14)
 def _name_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
