@@ -1,6 +1,6 @@
 """Progress reports from long-running work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 
 
@@ -23,3 +23,8 @@ SILENT = Progress()
 def once_each(note: Callable[[str], None], prefix: str = "") -> Callable[[str], None]:
     """A way to make notes that drops repeats."""
     return cache(lambda message: note(prefix + message))
+
+
+def and_more(names: Sequence[str]) -> str:
+    """The first, and how many others there are."""
+    return names[0] + f" and {len(names) - 1:,} more" * (len(names) > 1)

@@ -1,5 +1,6 @@
 """A project: the harnesses that one command line names, each a target of its own."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -8,9 +9,9 @@ from pathlib import Path
 
 from pyfuzz.compiler.arguments import expand_response_files, join_arguments, parse_arguments
 from pyfuzz.compiler.commands import Commands, usable_threads
-from pyfuzz.compiler.database import DATABASE
+from pyfuzz.compiler.database_entries import DATABASE, SELECTOR
 from pyfuzz.compiler.entry_points import built_programs
-from pyfuzz.compiler.gather import Gatherer
+from pyfuzz.compiler.gather import Gatherer, Harness
 from pyfuzz.compiler.reader import is_program
 from pyfuzz.compiler.toolchain import find_toolchain
 from pyfuzz.corpus.cases import SEQUENCE
@@ -139,21 +140,24 @@ def _split(spec: TargetSpec, gatherer: Gatherer) -> dict[str, TargetSpec]:
     arguments = list(parse_arguments(expand_response_files(spec.words, spec.directory)))
     files = {n: spec.directory / (n.value or "") for n in arguments if not n.option}
     folders = [each for each in files.values() if each.is_dir()]
-    entries = [each for each in files.values() if is_program(each)]
-    entries += (each for folder in folders for each in _harnesses_in(folder, gatherer))
-    if not folders and len(entries) < 2:
-        entries = gatherer.harnesses(spec.words, spec.directory)
-    if not (folders or entries[1:] or set(entries) - set(files.values())):
+    found = [Harness(each) for each in files.values() if is_program(each)]
+    found += (each for folder in folders for each in _harnesses_in(folder, gatherer))
+    if not folders and len(found) < 2:
+        found = gatherer.harnesses(spec.words, spec.directory)
+    own = {each.file.resolve() for each in (*found, *map(Harness, folders))}
+    if len(found) < 2 and not folders and own <= {each.resolve() for each in files.values()}:
         return {spec.name: spec}
-    shared = join_arguments(n for n in arguments if files.get(n) not in (*entries, *folders))
+    shared = join_arguments(n for n in arguments if n not in files or files[n].resolve() not in own)
     spelt = {path: argument.value for argument, path in files.items()}
     return {
-        name: replace(spec, words=(spelt.get(path) or str(path), *shared))
-        for name, path in _named(list(dict.fromkeys(entries))).items()
+        name: replace(
+            spec, words=(spelt.get(file) or str(file), *[SELECTOR + group] * bool(group), *shared)
+        )
+        for name, (file, group) in _named(list(dict.fromkeys(found))).items()
     }
 
 
-def _harnesses_in(folder: Path, gatherer: Gatherer) -> list[Path]:
+def _harnesses_in(folder: Path, gatherer: Gatherer) -> list[Harness]:
     programs = [str(each) for each in built_programs(folder)]
     if harnesses := gatherer.harnesses(programs, folder):
         return harnesses
@@ -164,18 +168,19 @@ def _harnesses_in(folder: Path, gatherer: Gatherer) -> list[Path]:
     )
 
 
-def _named(files: Sequence[Path]) -> dict[str, Path]:
-    """Files that share a name are told apart by their folders, or else by their endings."""
-    spellings: list[Callable[[Path], str]] = [
-        lambda file: file.stem,
-        lambda file: f"{file.parent.name}-{file.stem}",
-        lambda file: file.name,
+def _named(harnesses: Sequence[Harness]) -> dict[str, Harness]:
+    """Those that share a name are told apart by their programs, folders, or endings."""
+    spellings: list[Callable[[Harness], str]] = [
+        lambda each: Path(each.group).stem or each.file.stem,
+        lambda each: f"{each.file.parent.name}-{each.file.stem}",
+        lambda each: each.file.name,
     ]
-    named: dict[str, Path] = {}
-    for file in files:
+    uses = [Counter(map(spell, harnesses)) for spell in spellings]
+    named: dict[str, Harness] = {}
+    for each in harnesses:
         unique = (
-            spell(file) for spell in spellings if list(map(spell, files)).count(spell(file)) == 1
+            spell(each) for spell, n in zip(spellings, uses, strict=True) if n[spell(each)] == 1
         )
-        names = numbered(portable_name(next(unique, file.stem)), "-")
-        named[next(each for each in names if each not in named)] = file
+        names = numbered(portable_name(next(unique, each.file.stem)), "-")
+        named[next(name for name in names if name not in named)] = each
     return named

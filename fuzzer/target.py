@@ -15,7 +15,7 @@ from pyfuzz.compiler.arguments import LANGUAGES, parse_arguments
 from pyfuzz.compiler.builder import Build, Builder
 from pyfuzz.compiler.builds import FAST, MEMORY, SANITIZED, BuildKind
 from pyfuzz.compiler.commands import BuildError, Commands
-from pyfuzz.compiler.database import is_database
+from pyfuzz.compiler.database_entries import is_database
 from pyfuzz.compiler.gather import Gatherer
 from pyfuzz.compiler.program import Library, NativeObject, Program, Settings
 from pyfuzz.compiler.sections import embedded_library

@@ -99,11 +99,16 @@ def _compared(sign: str, predicate: str, kind: str, left: str, right: str) -> Co
         return Condition(left, relation, 0)
     if not right.lstrip("-").isdigit():
         return None
-    return Condition(left, relation, int(right) if sign == "s" else _natural(int(right), kind))
+    numbers = {"s": int(right), "u": int(right) % (1 << _bits(kind))}
+    return Condition(left, relation, numbers.get(sign, _natural(int(right), kind)))
+
+
+def _bits(kind: str) -> int:
+    return int(kind[1:]) if kind != "ptr" else 64
 
 
 def _natural(number: int, kind: str) -> int:
-    return number % (1 << int(kind[1:])) if number < -_SMALL else number
+    return number % (1 << _bits(kind)) if number < -_SMALL else number
 
 
 class WantedValues:
@@ -123,7 +128,7 @@ class WantedValues:
             return Wanted(relation, constant)
         if relation not in ("==", "!="):
             step = {">": 1, "<": -1}.get(relation, 0)
-            return Wanted(f"{relation[0]}=", constant + step) if constant else None
+            return Wanted(f"{relation[0]}=", constant + step) if constant and mask == -1 else None
         if mask != -1:
             return Wanted("bits", mask) if relation == "!=" and not constant and mask > 0 else None
         if source and not constant and (call := _COMPARES_TEXT.search(source.callee or "")):

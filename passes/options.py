@@ -17,7 +17,9 @@ from pyfuzz.passes.origins import LOCAL
 from pyfuzz.passes.positions import Position, Positions
 from pyfuzz.passes.syntax import NAME, globals_in, symbol
 
-_FIELD = re.compile(rf"getelementptr (?:\w+ )*\(?(%{NAME}), ptr \S+, i\d+ 0((?:, i32 \d+)+)(?!, i)")
+_FIELD = re.compile(
+    rf"getelementptr (?:\w+ )*\(?(%{NAME}), ptr (\S+), i\d+ 0((?:, i32 \d+)+)(?!, i)"
+)
 _INITIALIZER = re.compile(r"\b(?:global|constant) (?:i\d+|ptr) (-?\d+|null|@)")
 _PASSING_ON = ("zext", "sext", "trunc", "freeze", "bitcast", "phi", "select", "or", "and")
 _WORDS = {"null": 0, "false": 0, "true": 1}
@@ -26,6 +28,9 @@ _ENTRY_POINT = re.compile(r"main|LLVMFuzzer\w+")
 Setting = tuple[Hashable, ...]
 Value = int | Setting | None
 """A constant, a copy of a setting, or anything at all."""
+_COMBINES: Setting = ("bits",)
+"""Among values, it says that their bits may be mixed."""
+_MAX_MIXED = 12
 Start = tuple[str, int]
 """The file and line at which a function begins."""
 
@@ -113,6 +118,7 @@ class _Reader:
             seen.add(value)
             step = self.definitions.get(value)
             if step and step.opcode in _PASSING_ON:
+                found.update([_COMBINES] * (step.opcode in ("or", "and")))
                 waiting += _sources(step)
             else:
                 found.add(self._plain(value, step))
@@ -146,11 +152,17 @@ class _Reader:
     def _filled(
         self, callee: str, to: str, source: str
     ) -> Iterator[tuple[Setting, frozenset[Value]]]:
-        """A local structure is set as a whole. That counts for each of its fields."""
-        step = self._source_of(to)
+        """A structure is set as a whole. That counts for each of its fields."""
+        step = self.definitions.get(self._uncast(to))
+        is_constant = source == "0" if "memset" in callee else source.startswith("@__const")
         if step and step.opcode == "alloca":
-            is_constant = source == "0" if "memset" in callee else source.startswith("@__const")
             yield (step.operands[0],), frozenset([0 if is_constant else None])
+        elif "memcpy" in callee and not is_constant:
+            # A pointer has no type, but the function's other uses of it may tell.
+            steps = (each for each in self.definitions.values() if each.opcode == "getelementptr")
+            fields = filter(None, (_FIELD.search(each.text) for each in steps))
+            types = {each[1] for each in fields if self._uncast(each[2]) == self._uncast(to)}
+            yield from (((name,), frozenset([None])) for name in types)
 
     def _plain(self, value: str, step: Instruction | None) -> Value:
         if step:
@@ -160,18 +172,18 @@ class _Reader:
             return int(value)
         return 1 if value.startswith("@") else _WORDS.get(value, self._parameters.get(value))
 
-    def _source_of(self, address: str) -> Instruction | None:
+    def _uncast(self, address: str) -> str:
         """The bitcode of an older clang casts its pointers."""
         while (step := self.definitions.get(address)) and step.opcode == "bitcast":
             address = _sources(step)[0]
-        return step
+        return address
 
     def _setting(self, address: str) -> Setting | None:
-        step = self._source_of(address)
+        step = self.definitions.get(self._uncast(address))
         if field := _FIELD.search(
             step.text if step and step.opcode == "getelementptr" else address
         ):
-            return field[1], field[2]
+            return field[1], field[3]
         return self.named(address) if address.startswith("@") else None
 
 
@@ -183,6 +195,13 @@ def _sources(step: Instruction) -> list[str]:
     if step.opcode == "and":
         return [each for each in values if each.startswith("%")]
     return values[1:] if step.opcode == "select" else values
+
+
+def _with_unions(constants: list[int], are_mixed: bool) -> set[int]:
+    found = set(constants)
+    for constant in sorted(found)[:_MAX_MIXED] if are_mixed else ():
+        found |= {each | constant for each in found}
+    return found
 
 
 class Options:
@@ -207,9 +226,10 @@ class Options:
         writes = self._writes_to(values)
         live = list(filter(self._is_live, writes))
         given = {value for each in live for value in each.values} | values
-        if None in given or any(wanted.holds(n) for n in given if isinstance(n, int)):
+        constants = [each for each in given if isinstance(each, int)]
+        if None in given or any(map(wanted.holds, _with_unions(constants, _COMBINES in given))):
             return None
-        if any(n[0] not in self._owners for n in given if isinstance(n, tuple)):
+        if any(n[0] not in self._owners for n in given - {_COMBINES} if isinstance(n, tuple)):
             return None
         places = (each.position for each in live if each.position.file in self._harnesses)
         option = Option(self._setters(writes, wanted), min(places, default=None))

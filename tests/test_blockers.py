@@ -42,6 +42,7 @@ if (!memcmp(data, "GIF89a", 4)) puts(""); // bytes
 if (strcmp((char *)data + 7, "key") == 0) puts(""); // string
 if (1000 < size) puts(""); // bound
 if (data[0] & 0x80) puts(""); // bits
+if (word > 0xfffffff0u) puts(""); // unsigned
 if (word == size) puts(""); // unknown
 switch (data[1]) { // switch
   default: break;
@@ -51,13 +52,13 @@ switch (data[1]) { // switch
     name = project.write("t.c", harness(body, "enum { PALETTE = 7 };"))
     _, found = blockers_of(project, name, inputs=[b".......\0"])
     expected = {"number": 0xDEADBEEF, "bytes": "GIF8", "string": "key", "bound": 1001,
-                "bits": 128, "unknown": None, "switch": 7}  # fmt: skip
+                "unsigned": 0xFFFFFFF1, "bits": 128, "unknown": None, "switch": 7}  # fmt: skip
     assert {n: found[project.line_of(name, f"// {n}")]["wanted"] for n in expected} == expected
     assert found[project.line_of(name, "// switch")]["advice"] == "It wants case PALETTE (7)."
 
 
 OPTIONS = f"""{HEADERS}
-struct parser {{ int state, strict, flags; void (*on_text)(int); }};
+struct parser {{ int state, seen, strict, flags; void (*on_text)(int); }};
 struct header {{ int kind, length; }};
 struct settings {{ int depth, extended; }};
 static int verbose;
@@ -69,11 +70,14 @@ struct parser *create(int flags) {{
 void set_strict(struct parser *p, int is_on) {{ p->strict = is_on; }}
 void set_handler(struct parser *p, void (*f)(int)) {{ p->on_text = f; }}
 void be_verbose(void) {{ verbose = 1; }}
-void reset(struct parser *p) {{ p->state = 2; }}
+void reset(struct parser *p) {{ p->state = 2, p->seen = 3; }}
 void write_header(struct header *h, int kind) {{ h->kind = kind; }}
 void parse(struct parser *p, const struct settings *s, const uint8_t *data) {{
   if (data[0] == 'S') p->state = 2;
   if (p->state == 2) puts(""); // state
+  if (data[1] == 1) p->seen |= 1;
+  if (data[2] == 1) p->seen |= 2;
+  if (p->seen == 3) puts(""); // mixed
   if (p->strict) puts(""); // strict
   if (p->on_text) p->on_text(1); // handler
   if (verbose) puts(""); // global
@@ -97,7 +101,7 @@ free(p);"""
         option = found[project.line_of("lib.c", f"// {marker}")]["option"]
         return option and (option["setters"] or option["fixed_at"]["line"])
 
-    expected = {"state": None, "strict": ["set_strict"], "handler": ["set_handler"],
+    expected = {"state": None, "mixed": None, "strict": ["set_strict"], "handler": ["set_handler"],
                 "global": ["be_verbose"], "flags": project.line_of("t.c", "// passed"),
                 "settings": project.line_of("t.c", "// zeroed"), "header": None}  # fmt: skip
     assert {marker: cause(marker) for marker in expected} == expected

@@ -11,13 +11,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pyfuzz
-from pyfuzz.diff.change import Change
+from pyfuzz.diff.code_lines import CodeLines
 from pyfuzz.diff.git import read_edits
 from pyfuzz.diff.outline import Outline
+from pyfuzz.passes import llvm, pipelines
 from tests.project import HEADERS, PYFUZZ, harness
 
 HEADER = """#define LIMIT 8
 #define TWICE (2 * LIMIT)
+#ifdef FAST
+#define STEP 2
+#else
+#define STEP 1
+#endif
+static const int floor_ =
+    10;
+enum kind {
+  FIRST,
+  SECOND,
+};
 struct item {
   int weight;
   char name[4];
@@ -47,6 +59,9 @@ int parse(const uint8_t *data, size_t size) {{
   if (size == 0) return 0;
   sink = widths[data[0] & 3]; // table
   sink = item.name[0]; // field
+  sink = STEP; // step
+  sink = floor_; // floor
+  sink = SECOND; // enumerator
   if (getenv("NO_SUCH_NAME")) {{ // gate
     buffer[0] = 1; // local
     sink = 2;
@@ -90,6 +105,9 @@ def test_a_line_without_code_counts_through_the_code_around_or_using_it(project)
     changes = [
         ("lib.h", "LIMIT 8", "LIMIT 9", ["// macro"]),
         ("lib.h", "name[4]", "name[2]", ["// field"]),
+        ("lib.h", "#ifdef FAST", "#ifndef FAST", ["// step"]),
+        ("lib.h", "    10;", "    20;", ["// floor"]),
+        ("lib.h", "  FIRST,\n", "", ["// enumerator"]),
         ("lib.c", "3, 4,", "3, 5,", ["// table"]),
         ("lib.c", "  1, 2,\n", "", ["// table"]),
         ("lib.c", "buffer[16]", "buffer[4]", ["// macro", "// local"]),
@@ -102,10 +120,17 @@ def test_a_line_without_code_counts_through_the_code_around_or_using_it(project)
     ]
     for file, old, new, markers in changes:
         edit(file, old, new)
-        opened = pyfuzz.Project.open(pyfuzz.TargetSpec(("a.c", "lib.c"), sanitizers=()))
-        lines = sorted(line for _, line in Change(read_edits("main", opened), opened).lines)
+        opened = pyfuzz.Project.open(pyfuzz.TargetSpec(("lib.c",)))
+        code = CodeLines(opened.first.program.sources, [listing(opened.first)])
+        lines = sorted(line for _, line in code.touched_by(read_edits("main", opened)))
         assert lines == [project.line_of("lib.c", each) for each in markers], (old, new)
         git("checkout", ".")
+
+
+def listing(target):
+    """The table of its one source, made in this process since there are many."""
+    (bitcode,) = target.builder.bitcode()
+    return pipelines.listing(llvm.read_bitcode(bitcode.read_bytes(), keep_dead_code=True))
 
 
 def test_a_run_tells_what_it_executed_and_what_stands_in_the_way(project):
@@ -129,6 +154,9 @@ def test_a_run_tells_what_it_executed_and_what_stands_in_the_way(project):
     assert run["targets"][1]["execs"] - before["targets"][1]["execs"] < 20
     said = project.text("run", "out", "--diff", "main", "--runs", 0).out
     assert "Executed 1 of 3 changed lines" in said
+    edit("b.c", "other(data", "undefined(data")
+    assert project.fuzz(*ALL, "--diff", "main", runs=0)["failed"][0]["name"] == "b"
+    assert project.json("cmin", "out", "-o", "pruned").status == 2
     assert f"lib.c:{shut['line']} behind lib.c:{shut['blocker']['line']}" in said
 
 

@@ -122,6 +122,17 @@ def test_an_overrun_of_two_harnesses_copies_is_one_finding(project):
     assert reached_by(run) == {"heap-buffer-overflow": ["a", "b"]}
 
 
+def test_two_harnesses_misuse_of_a_helper_is_two_findings(project):
+    project.write("put.c", "void put(char *to, int n) { for (int i = 0; i < n; i++) to[i] = 1; }")
+    for name, size in (("a.c", 4), ("b.c", 10)):
+        project.write(name, harness(f"put(malloc({size}), 20);", "void put(char *, int);"))
+    words = "a.c", "b.c", "put.c", "-i", project.seeds("x"), "--sanitize", "address"
+    assert [each["targets"] for each in project.json("replay", *words)["findings"]] == [
+        ["a"],
+        ["b"],
+    ]
+
+
 def test_further_workers_take_turns_too(project):
     stats = Path("pyfuzz-out/a/targets/c/default/fuzzer_stats")
     with project.spawn("run", *ALL, "-j", 2, "--sanitize", "none", "--json") as process:
@@ -222,6 +233,30 @@ def test_a_database_gives_each_file_its_flags(project):
         "new.c",
         "plugin.c",
     ]
+
+
+def test_each_program_of_a_database_is_a_harness_with_all_its_sources(project):
+    project.write("init.c", "int LLVMFuzzerInitialize(void) { return MODE; }")
+    records = [
+        {
+            "directory": str(project.root),
+            "file": file,
+            "arguments": ["cc", f"-DMODE={mode}", "-o", output],
+        }
+        for mode, name in enumerate(("one", "two"))
+        for file in ("a.c", "init.c")
+        for output in [f"CMakeFiles/{name}.dir/{file}.o"]
+    ]
+    records.append({"directory": ".", "file": "lib.c", "command": "cc -o libx.a.p/lib.o"})
+    name = project.write("compile_commands.json", json.dumps(records))
+    targets = pyfuzz.Project.open(pyfuzz.TargetSpec((name,))).targets
+    parts = {
+        n: [(Path(it.name).name, it.flags) for it in targets[n].program.parts] for n in targets
+    }
+    assert parts == {
+        name: [("a.c", flags), ("init.c", flags), ("lib.c", [])]
+        for name, flags in (("one", ["-D", "MODE=0"]), ("two", ["-D", "MODE=1"]))
+    }
 
 
 @pytest.mark.parametrize(

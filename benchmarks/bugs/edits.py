@@ -17,6 +17,7 @@ class Kind(StrEnum):
     WEAKEN = "weaken"  # A bounds check lets a little more through.
     SHORTEN = "shorten"  # An allocation, or a length that goes into one, is a little smaller.
     FREE = "free"  # A branch frees a block that is still in use.
+    NULL = "null"  # A statement first writes through a null pointer.
 
 
 @dataclass(frozen=True, order=True)

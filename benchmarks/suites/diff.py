@@ -1,19 +1,25 @@
 """The time to one planted bug from a warm corpus, with `--diff` and without.
 
-The bugs are those that a plain run finds last when all are planted, so they are deep, and the
-choice owes nothing to aiming.
+A `deep` bug is a null write on a line that the warm corpus misses, and that a longer plain run
+reaches. A `subtle` one is among those of the `bugs` suite that a plain run finds last. So neither
+choice owes anything to aiming.
 """
 
+import json
+import random
+import re
 import shutil
 import statistics
 import tempfile
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from contextlib import chdir
-from dataclasses import replace
+from dataclasses import astuple, replace
+from functools import partial
 from pathlib import Path
 
 import pyfuzz
-from benchmarks.bugs.edits import Edit, with_edits
+from benchmarks.bugs.edits import ENCODING, Edit, Kind, with_edits
 from benchmarks.bugs.subjects import prepare_subject
 from benchmarks.bugs.verdicts import Judge
 from benchmarks.cache import CACHE, cached_directory, digest
@@ -24,10 +30,13 @@ from benchmarks.recipes import Target, prepare
 from benchmarks.results import Results, new_table
 from benchmarks.tools import announce, run
 from pyfuzz.compiler.builds import CMPLOG, EXACT
+from pyfuzz.report.coverage import Coverage
 from pyfuzz.triage.finding import Finding
 
-_CHANGES = {"expat": 2, "libyaml": 2, "libpng": 2, "pcre2": 4}
+_CHANGES = {"expat": 3, "libpng": 3, "pcre2": 4}
 _WARMING_SECONDS, _SCREENING_SECONDS = 20, 30
+_NULL_WRITE = "if ((*(volatile char *)0 = 0)) {{}} else "
+_STATEMENT = re.compile(r"(?:return\b|goto |break;|[\w.>*-]+ ?[|+-]?= |\w+\().*;")
 _GIT = "git", "-c", "user.name=bench", "-c", "user.email=bench@invalid"
 
 
@@ -40,6 +49,7 @@ class _UntilMemoryError(Curve):
 
 def define(parser: ArgumentParser) -> None:
     add_selection(parser, "--targets", _CHANGES)
+    parser.add_argument("--bugs", choices=("deep", "subtle"), default="deep")
     add_time(parser, default=30)
     parser.add_argument("--repeats", type=at_least(1), default=1, metavar="N", help="seeds")
     add_core(parser)
@@ -52,13 +62,12 @@ def measure(options: Namespace) -> None:
     )
     for name in options.targets:
         sound = prepare(name)
-        warm = _warm_start(sound, options.core)
-        by_name = {edit.name: edit for edit in prepare_subject(f"{name}-planted").edits}
-        for edit in map(
-            by_name.__getitem__, (warm / "deepest").read_text().split()[: _CHANGES[name]]
-        ):
+        corpus = _cached(sound, "corpus", partial(_warm, sound, options.core))
+        choose = partial(_choose, sound, corpus, options.bugs, options.core)
+        chosen = json.loads((_cached(sound, options.bugs, choose) / "edits.json").read_text())
+        for edit in (Edit(*each) for each in chosen[: _CHANGES[name]]):
             announce(f"Fuzzing {edit.name}")
-            plain, aimed = _race(sound, edit, warm / "corpus", options)
+            plain, aimed = _race(sound, edit, corpus, options)
             ratios.append(plain / aimed)
             results.save(**{edit.name: (plain, aimed)})
             table.add_row(edit.name, f"{plain:.2f}", f"{aimed:.2f}", f"{ratios[-1]:.1f}")
@@ -68,32 +77,55 @@ def measure(options: Namespace) -> None:
     results.finish(table)
 
 
-def _warm_start(sound: Target, core: int) -> Path:
-    """It is cached. Delete benchmarks/cache/warm to choose again."""
+def _cached(sound: Target, label: str, fill: Callable[[Path], None]) -> Path:
+    """Delete benchmarks/cache/warm to choose again."""
+    return cached_directory(
+        CACHE / "warm" / f"{sound.name}-{digest(sound.fingerprint)}" / label, fill
+    )
 
-    def fill(directory: Path) -> None:
-        announce(f"Warming a corpus of {sound.name}, and looking for its deepest bugs")
-        subject = prepare_subject(f"{sound.name}-planted")
-        with (
-            tempfile.TemporaryDirectory() as first,
-            tempfile.TemporaryDirectory() as second,
-            pinned(core),
-        ):
-            chosen = pyfuzz.CampaignOptions(
-                (sound.seeds,), seconds=_WARMING_SECONDS, seed=100, jobs=1
-            )
-            warm = pyfuzz.fuzz(_built(sound), first, chosen).directory.corpus
-            shutil.copytree(warm, directory / "corpus")
-            chosen = replace(chosen, seeds=(warm,), seconds=_SCREENING_SECONDS)
-            findings, judge = (
-                pyfuzz.fuzz(_built(subject.target), second, chosen).findings,
-                Judge(subject),
-            )
-            bugs = [judge.bug_of(each.input) for each in sorted(findings, key=lambda n: n.seconds)]
-        planted = [each for each in dict.fromkeys(bugs) if each and "@" in each]
-        (directory / "deepest").write_text("\n".join(reversed(planted)))
 
-    return cached_directory(CACHE / "warm" / f"{sound.name}-{digest(sound.fingerprint)}", fill)
+def _warm(sound: Target, core: int, directory: Path) -> None:
+    announce(f"Warming a corpus of {sound.name}")
+    chosen = pyfuzz.CampaignOptions((sound.seeds,), seconds=_WARMING_SECONDS, seed=100, jobs=1)
+    with tempfile.TemporaryDirectory() as output, pinned(core):
+        corpus = pyfuzz.fuzz(_built(sound), output, chosen).directory.corpus
+        shutil.copytree(corpus, directory, dirs_exist_ok=True)
+
+
+def _choose(sound: Target, corpus: Path, bugs: str, core: int, directory: Path) -> None:
+    announce(f"Looking for {bugs} bugs to plant in {sound.name}")
+    subject = prepare_subject(f"{sound.name}-planted")
+    target = _built(sound if bugs == "deep" else subject.target)
+    chosen = pyfuzz.CampaignOptions((corpus,), seconds=_SCREENING_SECONDS, seed=100, jobs=1)
+    with tempfile.TemporaryDirectory() as output, pinned(core):
+        result = pyfuzz.fuzz(target, output, chosen)
+        if bugs == "deep":
+            edits = _on_new_lines(sound, *(pyfuzz.coverage(target, [n]) for n in (corpus, output)))
+        else:
+            judge, by_name = Judge(subject), {edit.name: edit for edit in subject.edits}
+            names = [
+                judge.bug_of(n.input) for n in sorted(result.findings, key=lambda n: n.seconds)
+            ]
+            edits = [by_name[each] for each in dict.fromkeys(names) if each and each in by_name][
+                ::-1
+            ]
+    (directory / "edits.json").write_text(json.dumps(list(map(astuple, edits))))
+
+
+def _on_new_lines(sound: Target, before: Coverage, after: Coverage) -> list[Edit]:
+    """In a random order, and at most one for each function."""
+    edits = {}
+    for old, new in zip(before.files, after.files, strict=True):
+        path = Path(new.path)
+        text = path.read_text(ENCODING).split("\n")
+        for function in new.functions.values() if sound.library in path.parents else ():
+            for line in sorted(n for n in function.lines if new.lines[n] and not old.lines[n]):
+                code, above = text[line - 1].strip(), text[line - 2].strip()
+                if _STATEMENT.fullmatch(code) and above.endswith(("{", ")", ":", ";")):
+                    place = str(path.relative_to(sound.library)), line, 1
+                    edits[place] = Edit(*place, Kind.NULL, function.name, _NULL_WRITE)
+                    break
+    return random.Random(1).sample(sorted(edits.values()), len(edits))
 
 
 def _built(library: Target) -> pyfuzz.Target:
@@ -111,7 +143,7 @@ def _race(sound: Target, edit: Edit, corpus: Path, options: Namespace) -> list[f
     shutil.copytree(sound.library, repository)
     for words in (["init"], ["add", "."], ["commit", "-m", "Sound"]):
         run([*_GIT, *words], cwd=repository)
-    shutil.copy(with_edits(sound, [edit]).library / edit.file, repository)
+    shutil.copy(with_edits(sound, [edit]).library / edit.file, repository / edit.file)
     target = _built(replace(sound, library=repository))
 
     def seconds(diff: str | None, seed: int) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyfuzz.campaign.directory import PROJECT_MANIFEST, CampaignDirectory, exclusive
 from pyfuzz.compiler.commands import Commands
@@ -15,11 +15,18 @@ from pyfuzz.corpus.store import read_json, write_atomically
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
 from pyfuzz.project import Project
-from pyfuzz.target import TargetSpec
+from pyfuzz.target import Target, TargetSpec
 from pyfuzz.triage.finding import Finding
 from pyfuzz.triage.merging import merge_findings
 
 FORMAT_VERSION = 1
+
+
+class _Manifest(NamedTuple):
+    name: str
+    specs: dict[str, TargetSpec]
+    errors: dict[str, str]
+    """Of the harnesses that could not be built or started."""
 
 
 class ProjectDirectory:
@@ -63,7 +70,7 @@ class ProjectDirectory:
 
     @property
     def name(self) -> str:
-        return self._read()[0] if self.has_members else self._own.spec().name
+        return self._read().name if self.has_members else self._own.spec().name
 
     @property
     def corpus(self) -> Path:
@@ -74,14 +81,14 @@ class ProjectDirectory:
 
     def specs(self) -> dict[str, TargetSpec]:
         """Of the last run's harnesses, also those that could not be built."""
-        specs = self._read()[1] if self.has_members else {}
+        specs = self._read().specs if self.has_members else {}
         return specs | {name: each.spec() for name, each in self.campaigns().items()}
 
     def campaigns(self) -> dict[str, CampaignDirectory]:
         """Those of the last run's harnesses."""
         if not self.has_members:
             return {self._own.spec().name: self._own} if self._own.exists() else {}
-        named = {name: CampaignDirectory(self._members / name) for name in self._read()[1]}
+        named = {name: CampaignDirectory(self._members / name) for name in self._read().specs}
         return {name: each for name, each in named.items() if each.exists()}
 
     def findings(self) -> list[Finding]:
@@ -90,16 +97,26 @@ class ProjectDirectory:
         )
 
     def project(
-        self, configure: Callable[[TargetSpec], TargetSpec], progress: Progress, is_strictest: bool
+        self, configure: Callable[[TargetSpec], TargetSpec], progress: Progress, is_for_run: bool
     ) -> Project:
+        """Other commands get settings that show every finding, and the last run's failures."""
         campaigns = self.campaigns()
         strictest = {
-            name: each.strictest_spec() for name, each in campaigns.items() if is_strictest
+            name: each.strictest_spec() for name, each in campaigns.items() if not is_for_run
         }
         specs = {name: configure(spec) for name, spec in (self.specs() | strictest).items()}
         project = Project(self.name, specs, progress)
         gatherer = Gatherer(find_toolchain(next(iter(specs.values())).clang), Commands(progress))
-        project.load(lambda n, spec: self._place(n).target(spec, progress, gatherer, len(specs)))
+        errors = self._read().errors if self.has_members and not is_for_run else {}
+
+        def open_target(name: str, spec: TargetSpec) -> Target:
+            if name in errors:
+                raise PyfuzzError(
+                    f"It failed in the last run, which `pyfuzz run` tries again: {errors[name]}"
+                )
+            return self._place(name).target(spec, progress, gatherer, len(specs))
+
+        project.load(open_target)
         return project
 
     def check_writable(self, project: Project) -> None:
@@ -140,6 +157,7 @@ class ProjectDirectory:
                 locks.enter_context(each.locked())
             specs = {name: spec.encode() for name, spec in project.specs.items()}
             manifest = {"version": FORMAT_VERSION, "name": project.name, "targets": specs}
+            manifest["errors"] = {name: str(error) for name, error in project.errors.items()}
             write_atomically(self._manifest, json.dumps(manifest, indent=1).encode())
             for each in earlier:
                 place = CampaignDirectory(
@@ -151,10 +169,10 @@ class ProjectDirectory:
         with suppress(OSError):  # It may only have been reserved.
             self._own.instance.rmdir()
 
-    def _read(self) -> tuple[str, dict[str, TargetSpec]]:
-        def decode(stored: dict[str, Any]) -> tuple[str, dict[str, TargetSpec]]:
+    def _read(self) -> _Manifest:
+        def decode(stored: dict[str, Any]) -> _Manifest:
             specs = {Path(name).name: TargetSpec.decode(n) for name, n in stored["targets"].items()}
-            return str(stored["name"]), specs
+            return _Manifest(str(stored["name"]), specs, dict(stored["errors"]))
 
         return read_json(self._manifest, FORMAT_VERSION, decode)
 
@@ -163,5 +181,6 @@ def _name_in(project: Project, campaign: CampaignDirectory, is_alone: bool) -> s
     spec = campaign.spec()
     files = spec.own_files if is_alone else spec.own_files[:1]
     names = [name for name, each in project.specs.items() if each.own_files[0] in files]
+    names = names if is_alone or not names[1:] else []  # Several programs have that file.
     names += (file.stem for file in files if is_alone and file.stem in project.specs)
     return next(iter(names), spec.name if is_alone else campaign.root.name)

@@ -31,7 +31,7 @@ def open_project(options: Namespace, progress: Progress) -> Project:
     """The command line overrides the settings that a campaign has stored."""
     override = partial(_overridden, options=options)
     if campaign := named_campaign(options):
-        project = campaign.project(override, progress, is_strictest=options.command != "run")
+        project = campaign.project(override, progress, is_for_run=options.command == "run")
     else:
         spec = override(TargetSpec(tuple(options.target)))
         project = Project.open(spec, progress, lambda each: override(_with_own_limits(each)))

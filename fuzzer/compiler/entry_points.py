@@ -1,13 +1,14 @@
 """Telling which of a target's files are harnesses."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from pyfuzz.compiler.commands import Commands
 from pyfuzz.compiler.front_end import FrontEnd
-from pyfuzz.compiler.program import MAGIC, NativeObject, Part, Program
+from pyfuzz.compiler.program import NativeObject, Part, Program
 from pyfuzz.compiler.reader import is_program
 from pyfuzz.compiler.symbols import SymbolEditor
 from pyfuzz.compiler.toolchain import Toolchain
@@ -15,35 +16,36 @@ from pyfuzz.errors import PyfuzzError
 from pyfuzz.runtime import HARNESS
 
 _NAME = HARNESS.encode()
+Key = TypeVar("Key")
 
 
 def find_harnesses(
-    files: Sequence[Path],
-    read: Callable[[Path], Program],
+    files: Mapping[Key, Path],
+    read: Callable[[Key], Program],
     toolchain: Toolchain,
     commands: Commands,
     is_exact: bool = False,
-) -> list[Path]:
+) -> list[Key]:
     """A file that names the entry point and does not compile counts too.
 
     Unless the answer must be exact, a single file that names it is not compiled to make sure.
     """
     broken = set()
 
-    def candidates(path: Path) -> list[Part]:
+    def candidates(key: Key) -> list[Part]:
         try:
-            program = read(path)
+            program = read(key)
         except PyfuzzError:
             with suppress(OSError):
-                broken.update([path] * (path.is_file() and _NAME in path.read_bytes()))
+                broken.update([key] * (files[key].is_file() and _NAME in files[key].read_bytes()))
             return []
-        libraries = program.all_libraries() if is_program(path) else []
+        libraries = program.all_libraries() if is_program(files[key]) else []
         parts = (part for each in (program, *(n.program for n in libraries)) for part in each.parts)
         return [part for part in parts if not part.lazy and _mentions_harness(part)]
 
     found = commands.each("Reading the target", candidates, files)
-    pairs = [(path, part) for path, parts in zip(files, found, strict=True) for part in parts]
-    harnesses = broken | {path for path, _ in pairs}
+    pairs = [(key, part) for key, parts in zip(files, found, strict=True) for part in parts]
+    harnesses = broken | {key for key, _ in pairs}
     if is_exact or len(harnesses) > 1:
         compiled = FrontEnd(toolchain, commands).bitcode_or_errors([part for _, part in pairs])
         objects = [each for each in compiled if isinstance(each, Path)]
@@ -56,7 +58,7 @@ def find_harnesses(
 
 
 def built_programs(directory: Path) -> list[Path]:
-    """Those at or below it that pyfuzz-cc has linked, and that may be harnesses."""
+    """Those at or below it that may be harnesses, whoever has built them."""
     found = []
     for folder, folders, names in os.walk(directory):
         # libtool keeps the real programs in a hidden folder, and CMake its probes in its own.
@@ -69,7 +71,7 @@ def built_programs(directory: Path) -> list[Path]:
 def _may_be_harness(program: Path) -> bool:
     """A stripped one has lost the symbol, but the runtime that it has mentions pyfuzz."""
     content = program.read_bytes()
-    return content.startswith(b"#!") or (MAGIC in content and b"PYFUZZ_CHANNEL" in content)
+    return content.startswith(b"#!") or _NAME in content or b"PYFUZZ_CHANNEL" in content
 
 
 def _mentions_harness(part: Part) -> bool:

@@ -1,7 +1,10 @@
 """Reading the files and flags that name a target into its artefact."""
 
+from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from pyfuzz.compiler.arguments import (
     LANGUAGES,
@@ -12,13 +15,20 @@ from pyfuzz.compiler.arguments import (
     refuse_other_platforms,
 )
 from pyfuzz.compiler.commands import Commands
-from pyfuzz.compiler.database import Database, is_database
+from pyfuzz.compiler.database import Database
+from pyfuzz.compiler.database_entries import SELECTOR, is_database
 from pyfuzz.compiler.entry_points import find_harnesses
 from pyfuzz.compiler.precompiled import without_precompiled_headers
 from pyfuzz.compiler.program import Program
 from pyfuzz.compiler.reader import Memo, Reader, link_inputs
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.errors import PyfuzzError
+
+
+class Harness(NamedTuple):
+    file: Path
+    group: str = ""
+    """The folder of one program's objects, if a database has the file in several."""
 
 
 class Gatherer:
@@ -32,46 +42,39 @@ class Gatherer:
     def gather(self, words: Sequence[str], directory: Path) -> Program:
         """Read the sources, objects, archives and binaries among a compiler's arguments."""
         arguments, database = self._parse(words, directory)
-        inputs = list(link_inputs(arguments))
+        sources = _sources(arguments) if database else []
+        inputs = list(link_inputs([each for each in arguments if each not in sources]))
         if not (database or any(argument.option in ("", "-l") for argument, _ in inputs)):
             raise PyfuzzError(
                 "No target was given. Name its source files, or a binary built from them."
             )
         reader = self._reader(arguments, directory)
-
-        def read(each: tuple[Argument, bool]) -> Program:
-            option, name = each[0]
-            if database and name and not option and Path(name).suffix in LANGUAGES:
-                return database.read(directory / name)
-            return reader.read(*each)
-
-        program = Program.join(self._commands.each("Reading the target", read, inputs))
-        return database.complete(program) if database else program
-
-    def harnesses(self, words: Sequence[str], directory: Path) -> list[Path]:
-        """The files that define a harness, or that were meant to. If several might, it is checked.
-
-        Those of a database count unless the words name an entry point.
-        """
-        arguments, database = self._parse(words, directory)
-        names = {directory / value: value for option, value in arguments if value and not option}
-        reader = self._reader(arguments, directory)
-
-        def read(path: Path) -> Program:
-            if database and path.suffix in LANGUAGES:
-                return database.read(path)
-            return reader.read(Argument("", names[path]), False)
-
+        programs = self._commands.each("Reading the target", lambda n: reader.read(*n), inputs)
         if not database:
-            return find_harnesses(list(names), read, self._toolchain, self._commands)
-        named = find_harnesses(list(names), read, self._toolchain, self._commands, is_exact=True)
-        if named or any(database.defines_main(each) for each in names):
-            return named
-        return find_harnesses(database.files, read, self._toolchain, self._commands, is_exact=True)
+            return Program.join(programs)
+        group = "".join(n.removeprefix(SELECTOR) for n in words if n.startswith(SELECTOR))
+        named = [database.entries_of(directory / (n.value or ""), group)[0] for n in sources]
+        return database.program(named, Program.join(programs))
+
+    def harnesses(self, words: Sequence[str], directory: Path) -> list[Harness]:
+        """The files that define a harness, or that were meant to."""
+        arguments, database = self._parse(words, directory)
+        if database:
+            entries = database.harnesses([directory / (n.value or "") for n in _sources(arguments)])
+            # One file may be the entry point of several programs, which are then told apart.
+            uses = Counter(each.file for each in entries)
+            found = [Harness(n.file, Path(n.group).name * (uses[n.file] > 1)) for n in entries]
+            return [n for n in found if SELECTOR + n.group in words] or found
+        files = {n: directory / (n.value or "") for n in arguments if not n.option}
+        read = partial(self._reader(arguments, directory).read, whole_archive=False)
+        return [
+            Harness(files[n]) for n in find_harnesses(files, read, self._toolchain, self._commands)
+        ]
 
     def _parse(
         self, words: Sequence[str], directory: Path
     ) -> tuple[list[Argument], Database | None]:
+        words = [each for each in words if not each.startswith(SELECTOR)]
         parsed = parse_arguments(expand_response_files(words, directory))
         arguments = list(without_precompiled_headers(parsed, directory, self._toolchain))
         refuse_other_platforms(join_arguments(arguments))
@@ -88,3 +91,10 @@ class Gatherer:
 
     def _reader(self, arguments: list[Argument], directory: Path) -> Reader:
         return Reader(arguments, directory, self._toolchain, self._commands, memo=self._memo)
+
+
+def _sources(arguments: list[Argument]) -> list[Argument]:
+    languages = (
+        (each, LANGUAGES.get(Path(each.value or "").suffix, "-header")) for each in arguments
+    )
+    return [each for each, name in languages if not each.option and not name.endswith("-header")]

@@ -34,7 +34,7 @@ function(pyfuzz_add_harness name first)
   cmake_path(ABSOLUTE_PATH first)
   add_test(NAME ${name}
     COMMAND "${PYFUZZ}" replay "${first}" "${CMAKE_BINARY_DIR}/compile_commands.json"
-            -i "${given_REGRESSIONS}" ${given_OPTIONS}
+            "-fpyfuzz-program=${name}.dir" -i "${given_REGRESSIONS}" ${given_OPTIONS}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
   # A harness with no regressions yet has nothing to show.
   set_tests_properties(${name} PROPERTIES

@@ -20,6 +20,7 @@ Place = tuple[str, int]
 _Use = tuple[str, str, str]
 """A name, what must stand before it, and the file that defines it if only its users count."""
 _MEMBER = r"(?:\.|->)\s*"
+_SIZE_OR_CONSTANT = re.compile(r"\[|\b(?:enum|const|constexpr)\b")
 _EXTERN = re.compile(rb"(?i)extern\b[^;{(]*")
 
 
@@ -27,6 +28,7 @@ class CodeLines:
     def __init__(self, sources: Sequence[Source], tables: Iterable[EdgeTable]) -> None:
         self._sources = [each.by_path for each in sources]
         self._texts = {path: text for files in self._sources for path, text in files.items()}
+        self._in_cxx = {path for n in sources if "++" in n.language for path in n.by_path}
         self._outline = cache(lambda path: Outline(self._texts[path]))
         self._owners: dict[str, dict[int, int]] = defaultdict(dict)
         """For each file, the index of each line with code, and of its function's first line."""
@@ -40,8 +42,8 @@ class CodeLines:
         self._uses: set[_Use] = set()
 
     def touched_by(self, edits: Edits) -> set[Place]:
-        for path, edit in edits.items():
-            self._take_edit(path, edit)
+        for path in edits.keys() & self._texts.keys():  # Another may be a failed harness's.
+            self._take_edit(path, edits[path])
         followed: set[_Use] = set()
         while fresh := self._uses - followed:
             followed |= fresh
@@ -65,14 +67,20 @@ class CodeLines:
                 self._take_deletion(path, old, hunk)
 
     def _take_deletion(self, path: str, old: Outline, hunk: Hunk) -> None:
-        deleted = [index for index in hunk.old if old.line(index).strip()]
+        deleted, new = [index for index in hunk.old if old.line(index).strip()], self._outline(path)
         for index in deleted:
             if old.context(index).scope is not Scope.FUNCTION:
                 self._follow(path, old, index)
         before, after = self._neighbours(path, hunk.new.start)
         if before is not None and after is not None:
-            ends_block = self._outline(path).indent(after) < old.indent(deleted[0])
-            self._found.add((path, (before if ends_block else after) + 1))
+            # At the end of a block, the statement before it in that block shows the way there.
+            indent, owners = old.indent(deleted[0]), self._owners[path]
+            earlier = (n for n in range(before, owners[after] - 1, -1) if n in owners)
+            siblings = (
+                n for n in earlier if new.indent(n) <= indent and new.line(n).strip() != "}"
+            )
+            chosen = next(siblings, before) if new.indent(after) < indent else after
+            self._found.add((path, chosen + 1))
 
     def _take_line(self, path: str, index: int) -> None:
         outline = self._outline(path)
@@ -80,17 +88,25 @@ class CodeLines:
             self._found.add((path, index + 1))
             return
         scope, (before, after) = outline.context(index).scope, self._neighbours(path, index)
-        if scope is Scope.CONDITIONAL and after is not None:
-            if not any(outline.line(n).lstrip().startswith("#") for n in range(index + 1, after)):
-                self._found.add((path, after + 1))
+        if scope is Scope.CONDITIONAL:
+            self._take_conditional(path, index)
         elif scope is not Scope.FUNCTION:
             self._follow(path, outline, index)
         elif before is not None and after is not None:
             # The rest of a statement belongs to its start.
             goes_on = not outline.line(index - 1).rstrip().endswith((";", "{", "}", ":", ")"))
             self._found.add((path, (before if goes_on and before == index - 1 else after) + 1))
-            if "[" in outline.line(index):  # An array's size matters where the array is used.
+            if _SIZE_OR_CONSTANT.search(outline.line(index)):
                 self._take_local_uses(path, outline.declared(index), after)
+
+    def _take_conditional(self, path: str, index: int) -> None:
+        """It stands for the first code in each of its branches, and for their macros."""
+        outline = self._outline(path)
+        for branch in outline.branches(index):
+            self._found.update([(path, n + 1) for n in branch if n in self._owners[path]][:1])
+            for number in branch:
+                if outline.context(number).scope is Scope.MACRO:
+                    self._follow(path, outline, number)
 
     def _take_local_uses(self, path: str, names: set[str], first: int) -> None:
         owners, outline = self._owners[path], self._outline(path)
@@ -109,10 +125,11 @@ class CodeLines:
 
     def _follow(self, path: str, outline: Outline, index: int) -> None:
         scope = outline.context(index).scope
+        is_field = scope is Scope.FIELDS and path not in self._in_cxx  # A method needs no `->`.
         for name in outline.declared(index):
             # Only a variable can be used by a source that does not have its definition.
             is_shared = scope in (Scope.FILE, Scope.INITIALIZER) and name in self._external
-            self._uses.add((name, _MEMBER * (scope is Scope.FIELDS), "" if is_shared else path))
+            self._uses.add((name, _MEMBER * is_field, "" if is_shared else path))
 
     @cached_property
     def _external(self) -> set[str]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pyfuzz.compiler.arguments import LANGUAGES
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.progress import and_more
 from pyfuzz.project import Project
 from pyfuzz.report.text import short_path
 from pyfuzz.runtime import HARNESS
@@ -55,11 +56,8 @@ def read_edits(revision: str, project: Project) -> Edits:
         if path in sources and HARNESS.encode() not in texts[path]:
             edits[path] = Edit(b"", [Hunk(range(0), range(texts[path].count(b"\n") + 1))])
     if foreign:
-        more = f" and {len(foreign) - 1:,} more" * bool(foreign[1:])
-        first = short_path(repository.root / foreign[0])
-        project.progress.note(
-            f"No harness is built from {first}{more}, so changes there go unfuzzed."
-        )
+        files = and_more([short_path(repository.root / each) for each in foreign])
+        project.progress.note(f"No harness is built from {files}, so changes there go unfuzzed.")
     return edits
 
 

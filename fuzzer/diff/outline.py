@@ -4,12 +4,14 @@ import re
 from bisect import bisect_right
 from enum import Enum
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 _STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 _STRING_OR_COMMENT = re.compile(rf"({_STRING})|//(?:\\\n|[^\n])*|/\*.*?\*/", re.DOTALL)
 _DIRECTIVE = r"^[ \t]*#[ \t]*(\w*)[ \t]*(\w*)(?:\\\r?\n|[^\n])*"
 _PUNCTUATION = re.compile(rf"{_DIRECTIVE}|{_STRING}|[{{}};]", re.MULTILINE)
+_CONDITIONAL = re.compile(r"\s*#\s*(if|el|en)")
 _TOKEN = re.compile(rf"{_STRING}|\w+|[^\s\\]")
 _INITIALIZED = re.compile(r"(\w+)\s*(?:\[[^=]*\]\s*)*(?:\)\s*\([^=]*)?=[^;]*$")
 _TYPE = re.compile(r"\b(struct|union|class|enum)\b[^()]*$")
@@ -19,7 +21,8 @@ _DECLARED = re.compile(
 
 
 class Scope(Enum):
-    FILE = "top level, namespace or enumeration"
+    FILE = "top level, namespace or class"
+    ENUMERATORS = "enumeration"
     FIELDS = "struct or union"
     FUNCTION = "body"
     MACRO = "definition"
@@ -63,10 +66,38 @@ class Outline:
         scope, name = self.context(index)
         if name or scope in (Scope.CONDITIONAL, Scope.OTHER_DIRECTIVE):
             return {name} - {""}
-        line = self.line(index).strip()
-        if line.endswith((",", ")")) and line.count("(") != line.count(")"):  # Parameters.
+        first = last = index
+        while first and not self._starts_declaration(first):
+            first -= 1
+        # The enumerators after it are numbered on from it.
+        while scope is Scope.ENUMERATORS and self.context(last + 1).scope is scope:
+            if last + 1 >= len(self.lines) or "=" in self.line(last + 1) or "}" in self.line(last):
+                break
+            last += 1
+        text = " ".join(self.lines[first : last + 1]).strip()
+        if text.count("(") != text.count(")") and "=" not in text:  # Parameters.
             return set()
-        return {name for names in _DECLARED.findall(line) for name in names if name}
+        return {name for names in _DECLARED.findall(text) for name in names if name}
+
+    def branches(self, index: int) -> list[range]:
+        """The lines of each branch of a conditional, from this line on. A guard has none."""
+        starts, depth = [index], 0
+        for number in range(index + 1, len(self.lines)):
+            word = _CONDITIONAL.match(self.line(number))
+            depth += {"if": 1, "en": -1}.get(word[1], 0) if word else 0
+            if depth < 0 or (word and word[1] == "el" and not depth):
+                starts.append(number)
+            if depth < 0:
+                break
+        is_guard = self.tokens(range(index + 1, index + 2))[1:] == [
+            "define",
+            *self.tokens(range(index, index + 1))[2:],
+        ]
+        return [] if is_guard else [range(start + 1, end) for start, end in pairwise(starts)]
+
+    def _starts_declaration(self, index: int) -> bool:
+        before = self.line(index - 1).strip()
+        return not before or before.startswith("#") or before[-1] in ";{},:)"
 
     def index_at(self, offset: int) -> int:
         return bisect_right(self._line_starts, offset) - 1
@@ -112,7 +143,8 @@ def _opened(head: str, outer: Context) -> Context:
     if head.rstrip().endswith("=") and (table := _INITIALIZED.search(head)):
         return Context(Scope.INITIALIZER, table[1])
     if kind := _TYPE.search(head):
-        return Context(Scope.FIELDS if kind[1] in ("struct", "union") else Scope.FILE)
+        scopes = {"struct": Scope.FIELDS, "union": Scope.FIELDS, "enum": Scope.ENUMERATORS}
+        return Context(scopes.get(kind[1], Scope.FILE))
     if outer.scope is Scope.FUNCTION or ")" in head:
         return Context(Scope.FUNCTION)
     array = re.search(r"(\w+)\s*\[[^]]*\]\s*$", head)

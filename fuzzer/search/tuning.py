@@ -102,9 +102,9 @@ MIN_TIMEOUT_SECONDS, TIMEOUT_MARGIN = 0.001, 20
 """After a hang, an input may take this long, or so many times as long as a usual find."""
 
 # Aiming at a change.
-AIMED_SHARE = 0.9
+AIMED_SHARE = 0.8
 """Of the scheduler's time. The rest goes on as usual, and may find another way there."""
-AIMED_SOLVING = 0.75
+AIMED_SOLVING = 0.5
 """Of the solver's steps, for the comparisons at the change and on the way to it."""
 DETOUR_DISCOUNT, MAX_WAYS = 0.5, 8
 """A way is worth so much less for each further decision on it. Only the best ways count."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from pyfuzz.corpus.inputs import numbered
+from pyfuzz.passes.roles import Role
 from pyfuzz.runtime import HARNESS
 from pyfuzz.triage.fault import Fault
 from pyfuzz.triage.finding import Finding, gravest_first
@@ -49,10 +50,22 @@ def _as_one(group: dict[str, Finding]) -> Finding:
 
 
 def _are_one(first: Finding, second: Finding) -> bool:
-    pairs = ((ours, theirs) for ours in first.faults for theirs in second.faults)
-    return any(
-        ours.is_same_bug(theirs) or _differ_only_in_harness(ours, theirs) for ours, theirs in pairs
-    )
+    return any(_is_same_bug(ours, theirs) for ours in first.faults for theirs in second.faults)
+
+
+def _is_same_bug(first: Fault, second: Fault) -> bool:
+    """Each harness's program has blamed a line without knowing of the other's calls."""
+    if _is_in_helper_of_harness(first) and _is_in_helper_of_harness(second):
+        return first.stack == second.stack
+    return first.is_same_bug(second) or _differ_only_in_harness(first, second)
+
+
+def _is_in_helper_of_harness(fault: Fault) -> bool:
+    """Whether it writes past the harness's own object, just as the harness has told it to."""
+    roles, size = Role(fault.cause.roles), fault.access.object_size
+    is_handed = Role.USES_ARGUMENTS in roles and len(_shared(fault.frames, fault)) == 1
+    is_own = size is not None and not _shared(fault.allocated[:1], fault)
+    return is_handed and is_own and fault.access.is_write
 
 
 def _differ_only_in_harness(first: Fault, second: Fault) -> bool:
@@ -60,14 +73,10 @@ def _differ_only_in_harness(first: Fault, second: Fault) -> bool:
 
     It is two bugs if each harness is blamed for it.
     """
-    if first.kind != second.kind or all(
-        n.culprit not in _shared(n.frames, n) for n in (first, second)
-    ):
+    faults = first, second
+    if first.kind != second.kind or all(n.culprit not in _shared(n.frames, n) for n in faults):
         return False
-    ours, theirs = (
-        [_shared(n, each) for n in (each.frames, each.allocated, each.freed)]
-        for each in (first, second)
-    )
+    ours, theirs = ([_shared(n, it) for n in (it.frames, it.allocated, it.freed)] for it in faults)
     return ours == theirs and ours[0][:1] == list(first.frames[:1]) == list(second.frames[:1])
 
 

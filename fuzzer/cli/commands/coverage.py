@@ -42,7 +42,7 @@ def cov(options: Namespace, terminal: Terminal) -> Result:
     project = open_project(options, terminal)
     inputs = named_inputs(options, project)
     if not options.inputs:
-        inputs |= {name: each.inputs() for name, each in campaigns.items()}
+        inputs |= {name: campaigns[name].inputs() for name in inputs}
     check_output(options.lcov, chain(project.files, *inputs.values()))
     if options.html:
         check_site_directory(options.html)

@@ -69,7 +69,7 @@ def cmin(options: Namespace, terminal: Terminal) -> Result:
     check_destination(options.output, [*options.inputs, *instances])
     project = open_project(options, terminal)
     inputs = named_inputs(options, project)
-    if not project.has_several:
+    if not (project.has_several or (directory and directory.has_members)):
         return Result(
             _cmin(project.first, inputs[next(iter(inputs))], options.output, options, terminal)
         )
