@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench projects setup
+.PHONY: demo test test-slow bench projects setup
 
 demo: setup  ## Fuzz an example until it finds the bug. Exit status 1 means that it did.
 	rm -rf pyfuzz-out/demo
@@ -10,6 +10,7 @@ demo: setup  ## Fuzz an example until it finds the bug. Exit status 1 means that
 # Without these the tests that need them are skipped, so they are installed only where that is free.
 TEST_TOOLS := autoconf automake libtool gobjc gdb lcov chromium iproute2 afl++ gnuplot-nox \
   libc++-dev libc++abi-dev libtcmalloc-minimal4 libmimalloc-dev libomp-dev
+TESTS := not slow
 test: setup .venv/installed-dev
 	@if test "$$(id -u)" = 0 && command -v apt-get > /dev/null && \
 	    ! dpkg -s $(TEST_TOOLS) > /dev/null 2>&1; then \
@@ -20,7 +21,10 @@ test: setup .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n auto $(ARGS)
+	$(BIN)/pytest -q -n auto -m '$(TESTS)' $(ARGS)
+
+test-slow: ## The tests that take long, or that mostly wait for other programs.
+	$(MAKE) test TESTS=slow
 
 bench: setup .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -41,16 +45,20 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict --editable
+# Python may be told not to keep bytecode, and each of a build's processes would then compile it.
+COMPILE := $(BIN)/python -m compileall -q build
 
 # The editable install links each file, so it is redone when a folder gains or loses one.
 FOLDERS := $(shell find fuzzer passes runtime corpus -type d -not -name __pycache__)
 .venv/installed: pyproject.toml $(FOLDERS) | $(BIN)/pip
 	@echo "Installing pyfuzz and its Python packages into .venv"
 	$(INSTALL) .
+	@$(COMPILE)
 	@touch $@
 
 # Each extra of pyproject.toml comes on top, so that fuzzing waits for none of them.
 .venv/installed-%: pyproject.toml | .venv/installed
 	@echo "Installing the packages of pyfuzz[$*] into .venv"
 	$(INSTALL) '.[$*]'
+	@$(COMPILE)
 	@touch $@

@@ -38,6 +38,7 @@ def test_afl_whatsup_reads_the_campaign(project):
 
 
 @needs("afl-plot", "gnuplot")
+@pytest.mark.slow
 def test_afl_plot_draws_the_campaign(project):
     project.write("t.c", ENDLESS)
     project.json("run", "t.c", "-i", project.seeds("$"), "-o", "out", "--time", 2.1, "-j", 1)
@@ -48,6 +49,7 @@ def test_afl_plot_draws_the_campaign(project):
 
 
 @needs("afl-fuzz", "afl-clang-fast")
+@pytest.mark.slow
 def test_a_secondary_instance_and_pyfuzz_take_each_others_finds(project):
     """Each is given a password that the other cannot guess, as only its hash is compared."""
     project.write(

@@ -85,6 +85,7 @@ def test_a_hang_in_half_of_all_inputs_does_not_hide_what_lies_behind_it(project)
     assert all(each["frames"][0]["line"] for each in run["findings"])
 
 
+@pytest.mark.slow
 def test_filling_a_vast_block_within_the_limit_is_no_hang(project):
     body = """if (size < 4) return 0;
               size_t length = (data[0] + 1ul) << 22;

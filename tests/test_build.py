@@ -131,6 +131,7 @@ def test_concatenated_artefacts_decode_as_one():
 
 
 @pytest.mark.parametrize("version", [n for n in VERSIONS if shutil.which(f"ld.lld-{n}")])
+@pytest.mark.slow
 def test_each_installed_clang_passes_the_doctor(project, version):
     assert project.json("doctor", "--clang", version)["version"] == version
 

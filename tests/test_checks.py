@@ -121,6 +121,7 @@ def test_fuel_stops_an_endless_loop_but_not_a_pass_over_a_long_input(project):
         assert [each.status for each in outcomes] == [Status.OVERSIZED, Status.OK]
 
 
+@pytest.mark.slow
 def test_a_check_that_asan_never_confirms_is_muted_and_the_search_goes_on(project):
     body = """char *volatile block = malloc(10);
               sink = peek(block + 10);

@@ -26,6 +26,7 @@ ISOLATED = [
 ]
 
 
+@pytest.mark.slow
 def test_on_a_cluster_of_its_own(tmp_path):
     pytest.importorskip("ray")
     if subprocess.run(["env", *ISOLATED, "true"], capture_output=True).returncode != 0:

@@ -15,6 +15,7 @@ from pyfuzz.report.edges import map_input
 from tests.project import harness
 
 
+@pytest.mark.slow
 def test_no_collisions_among_100_000_edges(project):
     files, functions, cases = 4, 128, 200
     switch = "".join(f"case {n}: break;" for n in range(cases - 1))

@@ -49,6 +49,7 @@ def test_each_shape_of_c_interface_gives_its_bug_and_nothing_else(project):
         project.clang("-fsyntax-only", "-Werror", "-Wall", "-std=c99", "-I.", each["file"])
 
 
+@pytest.mark.slow
 def test_each_shape_of_cxx_interface_gives_its_bug_and_nothing_else(project):
     source = LIBRARIES / "classes.cpp"
     run = project.fuzz(source, "-std=c++20", runs=100_000, sanitize="address,leak")

@@ -58,6 +58,7 @@ def run(*words, **options):
     return subprocess.run(words, capture_output=True, text=True, timeout=300, **options)
 
 
+@pytest.mark.slow
 def test_a_script_for_libfuzzer_gives_the_same_with_only_cc_changed(project, monkeypatch):
     transcripts = []
     for number, compiler in enumerate((find_toolchain().clang, PYFUZZ_CC)):
@@ -69,6 +70,7 @@ def test_a_script_for_libfuzzer_gives_the_same_with_only_cc_changed(project, mon
     assert transcripts[1] == transcripts[0]
 
 
+@pytest.mark.slow
 def test_jobs_log_apart_and_fork_can_go_on_past_crashes(project):
     project.write("t.c", harness("if (size == 1) abort();\nif (size == 2) *(int *)8 = 0;"))
     run(PYFUZZ_CC, "-fsanitize=fuzzer", "t.c", "-o", "t", check=True)

@@ -193,7 +193,7 @@ def test_a_split_build_is_shared_and_outlasts_an_edit(project, monkeypatch):
     project.write("c.c", harness("if (size > 9) render(data, size);", DECLARATIONS))
     assert passes(project.fuzz(*words, runs=0, sanitize="address")) == (1, 0)
     coverage = project.json("cov", "out")
-    assert [each["function"] for each in coverage["unreachable"]] == ["nobody_calls", "unused"]
+    assert {each["function"] for each in coverage["unreachable"]} == {"nobody_calls", "unused"}
 
 
 def database(*entries):

@@ -120,7 +120,7 @@ def attempt(project, name, *words, runs):
     return project.fuzz(project.write("t.c", harness(body, before)), *words, runs=runs)
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", PUZZLES)
 def test_it_is_solved(project, name, seed):
     run = attempt(project, name, "--seed", seed, "--stop-on-finding", runs=NEEDS[name][0])

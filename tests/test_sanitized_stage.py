@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 import numpy as np
+import pytest
 
 from pyfuzz.compiler.builds import CMPLOG, FAST, SANITIZED
 from pyfuzz.executor.executor import Executor
@@ -32,6 +33,7 @@ def test_a_known_leak_is_seldom_suspected_and_a_new_one_at_once(project):
         assert np.array_equal(executor.channel.unfreed[:2], [1, 2])
 
 
+@pytest.mark.slow
 def test_mutants_are_repaired_for_the_sanitizers(project):
     """The overflow takes no edge of its own, so no corpus entry is likely to show it."""
     target = project.target(project.write("t.c", BEHIND_A_SUM), sanitizers=("undefined",))

@@ -21,6 +21,7 @@ def page():
         browser.close()
 
 
+@pytest.mark.slow
 def test_the_report_can_be_browsed(project, page):
     helper = (
         "\n" * LINES_PER_PAGE + "int half(int n) {\n  if (n > 1e9) // BUG\n    n = 0;\n return n; }"

@@ -77,7 +77,10 @@ BUILDS = {
 }
 
 
-@pytest.mark.parametrize("kind", BUILDS)
+@pytest.mark.parametrize(
+    "kind",
+    [pytest.param(n, marks=[pytest.mark.slow] * (n in ("autotools", "meson"))) for n in BUILDS],
+)
 def test_a_build_needs_only_cc_and_cxx(project, shell, kind):
     if kind == "autotools" and not (shutil.which("autoreconf") and shutil.which("libtoolize")):
         pytest.skip("needs autoconf, automake and libtool")

@@ -1,7 +1,7 @@
 """The time to one planted bug from a warm corpus, with `--diff` and without.
 
-A `deep` bug is a null write on a line that the warm corpus misses, and that a longer plain run
-reaches. A `subtle` one is among those of the `bugs` suite that a plain run finds last. So neither
+A `deep` bug is a null write on a line that a plain run from the warm corpus reaches, but not in
+its first seconds. A `subtle` one is among those of the `bugs` suite that a plain run finds last. So neither
 choice owes anything to aiming.
 """
 
@@ -34,7 +34,7 @@ from pyfuzz.report.coverage import Coverage
 from pyfuzz.triage.finding import Finding
 
 _CHANGES = {"expat": 3, "libpng": 3, "pcre2": 4}
-_WARMING_SECONDS, _SCREENING_SECONDS = 20, 30
+_WARMING_SECONDS, _SCREENING_SECONDS, _SHALLOW_SECONDS = 20, 30, 5
 _NULL_WRITE = "if ((*(volatile char *)0 = 0)) {{}} else "
 _STATEMENT = re.compile(r"(?:return\b|goto |break;|[\w.>*-]+ ?[|+-]?= |\w+\().*;")
 _GIT = "git", "-c", "user.name=bench", "-c", "user.email=bench@invalid"
@@ -100,7 +100,10 @@ def _choose(sound: Target, corpus: Path, bugs: str, core: int, directory: Path) 
     with tempfile.TemporaryDirectory() as output, pinned(core):
         result = pyfuzz.fuzz(target, output, chosen)
         if bugs == "deep":
-            edits = _on_new_lines(sound, *(pyfuzz.coverage(target, [n]) for n in (corpus, output)))
+            queue = list(result.directory.corpus.iterdir())
+            stamps = {path: int(re.findall(r",time:(\d+)", path.name)[0]) for path in queue}
+            early = [path for path in queue if stamps[path] < 1000 * _SHALLOW_SECONDS]
+            edits = _on_new_lines(sound, *(pyfuzz.coverage(target, n) for n in (early, queue)))
         else:
             judge, by_name = Judge(subject), {edit.name: edit for edit in subject.edits}
             names = [

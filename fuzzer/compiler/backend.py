@@ -7,7 +7,7 @@ import sys
 import traceback
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from pyfuzz.compiler.allocators import ALLOCATOR_FUNCTIONS
 from pyfuzz.compiler.builds import OPTIONS, ROLES, Concession
@@ -92,12 +92,32 @@ def _run_users_pass(name: str, text: str, module: Module) -> None:
 
 
 def main() -> None:
+    """For each list of jobs on standard input, fork, and answer with the status and the errors."""
     gc.disable()  # The model is millions of objects that all live to the end.
     llvm.keep_crash_sites_apart()
-    for job in pickle.load(sys.stdin.buffer):
+    while True:
+        try:
+            jobs, directory, environment = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
+        with open(os.memfd_create("errors"), "rb") as errors:  # noqa: PTH123
+            if not (child := os.fork()):
+                _work(jobs, directory, environment, errors.fileno())
+            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            errors.seek(0)
+            pickle.dump((status, errors.read()), sys.stdout.buffer)
+        sys.stdout.flush()
+
+
+def _work(jobs: list[Job], directory: Path, environment: dict[str, str], errors: int) -> NoReturn:
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for stream, descriptor in enumerate((nothing, nothing, errors)):
+        os.dup2(descriptor, stream)
+    os.chdir(directory)
+    os.environ.update(environment)
+    for job in jobs:
         (analyse if job.kind in _ANALYSES else run)(job)
-    sys.stdout.flush()
-    os._exit(0)  # Freeing those objects one by one would take longer than a small build.
+    os._exit(0)  # Freeing the model's objects one by one would take longer than a small build.
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pyfuzz.cache import temporary_directory
 from pyfuzz.errors import PyfuzzError
@@ -29,6 +29,16 @@ def usable_threads() -> int:
     return len(os.sched_getaffinity(0))
 
 
+def environment() -> dict[str, str]:
+    return os.environ | {"TMPDIR": str(temporary_directory()), "OPENBLAS_NUM_THREADS": "1"}
+
+
+def start(command: Command, cwd: Path | None, stderr: int) -> subprocess.Popen[bytes]:
+    """In a session of its own, so that it can be ended together with what it starts."""
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr}
+    return subprocess.Popen(command, cwd=cwd, env=environment(), start_new_session=True, **pipes)
+
+
 class Commands:
     """Runs commands from any thread."""
 
@@ -42,27 +52,36 @@ class Commands:
         self, task: str, command: Command, cwd: Path | None = None, given: bytes = b""
     ) -> bytes:
         """Return the command's output. `task` completes the sentence "Could not ..."."""
-        started = time.monotonic()
-        pipe, env = subprocess.PIPE, os.environ | {"TMPDIR": str(temporary_directory())}
-        with subprocess.Popen(
-            command, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
-        ) as process:
-            self._running[threading.get_ident()] = process
-            try:
-                if self._cancelled.is_set():
-                    raise PyfuzzError("The build was cancelled.")
-                output, errors = process.communicate(given)
-            finally:
-                del self._running[threading.get_ident()]
-                _kill(process)
+        started, pipe = time.monotonic(), subprocess.PIPE
+        with start(command, cwd, stderr=pipe) as process, self.watching(process):
+            output, errors = process.communicate(given)
+        self.conclude(task, command, started, process.returncode, errors)
+        return output
+
+    @contextmanager
+    def watching(self, process: subprocess.Popen[bytes]) -> Iterator[None]:
+        """The process is killed if the block fails, or if the build is cancelled meanwhile."""
+        self._running[threading.get_ident()] = process
+        try:
+            if self._cancelled.is_set():
+                raise PyfuzzError("The build was cancelled.")
+            yield
+        except BaseException:
+            _kill(process)
+            raise
+        finally:
+            del self._running[threading.get_ident()]
+
+    def conclude(
+        self, task: str, command: Command, started: float, status: int, errors: bytes
+    ) -> None:
         seconds = time.monotonic() - started
         self.progress.detail(f"{task} ({seconds:.2f} s): {shlex.join(map(str, command))}")
-        if process.returncode == -signal.SIGKILL:  # Not a BuildError, so no caller retries.
+        if status == -signal.SIGKILL:  # Not a BuildError, so no caller retries.
             raise PyfuzzError(f"Could not {task}: it was killed. Check that there is memory free.")
-        if process.returncode != 0:
-            words = errors.decode(errors="replace").rstrip() or f"exit status {process.returncode}"
+        if status != 0:
+            words = errors.decode(errors="replace").rstrip() or f"exit status {status}"
             raise BuildError(f"Could not {task}:\n{words}")
-        return output
 
     def each(
         self, stage: str, work: Callable[[Item], Result], items: Iterable[Item]

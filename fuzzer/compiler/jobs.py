@@ -1,9 +1,14 @@
 """Handing jobs to the backend, which runs in processes of its own."""
 
+import atexit
+import os
 import pickle
 import shutil
+import subprocess
 import sys
 import tempfile
+import threading
+import time
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -11,15 +16,17 @@ from typing import NamedTuple
 
 from pyfuzz.cache import cached, empty_entry, is_cached, temporary_directory
 from pyfuzz.compiler.builds import BuildKind
-from pyfuzz.compiler.commands import Commands, usable_threads
+from pyfuzz.compiler.commands import Commands, environment, start, usable_threads
 from pyfuzz.compiler.program import Settings
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.passes.table import MapSymbols
 
 TABLE = "table"
 """The name of the file with an edge table."""
+_COMMAND = (sys.executable, "-m", "pyfuzz.compiler.backend")
+_IDLE_SECONDS = 5
 _MAX_BATCH_BYTES = 1 << 20
-"""Of bitcode. A process frees nothing, but is too slow to start for each small file."""
+"""Of bitcode. A process frees nothing, but gets quicker once it has done one file."""
 
 
 class Job(NamedTuple):
@@ -72,5 +79,55 @@ def _batches(sizes: Mapping[str, int]) -> Iterator[list[str]]:
 
 
 def _run(jobs: list[Job], commands: Commands, directory: Path) -> None:
-    command = [sys.executable, "-m", "pyfuzz.compiler.backend"]
-    commands.run(f"run the {jobs[0].kind.name} passes", command, directory, pickle.dumps(jobs))
+    started, backend = time.monotonic(), _backends.take()
+    assert backend.stdin and backend.stdout
+    try:
+        with commands.watching(backend):
+            pickle.dump((jobs, directory, environment()), backend.stdin)
+            backend.stdin.flush()
+            status, errors = pickle.load(backend.stdout)
+    except (EOFError, BrokenPipeError):
+        status, errors = backend.wait() or 1, b""
+    else:
+        _backends.put_back(backend)
+    commands.conclude(f"run the {jobs[0].kind.name} passes", _COMMAND, started, status, errors)
+
+
+class _Backends:
+    """Those that are idle. Loading one takes longer than a small job, so it forks for each."""
+
+    def __init__(self) -> None:
+        self._idle: dict[subprocess.Popen[bytes], tuple[object, threading.Timer]] = {}
+        self._lock = threading.Lock()
+        atexit.register(lambda: list(map(self._end, list(self._idle))))
+
+    def take(self) -> subprocess.Popen[bytes]:
+        with self._lock:
+            for backend, (scheduling, timer) in self._idle.items():
+                if scheduling == _scheduling() and backend.poll() is None:
+                    timer.cancel()
+                    del self._idle[backend]
+                    return backend
+        return start(_COMMAND, Path("/"), stderr=subprocess.DEVNULL)
+
+    def put_back(self, backend: subprocess.Popen[bytes]) -> None:
+        timer = threading.Timer(_IDLE_SECONDS, self._end, [backend])
+        timer.daemon = True
+        with self._lock:
+            self._idle[backend] = _scheduling(), timer
+        timer.start()
+
+    def _end(self, backend: subprocess.Popen[bytes]) -> None:
+        with self._lock:
+            is_idle = self._idle.pop(backend, None)
+        if is_idle:
+            backend.kill()
+            backend.communicate()
+
+
+def _scheduling() -> object:
+    """What a process inherits from the thread that starts it."""
+    return os.nice(0), os.sched_getaffinity(0)
+
+
+_backends = _Backends()

@@ -11,9 +11,10 @@ from typing import NamedTuple
 from pyfuzz.cache import cached, digest
 from pyfuzz.compiler.commands import Command, Commands
 from pyfuzz.compiler.toolchain import Toolchain
-from pyfuzz.corpus.inputs import in_chunks
 
 _LISTED = re.compile(r"^(.*\.o): (\S+) (\S) ", re.MULTILINE)
+_MAX_FILES = 1000
+"""On one command line."""
 
 
 class Symbols(NamedTuple):
@@ -41,15 +42,16 @@ class SymbolEditor:
 
     def read(self, objects: Iterable[str | Path]) -> list[Symbols]:
         """The global symbols of each native object or bitcode file."""
-        paths = list(map(str, objects))
-        found = {path: Symbols([], []) for path in paths}
-        for chunk in in_chunks(found, size_of=len):
+        given = list(map(str, objects))
+        found = {path: Symbols([], []) for path in given}
+        paths = list(found)
+        for chunk in (paths[n : n + _MAX_FILES] for n in range(0, len(paths), _MAX_FILES)):
             command: Command = [self.toolchain.tool("llvm-nm"), "-gAP", *chunk]
             listing = os.fsdecode(self.commands.run("list the target's symbols", command))
             for path, name, kind in _LISTED.findall(listing):
                 if kind not in "vw":
                     (found[path].needed if kind == "U" else found[path].defined).append(name)
-        return [found[path] for path in paths]
+        return [found[path] for path in given]
 
     def rename(self, inputs: Sequence[str], names: Mapping[str, str]) -> list[str]:
         options = [f"--redefine-sym={old}={new}" for old, new in sorted(names.items())]

@@ -77,9 +77,9 @@ class Scheduler:
         return np.array(worth / np.maximum(holders, 1))
 
     def _totals(self, by_feature: Floats) -> Floats:
-        records = self._corpus.records
-        running = np.concatenate([[0], np.cumsum(by_feature[self._features.values])])
-        return np.array(running[records["features_end"]] - running[records["features_start"]])
+        totals = np.zeros(len(self._corpus))
+        _add_up(self._corpus.records, self._features.values, by_feature, totals)
+        return totals
 
     def mutant_cost(self, index: int) -> float:
         record = self._corpus.records[index]
@@ -148,6 +148,14 @@ def _cull(entries: Entries, features: Counts, champions: Integers, covered: Mask
                 covered[taken] = True
                 steps += 1
     return steps
+
+
+@kernel
+def _add_up(entries: Entries, features: Counts, by_feature: Floats, totals: Floats) -> None:
+    for index in range(len(entries)):
+        entry = entries[index]
+        for feature in features[entry["features_start"] : entry["features_end"]]:
+            totals[index] += by_feature[feature]
 
 
 @inlined

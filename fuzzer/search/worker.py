@@ -168,6 +168,7 @@ def load_kernels() -> None:
     draw(rng)
     scheduler = Scheduler(corpus := Corpus(), feature_count=1)
     scheduler.consider(corpus.add(Entry(b""), work=1), counts)
+    scheduler.prefer(np.zeros(1))
     parents = scheduler.pick(rng, 1)
     scheduler.charge(parents, counts, counts, 1)
     Havoc(rng, corpus, []).mutate(data, 0)
