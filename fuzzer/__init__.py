@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from pyfuzz.executor.options import RunOptions
     from pyfuzz.executor.outcome import Status
     from pyfuzz.project import Project
-    from pyfuzz.target import Target, TargetSpec
+    from pyfuzz.spec import TargetSpec
+    from pyfuzz.target import Target
 
 __version__ = "0.1.0"
 __all__ = [

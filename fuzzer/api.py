@@ -24,7 +24,8 @@ from pyfuzz.project import Project
 from pyfuzz.report.coverage import Coverage, measure_coverage
 from pyfuzz.report.edges import map_input
 from pyfuzz.sanitizers import DEFAULT, parse_choice
-from pyfuzz.target import Target, TargetSpec
+from pyfuzz.spec import TargetSpec
+from pyfuzz.target import Target
 from pyfuzz.triage.fault import Fault, distinct
 from pyfuzz.triage.reproducer import Reproducer
 from pyfuzz.triage.tmin import minimize_input

@@ -18,7 +18,8 @@ from pyfuzz.corpus.cases import SEQUENCE
 from pyfuzz.corpus.inputs import Warn, find_inputs, numbered, portable_name
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import SILENT, Progress
-from pyfuzz.target import Target, TargetSpec
+from pyfuzz.spec import TargetSpec
+from pyfuzz.target import Target
 
 
 class Project:

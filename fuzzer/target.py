@@ -1,26 +1,22 @@
-"""A target: the files and settings that describe it, and its builds."""
+"""A target, and its builds."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 from pyfuzz import sanitizers
-from pyfuzz.compiler.arguments import LANGUAGES, parse_arguments
 from pyfuzz.compiler.builder import Build, Builder
 from pyfuzz.compiler.builds import FAST, MEMORY, SANITIZED, BuildKind
 from pyfuzz.compiler.commands import BuildError, Commands
-from pyfuzz.compiler.database_entries import is_database
 from pyfuzz.compiler.gather import Gatherer
-from pyfuzz.compiler.program import Library, NativeObject, Program, Settings
+from pyfuzz.compiler.program import Library, NativeObject, Program
 from pyfuzz.compiler.sections import embedded_library
 from pyfuzz.compiler.toolchain import find_toolchain
-from pyfuzz.corpus.inputs import read_input, read_inputs
+from pyfuzz.corpus.inputs import read_inputs
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.confinement import describe_denial, may_trace, shortcomings
 from pyfuzz.executor.executor import Executor
@@ -32,90 +28,10 @@ from pyfuzz.executor.server import resolve_mode
 from pyfuzz.options_file import OptionsFile
 from pyfuzz.progress import SILENT, Progress
 from pyfuzz.runtime import HARNESS
+from pyfuzz.spec import TargetSpec
 
 _PLUGIN_SAMPLE, _DENIAL_SAMPLE = 2000, 20
 _PROBE_SECONDS = 0.01
-
-
-@dataclass(frozen=True)
-class TargetSpec:
-    """A campaign stores this, so that it can open its target again."""
-
-    words: tuple[str, ...]
-    """Sources, objects, archives or a binary, with compiler flags."""
-    directory: Path = field(default_factory=Path.cwd)
-    """What relative paths start from."""
-    run: RunOptions = field(default_factory=RunOptions)
-    sanitizers: tuple[str, ...] = sanitizers.DEFAULT
-    real_entropy: bool = False
-    clang: str | None = None
-    include: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
-    passes: tuple[str, ...] = ()
-    """The files of the user's own passes."""
-    plugins: tuple[str, ...] = ()
-    """Libraries that the target has been seen to open."""
-    harnesses: tuple[str, ...] = ()
-    """The whole paths of those that pyfuzz has written for a library."""
-    harness_flags: tuple[str, ...] = ()
-    api: tuple[str, ...] = ()
-    """The headers that the user named for them."""
-
-    def settings(self) -> Settings:
-        texts = ((name, read_input(self.directory / name)) for name in self.passes)
-        passes = tuple((name, text.decode("utf-8-sig", "replace")) for name, text in texts)
-        return Settings(self.include, self.exclude, passes, self.real_entropy)
-
-    @property
-    def files(self) -> list[Path]:
-        arguments = parse_arguments(self.words)
-        return [self.directory / value for option, value in arguments if value and not option]
-
-    @property
-    def own_files(self) -> list[Path]:
-        """In a project, the first is what sets it apart."""
-        return [*map(Path, self.harnesses), *self.files]
-
-    @property
-    def name(self) -> str:
-        """A database has that of its folder."""
-        names = (
-            n.resolve().parent.name
-            if is_database(n)
-            else n.resolve().name
-            if n.is_dir()
-            else n.stem
-            for n in self.own_files
-        )
-        return next(filter(None, names), "target")
-
-    def gather(self, gatherer: Gatherer) -> Program:
-        return self.with_harnesses(gatherer.gather(self.words, self.directory), gatherer)
-
-    def with_harnesses(self, library: Program, gatherer: Gatherer) -> Program:
-        if not self.harnesses:
-            return library
-        return Program.join(
-            [gatherer.gather([*self.harnesses, *self.harness_flags], Path("/")), library]
-        )
-
-    @property
-    def binary(self) -> Path:
-        """The program that the user has named, or else where a compiler might put it."""
-        first, *others = self.files or [self.directory]
-        is_program = not others and first.suffix not in LANGUAGES and os.access(first, os.X_OK)
-        return first if is_program else self.directory / self.name
-
-    def encode(self) -> dict[str, Any]:
-        return asdict(self) | {"directory": str(self.directory)}
-
-    @classmethod
-    def decode(cls, stored: dict[str, Any]) -> "TargetSpec":
-        def tupled(values: dict[str, Any]) -> dict[str, Any]:
-            return {key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}
-
-        directory, run = Path(stored["directory"]), RunOptions(**tupled(stored["run"]))
-        return cls(**tupled(stored | {"directory": directory, "run": run}))
 
 
 class Target:

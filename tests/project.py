@@ -12,7 +12,8 @@ from pathlib import Path
 from pyfuzz.cli.main import execute
 from pyfuzz.compiler.toolchain import find_toolchain
 from pyfuzz.executor.options import RunOptions
-from pyfuzz.target import Target, TargetSpec
+from pyfuzz.spec import TargetSpec
+from pyfuzz.target import Target
 
 PYFUZZ = str(Path(sys.executable).with_name("pyfuzz"))
 HEADERS = "".join(

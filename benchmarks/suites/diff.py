@@ -1,8 +1,8 @@
 """The time to one planted bug from a warm corpus, with `--diff` and without.
 
 A `deep` bug is a null write on a line that a plain run from the warm corpus reaches, but not in
-its first seconds. A `subtle` one is among those of the `bugs` suite that a plain run finds last. So neither
-choice owes anything to aiming.
+its first seconds. A `subtle` one is among those of the `bugs` suite that a plain run finds last.
+So neither choice owes anything to aiming.
 """
 
 import json

@@ -16,7 +16,8 @@ from pyfuzz.corpus.store import read_json, write_atomically
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
 from pyfuzz.sanitizers import DEFAULT
-from pyfuzz.target import Target, TargetSpec
+from pyfuzz.spec import TargetSpec
+from pyfuzz.target import Target
 from pyfuzz.triage.fault import TIMEOUT, Detector
 from pyfuzz.triage.finding_store import FindingStore
 

@@ -9,7 +9,8 @@ from pyfuzz.corpus.cases import Case
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
 from pyfuzz.search.worker import load_kernels
-from pyfuzz.target import Target, TargetSpec
+from pyfuzz.spec import TargetSpec
+from pyfuzz.target import Target
 from pyfuzz.triage.reproducer import Reproducer
 
 _PROBE = Path(__file__).with_name("probe.cpp")

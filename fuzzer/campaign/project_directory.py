@@ -15,7 +15,8 @@ from pyfuzz.corpus.store import read_json, write_atomically
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
 from pyfuzz.project import Project
-from pyfuzz.target import Target, TargetSpec
+from pyfuzz.spec import TargetSpec
+from pyfuzz.target import Target
 from pyfuzz.triage.finding import Finding
 from pyfuzz.triage.merging import merge_findings
 

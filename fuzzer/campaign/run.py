@@ -1,5 +1,6 @@
 """Getting a campaign started, as quickly as can be."""
 
+import resource
 import secrets
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
@@ -34,6 +35,8 @@ from pyfuzz.triage.known import KnownInputs
 
 if TYPE_CHECKING:
     from pyfuzz.harness.output import Harnesses
+
+_DESCRIPTORS_PER_HARNESS = 64
 
 
 @dataclass(frozen=True)
@@ -70,14 +73,7 @@ def run_campaign(
     """A library with no entry point gets its harnesses first."""
     directory.check_writable(project)
     edits = read_edits(options.diff, project) if options.diff is not None else None
-    run = partial(
-        _run,
-        directory=directory,
-        options=options,
-        edits=edits,
-        monitor=monitor,
-        find_launcher=find_launcher,
-    )
+    run = _Run(directory, options, edits, monitor, find_launcher).on
     if project.first.spec.harnesses or (project.has_several and not options.api):
         return run(project)
     if project.has_several:
@@ -92,85 +88,71 @@ def run_campaign(
     return replace(run(project), generated=generated)
 
 
-def _run(
-    project: Project,
-    directory: ProjectDirectory,
-    options: CampaignOptions,
-    edits: Edits | None,
-    monitor: Monitor,
-    find_launcher: Callable[[CampaignOptions], Launcher],
-) -> CampaignResult:
-    seeds, settings = _read_inputs(project, options, monitor)
-    while True:
+@dataclass(frozen=True)
+class _Run:
+    directory: ProjectDirectory
+    options: CampaignOptions
+    edits: Edits | None
+    monitor: Monitor
+    find_launcher: Callable[[CampaignOptions], Launcher]
+
+    def on(self, project: Project) -> CampaignResult:
+        options, monitor = self.options, self.monitor
+        seeds, settings = self._read_inputs(project)
         known, limits = KnownInputs(options.known, monitor), Limits(options, monitor)
         with ExitStack() as resources:
             late = resources.enter_context(closing(LateBuilds()))
             _prepare(project, late)
-            change = None if edits is None else Change(edits, project)
-            from pyfuzz.campaign.campaign import Campaign
+            from pyfuzz.campaign.campaign import Campaign  # These need numba, which has now loaded.
             from pyfuzz.campaign.loop import Loop
 
+            change = None if self.edits is None else Change(self.edits, project)
             late.start(*(each for each in project.targets.values() if each.spec.sanitizers))
             late.start_exact(change.reaching if change else [])
-            places = resources.enter_context(directory.claimed(project, options.embed_sources))
+            places = resources.enter_context(self.directory.claimed(project, options.embed_sources))
             theirs, campaigns = project.route(options.known, lambda _: None), []
             for name, target in project.targets.items():
                 builds = {kind.name: target.executable(kind) for kind in (FAST, CMPLOG)}
-                config = replace(
-                    settings[name], builds=builds, goals=change.goals[name] if change else ()
-                )
+                goals = change.goals[name] if change else ()
+                config = replace(settings[name], builds=builds, goals=goals)
                 note = once_each(monitor.note, f"{name}: " * project.has_several)
                 own = name, target, places[name], config, known.share(theirs[name])
-                campaigns.append(
-                    resources.enter_context(closing(Campaign(*own, late, limits, note)))
-                )
-            launcher = find_launcher(options)
-            loop = Loop(
-                project, campaigns, directory.root, late, limits, options, launcher, monitor
-            )
+                campaigns.append(Campaign(*own, late, limits, note))
+                resources.callback(campaigns[-1].close)
+            root, launcher = self.directory.root, self.find_launcher(options)
+            loop = Loop(project, campaigns, root, late, limits, options, launcher, monitor)
             stats = loop.run(seeds)
-        if not (
-            loaded := [min(n.libraries) for n in campaigns if n.target.add_plugins(n.libraries)]
-        ):
-            covered = {each.name: each.feedback.covered for each in campaigns}
-            diff = change.coverage({n: it.inputs() for n, it in places.items()}) if change else None
-            return CampaignResult(
-                stats, loop.findings(), directory, project, covered, known.passing, diff
-            )
-        monitor.note(f"The target has loaded {loaded[0]}, which is counted from now on.")
-        options = options.after(limits.elapsed(), limits.executions)
 
+        if loaded := [min(n.libraries) for n in campaigns if n.target.add_plugins(n.libraries)]:
+            monitor.note(f"The target has loaded {loaded[0]}, which is counted from now on.")
+            rest = options.after(limits.elapsed(), limits.executions)
+            return replace(self, options=rest).on(project)
+        covered = {each.name: each.feedback.covered for each in campaigns}
+        diff = change.coverage({n: it.inputs() for n, it in places.items()}) if change else None
+        found = loop.findings()
+        return CampaignResult(stats, found, self.directory, project, covered, known.passing, diff)
 
-def _read_inputs(
-    project: Project, options: CampaignOptions, monitor: Monitor
-) -> tuple[dict[str, list[Path]], dict[str, WorkerConfig]]:
-    """Each harness's seeds, and its settings so far. A mistake here should not wait for a build."""
-    note, settings = once_each(monitor.note), {}
-    seeds, users_tokens = (
-        project.route(options.seeds, note),
-        load_dictionaries(options.dictionaries, note),
-    )
-    seed = secrets.randbits(32) if options.seed is None else options.seed
-    for name, target in list(project.targets.items()):
-        with project.sparing_others(name):
-            own = with_oss_fuzz_files(
-                replace(options, seeds=(), dictionaries=()), target.spec.files
-            )
-            seeds[name] += find_inputs(own.seeds, note)
-            tokens = list(
-                dict.fromkeys([*users_tokens, *load_dictionaries(own.dictionaries, note)])
-            )
-            mutator = options.mutator and options.mutator.absolute()
-            settings[name] = WorkerConfig(
-                {},
-                seed,
-                own.max_length,
-                tokens,
-                mutator,
-                options.schedule,
-                bool(target.spec.sanitizers),
-            )
-    return seeds, settings
+    def _read_inputs(
+        self, project: Project
+    ) -> tuple[dict[str, list[Path]], dict[str, WorkerConfig]]:
+        """Each harness's seeds, and its settings so far. A mistake should not wait for a build."""
+        options, note, settings = self.options, once_each(self.monitor.note), {}
+        seeds = project.route(options.seeds, note)
+        seed = secrets.randbits(32) if options.seed is None else options.seed
+        mutator = options.mutator and options.mutator.absolute()
+        common = WorkerConfig({}, seed, mutator=mutator, schedule=options.schedule)
+        load_dictionaries(options.dictionaries, note)  # A mistake in these is no one harness's.
+        for name, target in list(project.targets.items()):
+            with project.sparing_others(name):
+                own = with_oss_fuzz_files(replace(options, seeds=()), target.spec.files)
+                seeds[name] += find_inputs(own.seeds, note)
+                settings[name] = replace(
+                    common,
+                    max_length=own.max_length,
+                    tokens=load_dictionaries(own.dictionaries, note),
+                    sanitizes=bool(target.spec.sanitizers),
+                )
+        return seeds, settings
 
 
 def _prepare(project: Project, late: LateBuilds) -> None:
@@ -197,4 +179,11 @@ def _prepare(project: Project, late: LateBuilds) -> None:
 
             load_kernels()
 
+    _allow_descriptors(_DESCRIPTORS_PER_HARNESS * len(project.targets))
     project.build_each(prepare)
+
+
+def _allow_descriptors(count: int) -> None:
+    """No more than are needed, since some targets close every one that they might have."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(max(soft, count), hard), hard))

@@ -16,7 +16,8 @@ from pyfuzz.progress import Progress
 from pyfuzz.project import Project
 from pyfuzz.report.sarif import to_sarif
 from pyfuzz.sanitizers import parse_choice
-from pyfuzz.target import Target, TargetSpec
+from pyfuzz.spec import TargetSpec
+from pyfuzz.target import Target
 from pyfuzz.triage.finding import Finding
 from pyfuzz.triage.staleness import warn_of_changed_sources
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -108,20 +109,24 @@ def lay_out(source: Source, root: Path) -> tuple[Path, list[str]]:
         copy = cached(digest(data), lambda entry: (entry / "data").write_bytes(data)) / "data"
         return line[1] + bytes(copy)
 
+    # `a/../b` needs `a` to exist.
+    folders = {name.rpartition("/")[0] for name in source.files}
+    spelled = (Path(source.directory, each) for each in folders)
+    for folder in {_contained(str(n)) for each in spelled for n in (each, *each.parents)}:
+        (root / folder).mkdir(parents=True, exist_ok=True)
     for name, content in source.files.items():
-        spelled = str(Path(source.directory, name))
-        # `a/../b` needs `a` to exist.
-        for parent in Path(spelled).parents:
-            (root / _contained(str(parent))).mkdir(parents=True, exist_ok=True)
-        path = root / _contained(spelled)
+        path = root / _contained(str(Path(source.directory, name)))
         if path.exists():
             continue
         if content in written and b"pragma once" in content:
             path.hardlink_to(written[content])  # One header under two names is included once.
         else:
             written[content] = path
-            content = _ABSOLUTE_INCLUDE.sub(relocate_include, content)
-            path.write_bytes(_INCBIN.sub(relocate_data, content))
+            if _has_paths(content):
+                content = _INCBIN.sub(
+                    relocate_data, _ABSOLUTE_INCLUDE.sub(relocate_include, content)
+                )
+            path.write_bytes(content)
 
     words, fallbacks = [], [str(Path(source.directory, source.name).parent)]
     for argument in parse_arguments(source.flags):
@@ -132,6 +137,11 @@ def lay_out(source: Source, root: Path) -> tuple[Path, list[str]]:
     words += [word for fallback in fallbacks for word in ("-idirafter", fallback)]
     name = f"{root}{source.name}" if source.name.startswith("/") else source.name
     return directory, [*words, f"-ffile-prefix-map={root}/=/", "-x", source.language, name]
+
+
+@lru_cache(1 << 14)
+def _has_paths(text: bytes) -> bool:
+    return bool(_ABSOLUTE_INCLUDE.search(text) or _INCBIN.search(text))
 
 
 def _contained(path: str) -> str:

@@ -37,7 +37,8 @@ _PLOTS = {"Edges covered": "edges_found", "Executions a second": "execs_per_sec"
 
 
 def cov(options: Namespace, terminal: Terminal) -> Result:
-    directory, _ = named_campaign(options), input_roots(options)
+    input_roots(options)
+    directory = named_campaign(options)
     campaigns, findings = (directory.campaigns(), directory.findings()) if directory else ({}, [])
     project = open_project(options, terminal)
     inputs = named_inputs(options, project)

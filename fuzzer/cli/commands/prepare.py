@@ -64,7 +64,8 @@ def doctor(options: Namespace, terminal: Terminal) -> Result:
 
 def cmin(options: Namespace, terminal: Terminal) -> Result:
     """With several harnesses, each gets a folder, and the figures are the sums."""
-    directory, _ = named_campaign(options), input_roots(options)
+    input_roots(options)
+    directory = named_campaign(options)
     instances = [each.instance for each in directory.campaigns().values()] if directory else []
     check_destination(options.output, [*options.inputs, *instances])
     project = open_project(options, terminal)

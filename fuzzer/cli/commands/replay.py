@@ -25,8 +25,10 @@ from pyfuzz.cli.terminal import Terminal, styled
 from pyfuzz.compiler.sources import SourceTexts
 from pyfuzz.corpus.cases import case_paths
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.project import Project
 from pyfuzz.report.text import plural, short_path
-from pyfuzz.target import Target, TargetSpec
+from pyfuzz.spec import TargetSpec
+from pyfuzz.target import Target
 from pyfuzz.triage.debugger import Debugging
 from pyfuzz.triage.finding import Finding, known_as
 from pyfuzz.triage.finding_store import FindingStore
@@ -58,22 +60,32 @@ def replay(options: Namespace, terminal: Terminal) -> Result:
         (name,) = (key for key, each in project.targets.items() if each is target)
         return _debug(target, inputs[name], stored[name], terminal)
 
-    theirs = {
-        n: known.share(files) for n, files in project.route(options.known, lambda _: None).items()
-    }
+    routed = project.route(options.known, lambda _: None)
+    theirs = {name: known.share(files) for name, files in routed.items()}
     replays: dict[str, Replay] = {}
     for name in (each for each in inputs if inputs[each] or theirs[each].paths):
         with project.sparing_others(name):
-            target = project.targets[name]
+            target, campaign = project.targets[name], campaigns.get(name)
             replays[name] = _replay(target, inputs[name], stored[name], theirs[name], terminal)
             # Under other arguments it is another program, which says nothing about the campaign's.
-            if name in campaigns and _invocation(target.spec) == _invocation(
-                campaigns[name].spec()
-            ):
-                _update(campaigns[name], replays[name].rechecks, terminal)
-    if not (count := sum(each.inputs for each in replays.values())) and not project.errors:
+            if campaign and _invocation(target.spec) == _invocation(campaign.spec()):
+                _update(campaign, replays[name].rechecks, terminal)
+    if not (project.errors or any(each.inputs for each in replays.values())):
         raise PyfuzzError("No input could be read, so nothing was replayed.")
+    paths = list(dict.fromkeys(chain(*inputs.values())))
+    result = _report(project, replays, paths, options, terminal)
+    result.data["known_passing"] = list(map(str, known.passing))
+    return result.despite(project.errors)
 
+
+def _report(
+    project: Project,
+    replays: Mapping[str, Replay],
+    paths: list[Path],
+    options: Namespace,
+    terminal: Terminal,
+) -> Result:
+    count = sum(each.inputs for each in replays.values())
     found = merge_findings({name: each.findings for name, each in replays.items()})
     gone = _rechecked(replays, lambda _, result: result.is_gone)
     gone = [each for each in gone if not (project.has_several and known_as(each.fault, found))]
@@ -87,7 +99,6 @@ def replay(options: Namespace, terminal: Terminal) -> Result:
     def words(finding: Finding) -> list[str]:
         return repeat_target(options, project.specs[finding.targets[0]])
 
-    paths = list(dict.fromkeys(chain(*inputs.values())))
     verbose, sources = options.verbose or len(paths) == 1, SourceTexts(project.texts)
     terminal.show(*full_reports(found, sources, words, verbose, project.has_several), "")
     terminal.show(*(Text.assemble(("Gone: ", "green"), headline(n.fault)) for n in gone))
@@ -99,13 +110,12 @@ def replay(options: Namespace, terminal: Terminal) -> Result:
         "inputs": count,
         "gone": [finding.as_json() for finding in gone],
         "unchecked": [finding.as_json() for finding in doubtful],
-        "known_passing": list(map(str, known.passing)),
     }
-    rechecked = _stored_among(paths, list(chain(*stored.values())))
+    rechecked = _stored_among(paths, [finding for n in replays.values() for finding in n.rechecks])
     plain = [each for each in paths if each not in rechecked]
     failing = [finding for each in replays.values() for finding in each.findings]
     is_damaged = _warn_of_damage(plain, failing, terminal) or any(map(damaged_input, doubtful))
-    return Result.of(data, found, is_damaged).despite(project.errors)
+    return Result.of(data, found, is_damaged)
 
 
 def _stored_among(paths: Sequence[Path], stored: Sequence[Finding]) -> dict[Path, Finding]:

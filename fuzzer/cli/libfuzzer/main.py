@@ -23,7 +23,8 @@ from pyfuzz.executor.options import RunOptions
 from pyfuzz.executor.outcome import Status
 from pyfuzz.progress import Progress
 from pyfuzz.sanitizers import parse_choice
-from pyfuzz.target import Target, TargetSpec
+from pyfuzz.spec import TargetSpec
+from pyfuzz.target import Target
 from pyfuzz.triage.tmin import minimize_input
 
 _ERROR, _NO_LIMIT = 1, 2**31
