@@ -10,7 +10,7 @@ from pathlib import Path
 import filelock
 
 from pyfuzz.compiler.gather import Gatherer
-from pyfuzz.compiler.program import Program
+from pyfuzz.compiler.program import Program, may_embed_texts
 from pyfuzz.corpus.inputs import find_inputs
 from pyfuzz.corpus.store import read_json, write_atomically
 from pyfuzz.errors import PyfuzzError
@@ -112,6 +112,8 @@ class CampaignDirectory:
         A copy that is about to be replaced goes to the source store, as any other has.
         """
         try:
+            if not may_embed_texts(self._artefact.read_bytes()):
+                return False
             stored = self.program()
         except (FileNotFoundError, PyfuzzError):
             return False

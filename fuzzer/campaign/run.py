@@ -107,8 +107,6 @@ class _Run:
             from pyfuzz.campaign.loop import Loop
 
             change = None if self.edits is None else Change(self.edits, project)
-            late.start(*(each for each in project.targets.values() if each.spec.sanitizers))
-            late.start_exact(change.reaching if change else [])
             places = resources.enter_context(self.directory.claimed(project, options.embed_sources))
             theirs, campaigns = project.route(options.known, lambda _: None), []
             for name, target in project.targets.items():
@@ -119,6 +117,8 @@ class _Run:
                 own = name, target, places[name], config, known.share(theirs[name])
                 campaigns.append(Campaign(*own, late, limits, note))
                 resources.callback(campaigns[-1].close)
+            late.start(*(each for each in project.targets.values() if each.spec.sanitizers))
+            late.start_exact(change.reaching if change else [])
             root, launcher = self.directory.root, self.find_launcher(options)
             loop = Loop(project, campaigns, root, late, limits, options, launcher, monitor)
             stats = loop.run(seeds)

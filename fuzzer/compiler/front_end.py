@@ -1,5 +1,6 @@
 """Compiling each source by itself. Every program that has the source shares the result."""
 
+import os
 import re
 import shutil
 from collections.abc import Callable, Sequence
@@ -34,6 +35,7 @@ class FrontEnd:
     def __init__(self, toolchain: Toolchain, commands: Commands, is_library: bool = False) -> None:
         self._toolchain, self._commands = toolchain, commands
         self._position = "-fPIC" if is_library else "-fPIE"
+        self._key = build_key(toolchain, self._position)
 
     def bitcode(self, parts: Sequence[Part]) -> list[Path]:
         return self._object_files(parts, "bitcode", self._to_bitcode)
@@ -144,10 +146,7 @@ class FrontEnd:
             else:
                 compile_to(part, directory / name)
 
-        return (
-            cached(build_key(self._toolchain, part_digest(part), recipe, self._position), produce)
-            / name
-        )
+        return cached(digest(self._key, part_digest(part), recipe), produce) / name
 
     def _object_files(
         self, parts: Sequence[Part], recipe: object, compile_to: _Compile
@@ -165,4 +164,5 @@ def part_digest(part: Part) -> str:
     if isinstance(part, NativeObject):
         return digest(part.name, part.code)
     texts = "".join(map(_text_digest, part.files.values()))
-    return digest(part._replace(files={}, lazy=False), list(part.files), texts)
+    words = part.name, part.directory, part.language, part.system_headers, texts, *part.flags
+    return digest(*(os.fsencode("\0".join(each)) for each in (words, part.files)))

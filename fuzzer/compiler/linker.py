@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pyfuzz import runtime
-from pyfuzz.cache import cached
+from pyfuzz.cache import cached, digest
 from pyfuzz.compiler import flags
 from pyfuzz.compiler.allocators import ALLOCATOR_FUNCTIONS, split_allocators, with_standard_names
 from pyfuzz.compiler.builds import build_key
@@ -121,6 +121,7 @@ class Linker:
 def runtime_objects(toolchain: Toolchain, commands: Commands, sources: list[Path]) -> list[str]:
     own_command = json.dumps(str(Path(sys.executable).with_name("pyfuzz")), ensure_ascii=False)
     chosen = [*flags.RUNTIME, f"-DPYFUZZ_COMMAND={own_command}"]
+    key = build_key(toolchain, chosen)
 
     def compile_one(source: Path) -> str:
         name = f"runtime-{source.stem}.o"
@@ -129,7 +130,7 @@ def runtime_objects(toolchain: Toolchain, commands: Commands, sources: list[Path
             command: Command = [toolchain.clang, *chosen, "-c", source, "-o", name]
             commands.run("compile pyfuzz's runtime", command, directory)
 
-        return str(cached(build_key(toolchain, name, chosen), produce) / name)
+        return str(cached(digest(key, name), produce) / name)
 
     return commands.each("Linking", compile_one, sources)
 

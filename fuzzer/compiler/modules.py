@@ -64,7 +64,7 @@ class ModuleCompiler:
 
     @property
     def is_split(self) -> bool:
-        return bool(self._split_parts)
+        return bool(self._split_sources)
 
     def instrumented(self, kind: BuildKind, libraries: list[str]) -> Instrumented:
         """`libraries` show which symbols must stay visible."""
@@ -106,8 +106,7 @@ class ModuleCompiler:
         return self._analyses(OPTIONS, self.bitcode(), "Looking for options")
 
     def roles(self, libraries: list[str]) -> list[ModuleRoles]:
-        sources = [each for each in self._split_parts if isinstance(each, Source)]
-        bitcode = self._front_end.bitcode(sources) or [self.merged(libraries)]
+        bitcode = list(self._split_sources) or [self.merged(libraries)]
         return self._analyses(ROLES, bitcode, "")
 
     def emit(self, kind: BuildKind, libraries: list[str], before: Path, after: Path) -> None:
@@ -117,7 +116,7 @@ class ModuleCompiler:
 
     def merged(self, libraries: list[str]) -> Path:
         def merge(directory: Path) -> None:
-            inputs = _inputs(self._program.parts, self._front_end.bitcode(self._program.parts))
+            inputs = _inputs(self._program.parts, self._objects)
             self._commands.progress.stage("Linking the whole program")
             self.linker.merge([*inputs, *libraries], directory / "merged.bc")
 
@@ -137,16 +136,20 @@ class ModuleCompiler:
         return Linker(self._toolchain, self._commands, link_flags, self._is_library, real_entropy)
 
     @cached_property
-    def _split_parts(self) -> list[Part]:
-        """Those that the link takes, or none if the module is built whole."""
-        parts = self._program.parts
-        paths = self._front_end.bitcode(parts)
+    def _objects(self) -> list[Path]:
+        """Each part's bitcode, or its native code."""
+        return self._front_end.bitcode(self._program.parts)
+
+    @cached_property
+    def _split_sources(self) -> dict[Path, Source]:
+        """Those that the link takes, by their bitcode, or none if the module is built whole."""
+        parts, paths = self._program.parts, self._objects
         sizes = [
             n.stat().st_size * isinstance(part, Source)
             for part, n in zip(parts, paths, strict=True)
         ]
         if self._settings.passes or not self._is_worth_splitting(sizes):
-            return []
+            return {}
         taken = [number for number, part in enumerate(parts) if not part.lazy]
         if len(taken) < len(parts):
             named = _NAMED_BY_FLAG.findall(" ".join(self._program.link_flags))
@@ -158,7 +161,8 @@ class ModuleCompiler:
                 )
                 wanted |= self._editor.imported(list(map(str, theirs)))
             taken = resolve(self._editor.read(paths), taken, wanted)
-        return [parts[n] for n in taken] * self._is_worth_splitting([sizes[n] for n in taken])
+        linked = {paths[n]: part for n in taken if isinstance(part := parts[n], Source)}
+        return linked if self._is_worth_splitting([sizes[n] for n in taken]) else {}
 
     def _is_worth_splitting(self, sizes: list[int]) -> bool:
         # A library's build serves all the harnesses as it is.
@@ -167,9 +171,10 @@ class ModuleCompiler:
 
     def _instrumented_apart(self, kind: BuildKind) -> Instrumented:
         """An empty source stands for the main module, whose symbols the runtime knows."""
-        sources = [each for each in self._split_parts if isinstance(each, Source)]
-        sources = [*[EMPTY_SOURCE] * (not self._is_library), *sources]
-        by_file = dict(zip(self._front_end.bitcode(sources), sources, strict=True))
+        first = [EMPTY_SOURCE] * (not self._is_library)
+        by_file = (
+            dict(zip(self._front_end.bitcode(first), first, strict=True)) | self._split_sources
+        )
         jobs = []
         for bitcode, source in by_file.items():
             suffix = f"_{digest(bitcode.parent.name, self._library_path)[:16]}"
@@ -180,7 +185,7 @@ class ModuleCompiler:
         maps = [(job.symbols, table) for job, table in zip(jobs, tables, strict=True)]
         return Instrumented([*_inputs(by_file.values(), objects), *self._native_inputs], maps)
 
-    @property
+    @cached_property
     def _native_inputs(self) -> list[str]:
         natives = [part for part in self._program.parts if isinstance(part, NativeObject)]
         return _inputs(natives, self._front_end.bitcode(natives))

@@ -178,6 +178,15 @@ class Program(NamedTuple):
             raise PyfuzzError(f"{name} is damaged ({error}). Build it again.") from error
 
 
+def may_embed_texts(data: bytes) -> bool:
+    """Whether an encoded program may hold the only copy of its sources."""
+    headers = (header for header, _ in _records(data, "The campaign's program"))
+    try:
+        return "stored" not in next((each for each in headers if "files" in each), {})
+    except (struct.error, zlib.error, ValueError):
+        return False
+
+
 def _decode(
     header: dict[str, Any],
     blobs: list[bytes],

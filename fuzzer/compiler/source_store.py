@@ -41,7 +41,10 @@ def keep(content: bytes) -> str:
 def fetch(name: str, original: Path) -> bytes | None:
     """The original serves too, as in a checkout at the same path on another machine."""
     for store in _stores():
-        if (content := _read(store / name[:2] / name)) is not None and _name_of(content) == name:
+        if (content := _read(path := store / name[:2] / name)) is not None and _name_of(
+            content
+        ) == name:
+            _sound.add(path)
             return content
     with suppress(OSError):
         if original.is_file() and _name_of(content := original.read_bytes()) == name:
