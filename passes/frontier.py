@@ -44,13 +44,18 @@ def find_gates(graph: Graph, covered: Mask) -> Gates:
     frontier = frontier_edges(table, covered)
     targets = edges["target"][frontier]
     keys = np.where(reached[targets], len(reached) + frontier, targets)
-    _, first, widths = np.unique(keys, return_index=True, return_counts=True)
+    _, first, gate_of = np.unique(keys, return_index=True, return_inverse=True)
     gates = frontier[first]
     owners = _sole_gates(graph, reached, edges["target"][gates])[: len(table.blocks)]
 
     counted = ~covered & table.coverable & (edges["source"] >= 0) & (edges["kind"] != EdgeKind.CALL)
-    edge_owners = owners[edges["source"][counted]]
-    behind = widths + np.bincount(edge_owners[edge_owners >= 0], minlength=len(gates))
+    # The cases of a switch that share their code are one way into it.
+    ways = edges["decision"].astype(np.int64) << 32 | edges["target"]
+    inner = np.flatnonzero(counted)[np.unique(ways[counted], return_index=True)[1]]
+    inner = np.union1d(inner, np.flatnonzero(counted & (edges["kind"] != EdgeKind.SWITCH)))
+    own = gate_of[np.unique(ways[frontier], return_index=True)[1]]
+    edge_owners = np.concatenate([own, owners[edges["source"][inner]]])
+    behind = np.bincount(edge_owners[edge_owners >= 0], minlength=len(gates))
     owned = owners >= 0
     code = np.bincount(owners[owned], table.blocks["instructions"][owned], minlength=len(gates))
     return Gates(gates, behind, code.astype(np.float64))

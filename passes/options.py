@@ -162,6 +162,8 @@ class _Reader:
             steps = (each for each in self.definitions.values() if each.opcode == "getelementptr")
             fields = filter(None, (_FIELD.search(each.text) for each in steps))
             types = {each[1] for each in fields if self._uncast(each[2]) == self._uncast(to)}
+            if (local := self.definitions.get(self._uncast(source))) and local.opcode == "alloca":
+                types.discard(local.operands[0])  # A copy of another such brings nothing new.
             yield from (((name,), frozenset([None])) for name in types)
 
     def _plain(self, value: str, step: Instruction | None) -> Value:
