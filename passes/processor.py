@@ -20,7 +20,7 @@ CLOCK_INTRINSICS = {
     "llvm.readcyclecounter": False,
 }
 """Each returns a cycle count. Those marked true also return the core's number, as an `i32`."""
-ENTROPY_IN_SOURCE = rb"_rdrand|_rdseed|_rdtsc|readcyclecounter"
+ENTROPY_IN_SOURCE = rb"_rd(?:rand|seed)(?:\d|\s*##)|(?:\b_+|_ia32_)rdtsc|readcyclecounter"
 """This pattern matches C or C++ code that may use one of the intrinsics above."""
 
 AUDIT_ARCH = 0xC000003E

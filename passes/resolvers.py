@@ -7,7 +7,9 @@ import re
 
 from pyfuzz.passes.syntax import NAME, bracketed, globals_in
 
-RESOLVERS_IN_SOURCE = re.compile(rb'ifunc|target_clones|cpu_dispatch|target_*\s*\(\s*"default"')
+RESOLVERS_IN_SOURCE = re.compile(
+    rb'ifunc_*\s*\(|target_clones|cpu_dispatch|target_*\s*\(\s*"default"'
+)
 _IFUNC = re.compile(rf"^@{NAME} = [a-z_ ]*\bifunc (.*)", re.MULTILINE)
 _FUNCTION = re.compile(rf"^(define [^@\n]*(@{NAME}))(\(.*\n)((?s:.*?)^\}})", re.MULTILINE)
 _ATTRIBUTES = re.compile(r"( \w*unnamed_addr)?(?: (#\d+))?((?s:.*))")

@@ -12,7 +12,7 @@ import sys
 
 import pytest
 
-from tests.project import wait_until
+from tests.project import harness, wait_until
 from tests.test_campaigns import ENDLESS, saved, start, status
 
 ISOLATED = [
@@ -59,8 +59,8 @@ def cluster(monkeypatch):
 
 
 def test_nodes_may_join_and_be_killed(project, cluster):
-    def workers_are(count):
-        stats = project.root / "out/default/fuzzer_stats"
+    def workers_are(count, campaign="out"):
+        stats = project.root / campaign / "default/fuzzer_stats"
         return lambda: stats.exists() and f"workers           : {count}" in stats.read_text()
 
     project.write("t.c", ENDLESS)
@@ -79,6 +79,21 @@ def test_nodes_may_join_and_be_killed(project, cluster):
         out, _ = process.communicate()
     assert len(json.loads(out)["findings"]) == 2
     assert before.keys() <= saved(project).keys()
+
+    project.write("u.c", harness("if (size > 2 && data[2] == 'U') abort();"))
+    with project.spawn(
+        "run", "t.c", "u.c", "-o", "both", "--ray", cluster.address, "--json"
+    ) as process:
+        try:
+            wait_until(workers_are(2, "both/targets/u"), 120)
+            wait_until(lambda: len(project.json("status", "both")["findings"]) == 3)
+        finally:
+            process.terminate()
+        out, err = process.communicate()
+    assert ([each["name"] for each in json.loads(out)["targets"]], "died" in err) == (
+        ["t", "u"],
+        False,
+    )
 
 
 def test_without_the_extra_the_error_says_how_to_get_it(project, monkeypatch):

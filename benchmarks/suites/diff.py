@@ -1,8 +1,7 @@
 """The time to one planted bug from a warm corpus, with `--diff` and without.
 
-A `deep` bug is a null write on a line that a plain run from the warm corpus reaches, but not in
-its first seconds. A `subtle` one is among those of the `bugs` suite that a plain run finds last.
-So neither choice owes anything to aiming.
+The bug is a null write, on a line that a plain run from the warm corpus reaches, but not in its
+first seconds. So the choice owes nothing to aiming.
 """
 
 import json
@@ -20,15 +19,13 @@ from pathlib import Path
 
 import pyfuzz
 from benchmarks.bugs.edits import ENCODING, Edit, Kind, with_edits
-from benchmarks.bugs.subjects import prepare_subject
-from benchmarks.bugs.verdicts import Judge
 from benchmarks.cache import CACHE, cached_directory, digest
-from benchmarks.curve_monitor import Curve
 from benchmarks.options import add_core, add_selection, add_time, at_least
 from benchmarks.pinning import pinned
 from benchmarks.recipes import Target, prepare
 from benchmarks.results import Results, new_table
 from benchmarks.tools import announce, run
+from pyfuzz.campaign.stats import Monitor, Stats
 from pyfuzz.compiler.builds import CMPLOG, EXACT
 from pyfuzz.report.coverage import Coverage
 from pyfuzz.triage.finding import Finding
@@ -40,16 +37,20 @@ _STATEMENT = re.compile(r"(?:return\b|goto |break;|[\w.>*-]+ ?[|+-]?= |\w+\().*;
 _GIT = "git", "-c", "user.name=bench", "-c", "user.email=bench@invalid"
 
 
-class _UntilMemoryError(Curve):
-    """A library's own hangs and leaks do not count."""
+class _UntilFound(Monitor):
+    """A library's own bugs do not count."""
 
-    def show(self, stats: object, findings: list[Finding]) -> None:
-        self.wants_stop |= any(each.fault.is_memory_error for each in findings)
+    def __init__(self, edit: Edit, limit: float) -> None:
+        self._place, self.seconds = (Path(edit.file).name, edit.line), limit
+
+    def show(self, stats: Stats, findings: list[Finding]) -> None:
+        for finding in findings:
+            if self._place in ((Path(n.file).name, n.line) for n in finding.fault.frames[:1]):
+                self.seconds, self.wants_stop = finding.seconds, True
 
 
 def define(parser: ArgumentParser) -> None:
     add_selection(parser, "--targets", _CHANGES)
-    parser.add_argument("--bugs", choices=("deep", "subtle"), default="deep")
     add_time(parser, default=30)
     parser.add_argument("--repeats", type=at_least(1), default=1, metavar="N", help="seeds")
     add_core(parser)
@@ -63,8 +64,8 @@ def measure(options: Namespace) -> None:
     for name in options.targets:
         sound = prepare(name)
         corpus = _cached(sound, "corpus", partial(_warm, sound, options.core))
-        choose = partial(_choose, sound, corpus, options.bugs, options.core)
-        chosen = json.loads((_cached(sound, options.bugs, choose) / "edits.json").read_text())
+        choose = partial(_choose, sound, corpus, options.core)
+        chosen = json.loads((_cached(sound, "deep", choose) / "edits.json").read_text())
         for edit in (Edit(*each) for each in chosen[: _CHANGES[name]]):
             announce(f"Fuzzing {edit.name}")
             plain, aimed = _race(sound, edit, corpus, options)
@@ -92,26 +93,15 @@ def _warm(sound: Target, core: int, directory: Path) -> None:
         shutil.copytree(corpus, directory, dirs_exist_ok=True)
 
 
-def _choose(sound: Target, corpus: Path, bugs: str, core: int, directory: Path) -> None:
-    announce(f"Looking for {bugs} bugs to plant in {sound.name}")
-    subject = prepare_subject(f"{sound.name}-planted")
-    target = _built(sound if bugs == "deep" else subject.target)
+def _choose(sound: Target, corpus: Path, core: int, directory: Path) -> None:
+    announce(f"Looking for deep lines in {sound.name}")
+    target = _built(sound)
     chosen = pyfuzz.CampaignOptions((corpus,), seconds=_SCREENING_SECONDS, seed=100, jobs=1)
     with tempfile.TemporaryDirectory() as output, pinned(core):
-        result = pyfuzz.fuzz(target, output, chosen)
-        if bugs == "deep":
-            queue = list(result.directory.corpus.iterdir())
-            stamps = {path: int(re.findall(r",time:(\d+)", path.name)[0]) for path in queue}
-            early = [path for path in queue if stamps[path] < 1000 * _SHALLOW_SECONDS]
-            edits = _on_new_lines(sound, *(pyfuzz.coverage(target, n) for n in (early, queue)))
-        else:
-            judge, by_name = Judge(subject), {edit.name: edit for edit in subject.edits}
-            names = [
-                judge.bug_of(n.input) for n in sorted(result.findings, key=lambda n: n.seconds)
-            ]
-            edits = [by_name[each] for each in dict.fromkeys(names) if each and each in by_name][
-                ::-1
-            ]
+        queue = list(pyfuzz.fuzz(target, output, chosen).directory.corpus.iterdir())
+        stamps = {path: int(re.findall(r",time:(\d+)", path.name)[0]) for path in queue}
+        early = [path for path in queue if stamps[path] < 1000 * _SHALLOW_SECONDS]
+        edits = _on_new_lines(sound, *(pyfuzz.coverage(target, each) for each in (early, queue)))
     (directory / "edits.json").write_text(json.dumps(list(map(astuple, edits))))
 
 
@@ -153,10 +143,11 @@ def _race(sound: Target, edit: Edit, corpus: Path, options: Namespace) -> list[f
         chosen = pyfuzz.CampaignOptions(
             (corpus,), seconds=options.time, seed=seed, jobs=1, diff=diff
         )
+        monitor = _UntilFound(edit, options.time)
         with tempfile.TemporaryDirectory() as output, chdir(repository), pinned(options.core):
-            found = pyfuzz.fuzz(target, output, chosen, _UntilMemoryError()).findings
-        times = [each.seconds for each in found if each.fault.is_memory_error]
-        return max(min(times, default=float(options.time)), 0.01)
+            result = pyfuzz.fuzz(target, output, chosen, monitor)
+        monitor.show(result.stats, result.findings)
+        return max(monitor.seconds, 0.01)
 
     seeds = range(1, options.repeats + 1)
     return [statistics.median(seconds(diff, seed) for seed in seeds) for diff in (None, "HEAD")]
