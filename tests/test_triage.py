@@ -85,7 +85,7 @@ def test_only_urgent_jobs_run_once_the_budget_is_spent(project):
 
 
 def test_a_run_whose_time_is_up_says_what_it_has_not_examined(project, monkeypatch):
-    monkeypatch.setattr("pyfuzz.campaign.campaign._LAST_SECONDS", 0)
+    monkeypatch.setattr("pyfuzz.campaign.loop._LAST_SECONDS", 0)
     monkeypatch.setattr(Jobs, "run", bool)
     project.write("t.c", HANG_AND_CRASH)
     words = "t.c", "-o", "out", "-i", project.seeds("a", "c"), "--sanitize", "none"
