@@ -4,6 +4,7 @@ import errno
 import os
 import socket
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -166,15 +167,17 @@ def test_a_full_disk_is_a_clear_stop_that_can_be_resumed(project, monkeypatch):
 
 @pytest.mark.parametrize("mode", ["reset", "fork"])
 def test_kill_9_leaves_no_process_and_no_file(project, mode):
-    project.write("t.c", program('fopen("litter", "w"); if (size == 2 && !fork()) pause();'))
+    project.write("t.c", program(f'fopen("{mode}", "w"); if (size == 2 && !fork()) pause();'))
     with project.spawn("run", "t.c", "-o", "out", "--mode", mode, "--sanitize=none") as engine:
         wait_until((project.root / "out/default/fuzzer_stats").exists)
         wait_until(lambda: len(project.corpus()) > 1)
-        servers = psutil.Process(engine.pid).children()
-        environments = [server.environ() for server in servers]
-        scratches = [Path(each["TMPDIR"]) for each in environments if "PYFUZZ_CHANNEL" in each]
-        binaries = {server.exe() for server in servers if "PYFUZZ_CHANNEL" in server.environ()}
+        scratches, binaries = [], set()
+        for child in psutil.Process(engine.pid).children():
+            with suppress(psutil.Error):  # An idle backend may end just now.
+                if "PYFUZZ_CHANNEL" in (environment := child.environ()):
+                    scratches.append(Path(environment["TMPDIR"]))
+                    binaries.add(child.exe())
         engine.kill()
-    wait_until(lambda: not any(map(targets_alive, binaries)))
     assert scratches
-    assert not any(scratch.exists() for scratch in scratches)
+    wait_until(lambda: not any(scratch.exists() for scratch in scratches), 10)
+    wait_until(lambda: not binaries & {n.info["exe"] for n in psutil.process_iter(["exe"])})
