@@ -30,6 +30,8 @@ _MEMORY_BUILD_SECONDS = 1.0
 """How long a run whose time is up waits for MemorySanitizer's build, unless it was asked for."""
 _WRAP_UP_SECONDS, _LAST_SECONDS = 1.2, 2.2
 """Once the time is up, all work may go on for so long, and triage's urgent jobs for so long."""
+_SECONDS_PER_FURTHER_HARNESS = 0.1
+"""More of both, since each has its own sanitized builds to start."""
 
 
 class Loop:
@@ -55,7 +57,7 @@ class Loop:
         )
         self._next_show = self._next_save = self._next_count = self._next_growth = 0.0
         self._findings_shown = self._edges = 0
-        self._overtime = 0.0
+        self._overtime = -_SECONDS_PER_FURTHER_HARNESS * (len(campaigns) - 1)
         """Since the run should have ended, without the builds and the user's own inputs."""
 
     def run(self, seeds: Mapping[str, Sequence[Path]]) -> Stats:
