@@ -86,7 +86,7 @@ def test_nodes_may_join_and_be_killed(project, cluster):
     ) as process:
         try:
             wait_until(workers_are(2, "both/targets/u"), 120)
-            wait_until(lambda: len(project.json("status", "both")["findings"]) == 3)
+            wait_until(lambda: len(project.json("status", "both")["findings"]) == 4)
         finally:
             process.terminate()
         out, err = process.communicate()

@@ -104,3 +104,9 @@ def test_genhtml_accepts_the_tracefile(project):
     said = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "({covered} of {total} lines)".format(**run["lines"]) in said.stdout
     assert "({covered} of {total} branches)".format(**run["branches"]) in said.stdout
+
+
+def test_a_relative_line_directive_starts_beside_its_source(project):
+    name = project.root / project.write("gen/t.c", harness("", '#line 7 "grammar.y"'))
+    run = project.json("cov", name, "-i", project.seeds("a"))
+    assert [each["file"] for each in run["files"]] == [str(name.with_name("grammar.y"))]

@@ -135,6 +135,8 @@ def lay_out(source: Source, root: Path) -> tuple[Path, list[str]]:
             fallbacks.append(str(Path(source.directory, argument.value or "")))
     # Another build's macros may select a header that the snapshot did not need.
     words += [word for fallback in fallbacks for word in ("-idirafter", fallback)]
+    if source.directory == "/":  # Only `#line` can then give a relative name, as bison's does.
+        words.append(f"-fdebug-compilation-dir={Path(source.path).parent}")
     name = f"{root}{source.name}" if source.name.startswith("/") else source.name
     return directory, [*words, f"-ffile-prefix-map={root}/=/", "-x", source.language, name]
 
