@@ -253,11 +253,11 @@ class Loop:
         if elapsed >= self._next_save:
             self._next_save = elapsed + _SAVE_SECONDS
             self._save(stats)
-        is_count_due = elapsed >= self._next_count
-        self._next_count = elapsed + _COUNT_SECONDS if is_count_due else self._next_count
-        for campaign, own in zip(self._campaigns.values(), stats.targets, strict=True):
-            if is_count_due:
+        if elapsed >= self._next_count:
+            self._next_count = elapsed + _COUNT_SECONDS
+            for campaign in self._campaigns.values():
                 campaign.triage.save_counts()
+        for campaign, own in zip(self._campaigns.values(), stats.targets, strict=True):
             seconds = elapsed * self._turns.share(campaign.name)
             for warning in campaign.warnings.due(own, seconds, campaign.executions):
                 campaign.note(warning)

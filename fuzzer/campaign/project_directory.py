@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from pyfuzz.campaign.directory import PROJECT_MANIFEST, CampaignDirectory, exclu
 from pyfuzz.compiler.commands import Commands
 from pyfuzz.compiler.gather import Gatherer
 from pyfuzz.compiler.toolchain import find_toolchain
+from pyfuzz.corpus.inputs import numbered
 from pyfuzz.corpus.store import read_json, write_atomically
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
@@ -57,8 +57,7 @@ class ProjectDirectory:
         for each in earlier:
             if not set(files).isdisjoint(spec.files[0] for spec in each.specs().values()):
                 return each
-        names = chain([project.name], (f"{project.name}-{number}" for number in count(2)))
-        candidates = (cls(home / name) for name in names)
+        candidates = (cls(home / name) for name in numbered(project.name, "-"))
         return next(
             each
             for each in candidates

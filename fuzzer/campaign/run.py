@@ -118,7 +118,7 @@ class _Run:
                 campaigns.append(Campaign(*own, late, limits, note))
                 resources.callback(campaigns[-1].close)
             late.start(*(each for each in project.targets.values() if each.spec.sanitizers))
-            late.start_exact(change.reaching if change else [])
+            late.start_exact(list(change.reaching.values()) if change else [])
             root, launcher = self.directory.root, self.find_launcher(options)
             loop = Loop(project, campaigns, root, late, limits, options, launcher, monitor)
             stats = loop.run(seeds)

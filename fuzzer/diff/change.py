@@ -38,12 +38,11 @@ class Change:
         project.progress.note(self._plan())
 
     @property
-    def reaching(self) -> list[Target]:
-        return [each for name, each in self._project.targets.items() if self.goals[name]]
+    def reaching(self) -> dict[str, Target]:
+        return {name: each for name, each in self._project.targets.items() if self.goals[name]}
 
     def coverage(self, inputs: Mapping[str, Sequence[Path]]) -> ChangeCoverage:
-        targets = {name: each for name, each in self._project.targets.items() if self.goals[name]}
-        runs = [Taken.exactly(each, count_corpus(each, inputs[n])) for n, each in targets.items()]
+        runs = [Taken.exactly(it, count_corpus(it, inputs[n])) for n, it in self.reaching.items()]
         covered = set[Place]()
         for run in runs:
             assert run.counts
