@@ -10,17 +10,21 @@ from benchmarks.curves import Curve, checkpoints
 from benchmarks.fuzzers.interface import Fuzzer, Settings
 from benchmarks.recipes import Target
 
+_KEPT = Path(__file__).resolve().with_name("kept")
+"""Runs that are too long to make again, and so are committed."""
 
-def path_for(fuzzer: Fuzzer, target: Target, seed: int, seconds: int) -> Path:
+
+def path_for(fuzzer: Fuzzer, target: Target, settings: Settings) -> Path:
     key = digest(
         fuzzer.version(),
         judge.version(),
         target.fingerprint,
-        str(Settings.max_length),
-        *(f"{time:.3f}" for time in checkpoints(seconds)),
+        str(settings.max_length),
+        *(f"{time:.3f}" for time in checkpoints(settings.seconds)),
     )
-    name = f"{target.name}-{fuzzer.name}-{seconds}s-seed{seed}-{key}.json"
-    return CACHE / "curves" / name
+    label = f"{fuzzer.name}-dictionary" if settings.dictionary else fuzzer.name
+    name = f"{target.name}-{label}-{settings.seconds}s-seed{settings.seed}-{key}.json"
+    return _KEPT / name if (_KEPT / name).exists() else CACHE / "curves" / name
 
 
 def load(path: Path) -> Curve:

@@ -21,7 +21,7 @@ def draw(all_series: Sequence[Series], speed_ups: Sequence[SpeedUp], directory: 
     rows = math.ceil(len(targets) / columns)
     width, height = _PANEL_INCHES
     figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
-    figure.suptitle(f"Median and range of {len(all_series[0].curves)} runs")
+    figure.suptitle("Median and range of the runs")
     panels = {
         target: figure.add_subplot(rows, columns, number, title=target)
         for number, target in enumerate(targets, start=1)

@@ -289,7 +289,15 @@ FOR_GENERATION = {
     "pugixml": Recipe(("pugixml",), _gather_pugixml),
     "yajl": Recipe(("yajl",), _gather_yajl),
 }
-"""Libraries that only the suite of generated harnesses uses."""
+"""Libraries that were added for the suite of generated harnesses."""
+HELD_OUT = ("brotli", "cmark", "giflib")
+"""Of other kinds than those that the search was tuned on."""
+DICTIONARIES = {
+    "cjson": "fuzzing/json.dict",
+    "libpng": "contrib/oss-fuzz/png.dict",
+    "libxml2": "fuzz/xml.dict",
+}
+"""Where a library's source package has one."""
 PROGRAMS = {
     "cjson-reader": Recipe(("cjson",), _gather_cjson, has_main=True),
     "xmlwf": Recipe(
@@ -309,6 +317,12 @@ PROGRAM_NAMES = (*PROGRAMS, READELF.name)
 def library_versions(name: str) -> dict[str, str]:
     packages = RECIPES[name].packages if name in RECIPES else (PROJECTS[name].package,)
     return {package: source_version(package) for package in packages}
+
+
+def shipped_dictionary(name: str) -> Path | None:
+    if name not in DICTIONARIES:
+        return None
+    return source_tree(RECIPES[name].packages[0]) / DICTIONARIES[name]
 
 
 def prepare_project(project: Project) -> ProjectTarget:

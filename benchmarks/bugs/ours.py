@@ -59,7 +59,7 @@ class Variant:
         return trial
 
     @contextmanager
-    def with_cold_cache(self) -> Iterator["Variant"]:
+    def with_cold_cache(self) -> Iterator[Variant]:
         """With a cache that holds the mutators and the runtime, but no library's build."""
         with tempfile.TemporaryDirectory() as cache:
             cold = Variant(self.executable, self.options, {**self.env, "PYFUZZ_CACHE": cache})

@@ -18,5 +18,5 @@ class Trial:
         (directory / _RECORD).write_text(json.dumps(asdict(self), indent=2))
 
     @staticmethod
-    def load(directory: Path) -> "Trial":
+    def load(directory: Path) -> Trial:
         return Trial(**json.loads((directory / _RECORD).read_text()))

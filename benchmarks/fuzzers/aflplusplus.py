@@ -56,6 +56,7 @@ class AflPlusPlus:
             *("-V", str(settings.seconds)),
             *("-G", str(settings.max_length)),
             *("-s", str(settings.seed)),
+            *(["-x", str(settings.dictionary)] if settings.dictionary else []),
             *self._cmplog_options(target),
             *("--", self._main_binary(target, settings.sanitize)),
             *target.program_arguments,

@@ -18,6 +18,7 @@ class Settings:
     sanitize: bool
     max_length: int = 4096
     keep_replaced_inputs: bool = False  # They show when their coverage was first reached.
+    dictionary: Path | None = None
 
     @property
     def sanitizers(self) -> str:

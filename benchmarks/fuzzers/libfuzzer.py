@@ -45,6 +45,7 @@ class LibFuzzer:
             f"-seed={settings.seed}",
             f"-use_value_profile={self._value_profile:d}",
             "-print_final_stats=1",
+            *([f"-dict={settings.dictionary}"] if settings.dictionary else []),
             corpus,
         ]
         env = _environment(settings)

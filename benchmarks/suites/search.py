@@ -4,7 +4,7 @@ import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from benchmarks.options import (
     at_least,
 )
 from benchmarks.pinning import usable_cores
-from benchmarks.recipes import LIBRARIES, UNTUNED, Target, prepare
+from benchmarks.recipes import HELD_OUT, LIBRARIES, UNTUNED, Target, prepare, shipped_dictionary
 from benchmarks.results import Results, new_table, run_warnings
 from benchmarks.tools import announce
 
@@ -36,16 +36,16 @@ class Plan:
     repeats: int
     jobs: int
     fresh: bool  # Run the peers again even if their curves are cached.
-
-    def settings(self, seed: int, core: int) -> Settings:
-        return Settings(self.seconds, core, seed, sanitize=False, keep_replaced_inputs=True)
+    peer_seconds: int
+    peer_repeats: int
+    peer_dictionaries: bool
 
 
 @dataclass(frozen=True)
 class _Run:
     target: Target
     fuzzer: Fuzzer
-    seed: int
+    settings: Settings  # But for the core, which is chosen when it starts.
     cache: Path | None  # pyfuzz's curves are never cached.
 
 
@@ -54,9 +54,14 @@ def define(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--repeats", type=at_least(1), default=5, metavar="N", help="runs, with seeds 1 to N"
     )
+    parser.add_argument("--peer-time", type=at_least(1), metavar="S", help="if not --time")
+    parser.add_argument("--peer-repeats", type=at_least(1), metavar="N", help="if not --repeats")
+    parser.add_argument(
+        "--peer-dictionaries", action="store_true", help="give only the peers a library's own"
+    )
     quick = " ".join(f"--{name} {value}" for name, value in _QUICK_SEARCH.items())
     parser.add_argument("--quick", action="store_true", help=f"short for {quick}")
-    add_selection(parser, "--targets", [*LIBRARIES, *UNTUNED], default=LIBRARIES)
+    add_selection(parser, "--targets", [*LIBRARIES, *UNTUNED, *HELD_OUT], default=LIBRARIES)
     add_selection(parser, "--fuzzers", SEARCHERS)
     parser.add_argument(
         "--jobs",
@@ -75,7 +80,15 @@ def measure(options: Namespace) -> None:
         vars(options).update(_QUICK_SEARCH)
     known = SEARCHERS | {Pyfuzz.name: Pyfuzz(options.pyfuzz_args)}
     fuzzers = [known[name] for name in options.fuzzers]
-    plan = Plan(options.time, options.repeats, options.jobs, options.fresh)
+    plan = Plan(
+        options.time,
+        options.repeats,
+        options.jobs,
+        options.fresh,
+        options.peer_time or options.time,
+        options.peer_repeats or options.repeats,
+        options.peer_dictionaries,
+    )
     results = Results("search", fuzzers, options.targets, judge=judge.version())
     targets = [prepare(name) for name in options.targets]
     all_series: list[Series] = []
@@ -84,7 +97,7 @@ def measure(options: Namespace) -> None:
         results.save(plan=plan, series=all_series, speed_ups=curves.speed_ups(all_series))
     speed_ups = curves.speed_ups(all_series)
     plot.draw(all_series, speed_ups, results.directory)
-    results.finish(_series_table(all_series, plan), _speed_ups_table(speed_ups))
+    results.finish(_series_table(all_series), _speed_ups_table(speed_ups))
 
 
 def _gather_series(
@@ -93,9 +106,9 @@ def _gather_series(
     pairs = [(target, fuzzer) for target in targets for fuzzer in fuzzers]
     runs = [_plan_runs(target, fuzzer, plan) for target, fuzzer in pairs]
     # Build everything first: a compiler would disturb the run on the other core.
-    for target, fuzzer in pairs:
-        judge.build(target)
-        fuzzer.build(target, plan.settings(seed=1, core=usable_cores()[-1]))
+    for run in (run for group in runs for run in group[-1:]):
+        judge.build(run.target)
+        run.fuzzer.build(run.target, run.settings)
 
     free_cores = usable_cores()
     pool = ThreadPoolExecutor(
@@ -108,34 +121,39 @@ def _gather_series(
             for run, future in zip(group, pending, strict=True):
                 curves.append(future.result())
                 # Stored by the main thread, so never for a run that Ctrl-C cut short.
-                if run.cache:
+                if run.cache and not curves[-1].reused:
                     curve_cache.store(curves[-1], run.cache)
-            yield Series(target.name, fuzzer.name, checkpoints(plan.seconds), curves)
+            yield Series(target.name, fuzzer.name, checkpoints(group[0].settings.seconds), curves)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 def _plan_runs(target: Target, fuzzer: Fuzzer, plan: Plan) -> list[_Run]:
-    runs = []
-    for seed in range(1, plan.repeats + 1):
-        is_peer = fuzzer.name != Pyfuzz.name
-        cache = curve_cache.path_for(fuzzer, target, seed, plan.seconds) if is_peer else None
-        runs.append(_Run(target, fuzzer, seed, cache))
+    is_peer, runs = fuzzer.name != Pyfuzz.name, []
+    seconds = plan.peer_seconds if is_peer else plan.seconds
+    common = Settings(seconds, usable_cores()[-1], 0, sanitize=False, keep_replaced_inputs=True)
+    if is_peer and plan.peer_dictionaries:
+        common = replace(common, dictionary=shipped_dictionary(target.name))
+    for seed in range(1, (plan.peer_repeats if is_peer else plan.repeats) + 1):
+        settings = replace(common, seed=seed)
+        cache = curve_cache.path_for(fuzzer, target, settings) if is_peer else None
+        runs.append(_Run(target, fuzzer, settings, cache))
     return runs
 
 
 def _curve(run: _Run, plan: Plan, directory: Path) -> Curve:
     """Fuzz and judge on the one core of the calling thread."""
-    description = f"{run.target.name} with {run.fuzzer.name}, seed {run.seed}"
+    seed, seconds = run.settings.seed, run.settings.seconds
+    description = f"{run.target.name} with {run.fuzzer.name}, seed {seed}"
     if run.cache and run.cache.exists() and not plan.fresh:
         announce(f"Reusing the earlier run of {description}")
         return curve_cache.load(run.cache)
-    announce(f"Fuzzing {description}, for {plan.seconds} s")
+    announce(f"Fuzzing {description}, for {seconds} s")
     (core,) = os.sched_getaffinity(0)
-    home = directory / run.target.name / f"{run.fuzzer.name}-{run.seed}"
+    home = directory / run.target.name / f"{run.fuzzer.name}-{seed}"
     home.mkdir(parents=True)
-    campaign = run.fuzzer.fuzz(run.target, plan.settings(run.seed, core), home)
-    return _judge_over_time(run.target, campaign, checkpoints(plan.seconds))
+    campaign = run.fuzzer.fuzz(run.target, replace(run.settings, core=core), home)
+    return _judge_over_time(run.target, campaign, checkpoints(seconds))
 
 
 def _judge_over_time(target: Target, campaign: Campaign, times: Sequence[float]) -> Curve:
@@ -153,16 +171,22 @@ def _judge_over_time(target: Target, campaign: Campaign, times: Sequence[float])
     return Curve(branches, campaign.seconds, campaign.executions, coverage.inputs_failed)
 
 
-def _series_table(all_series: Sequence[curves.Series], plan: Plan) -> Table:
+def _series_table(all_series: Sequence[curves.Series]) -> Table:
     table = new_table(
-        f"Branches {plan.seconds} s after the process started, over {plan.repeats} runs",
+        "Branches at the end, by the time since the process started",
         labels=("target", "fuzzer"),
-        figures=("seeds", "median", "lowest", "highest", "runs reused"),
+        figures=("seconds", "seeds", "median", "lowest", "highest", "reused"),
     )
     for _, group in groupby(all_series, key=lambda series: series.target):
         for series in group:
             finals = series.by_checkpoint[-1]
-            counts = (series.medians[0], series.medians[-1], min(finals), max(finals))
+            counts = (
+                series.times[-1],
+                series.medians[0],
+                series.medians[-1],
+                min(finals),
+                max(finals),
+            )
             table.add_row(
                 series.target,
                 series.fuzzer,
@@ -174,7 +198,7 @@ def _series_table(all_series: Sequence[curves.Series], plan: Plan) -> Table:
         [
             "Reused runs come from the cache; --fresh redoes them.",
             "The curves are in search.png and search.svg, beside the results.",
-            *(warning for series in all_series for warning in _series_warnings(series, plan)),
+            *(warning for series in all_series for warning in _series_warnings(series)),
         ]
     )
     return table
@@ -206,11 +230,13 @@ def _speed_ups_table(results: Sequence[curves.SpeedUp]) -> Table:
     return table
 
 
-def _series_warnings(series: curves.Series, plan: Plan) -> list[str]:
+def _series_warnings(series: curves.Series) -> list[str]:
     warnings = []
     for seed, curve in enumerate(series.curves, start=1):
         run = f"{series.fuzzer} on {series.target}, seed {seed}"
-        warnings += run_warnings(run, curve.fuzzing_seconds, plan.seconds, curve.inputs_failed)
+        warnings += run_warnings(
+            run, curve.fuzzing_seconds, round(series.times[-1]), curve.inputs_failed
+        )
     return warnings
 
 
