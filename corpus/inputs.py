@@ -6,7 +6,7 @@ import re
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from pyfuzz.corpus.store import write_atomically
 from pyfuzz.errors import PyfuzzError
@@ -14,7 +14,6 @@ from pyfuzz.errors import PyfuzzError
 MAX_INPUT_BYTES = 256 << 20
 
 Warn = Callable[[str], None]
-Item = TypeVar("Item")
 _INSTANCES = ("", "*/", "targets/*/*/")
 """Where an output directory has its queues, also one with several harnesses."""
 _MAX_NAME_BYTES = 120
@@ -66,7 +65,7 @@ def _open_without_waiting(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NONBLOCK)
 
 
-def in_chunks(
+def in_chunks[Item](
     inputs: Iterable[Item], count: int = 1024, size_of: Callable[[Any], int] = lambda n: len(n.data)
 ) -> Iterator[list[Item]]:
     """Yield lists of bounded length and size, so that a corpus need not fit in memory."""

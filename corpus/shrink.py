@@ -5,9 +5,7 @@ time, since a batch costs little more than one input.
 """
 
 from collections.abc import Callable, Generator, Iterator
-from typing import Generic, TypeVar
 
-Cuttable = TypeVar("Cuttable", bytes, list[bytes])
 Judge = Callable[[list[Cuttable]], int | None]
 """Gives the index of the first candidate that keeps the property, if one does."""
 Passes = Generator[list[Cuttable], int | None, Cuttable]
@@ -22,7 +20,7 @@ _LONG, _PATIENCE = 4096, 256
 input's length, so trying every block would take quadratic time."""
 
 
-class Shrinker(Generic[Cuttable]):
+class Shrinker[Cuttable: (bytes, list[bytes])]:
     """Shrinking in steps, so that the caller can pause or stop between any two candidates."""
 
     def __init__(self, data: Cuttable, passes: Callable[[Cuttable], Passes[Cuttable]]) -> None:
@@ -63,7 +61,7 @@ def shrink(data: bytes, judge: Judge[bytes]) -> bytes:
     return Shrinker(data, simplify).finish(judge)
 
 
-def cut(data: Cuttable) -> Passes[Cuttable]:
+def cut[Cuttable: (bytes, list[bytes])](data: Cuttable) -> Passes[Cuttable]:
     """Remove blocks, from halves down to single items."""
     for size in _block_sizes(len(data)):
         data = yield from _sweep(data, size, size, data[:0])
@@ -92,7 +90,9 @@ def _block_sizes(length: int) -> Iterator[int]:
         size //= 2
 
 
-def _sweep(data: Cuttable, size: int, step: int, filler: Cuttable) -> Passes[Cuttable]:
+def _sweep[Cuttable: (bytes, list[bytes])](
+    data: Cuttable, size: int, step: int, filler: Cuttable
+) -> Passes[Cuttable]:
     """From the end to the start, overwrite each block with `filler`, or delete it if empty."""
     starts = range(0, len(data), step)[::-1]
     window, rejections = 4, 0

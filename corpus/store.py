@@ -6,11 +6,9 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pyfuzz.errors import PyfuzzError
-
-Decoded = TypeVar("Decoded")
 
 _NUMBERED = re.compile(r"id:(\d+)")
 _UNSAFE_IN_LABEL = re.compile(r"[^A-Za-z0-9_.+@=-]")
@@ -67,7 +65,7 @@ def _create_whole(directory: str, name: str, data: bytes) -> bool:
     return True
 
 
-def read_json(
+def read_json[Decoded](
     path: Path, newest_version: int, decode: Callable[[dict[str, Any]], Decoded]
 ) -> Decoded:
     """Read one of pyfuzz's own records, which all carry a format version."""

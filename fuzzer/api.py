@@ -86,7 +86,7 @@ def write_harnesses(
     output: AnyPath,
     headers: Iterable[AnyPath] = (),
     inputs: Iterable[AnyPath] = (),
-) -> "Harnesses":
+) -> Harnesses:
     """`target` is a library, and `headers` are its public ones. `inputs` help to try candidates."""
     from pyfuzz.harness import generate
     from pyfuzz.harness import output as writing  # libclang is slow to load.

@@ -111,7 +111,9 @@ class Minimizer:
         other = mode.replace("reset", "fork")
         second = self._survey(inputs[::-1], len(inputs), executor, other, "Running")
         forwards, backwards = first.features, second.features[::-1]
-        return len(forwards) == len(backwards) and all(map(np.array_equal, forwards, backwards))
+        return len(forwards) == len(backwards) and all(
+            map(np.array_equal, forwards, backwards, strict=True)
+        )
 
     def _survey(
         self, inputs: Iterable[Input], total: int, executor: Executor, mode: str, verb: str

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from pyfuzz.cache import digest, empty_entry, sources_digest
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
 
@@ -20,7 +19,7 @@ Integers = NDArray[np.int64]
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A compiled function that Python calls. Its machine code is cached."""
     previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_directory()
     try:
@@ -29,7 +28,7 @@ def kernel(function: Function) -> Function:
         numba.config.CACHE_DIR = previous
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A compiled function that only kernels call."""
     compiler = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
     return cast(Function, compiler(function))

@@ -32,7 +32,7 @@ class Project:
         self.errors: dict[str, PyfuzzError] = {}
 
     @classmethod
-    def of(cls, target: Target) -> "Project":
+    def of(cls, target: Target) -> Project:
         project = cls(target.spec.name, {target.spec.name: target.spec}, target.progress)
         project.load(lambda *_: target)
         return project
@@ -43,7 +43,7 @@ class Project:
         spec: TargetSpec,
         progress: Progress = SILENT,
         configure: Callable[[TargetSpec], TargetSpec] = lambda spec: spec,
-    ) -> "Project":
+    ) -> Project:
         """`configure` may change each harness's settings."""
         gatherer = Gatherer(find_toolchain(spec.clang), Commands(progress))
         specs = {name: configure(each) for name, each in _split(spec, gatherer).items()}

@@ -78,7 +78,7 @@ class TargetSpec:
         return asdict(self) | {"directory": str(self.directory)}
 
     @classmethod
-    def decode(cls, stored: dict[str, Any]) -> "TargetSpec":
+    def decode(cls, stored: dict[str, Any]) -> TargetSpec:
         def tupled(values: dict[str, Any]) -> dict[str, Any]:
             return {key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}
 

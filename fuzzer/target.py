@@ -191,7 +191,7 @@ class Target:
             self.spec = replace(self.spec, plugins=tuple(paths_now))
         return bool(plugins)
 
-    def with_harness(self, file: str | Path, flags: Iterable[str], harnesses: int = 1) -> "Target":
+    def with_harness(self, file: str | Path, flags: Iterable[str], harnesses: int = 1) -> Target:
         """This library with an entry point, as one of so many."""
         spec = replace(self.spec, harnesses=(str(file),), harness_flags=tuple(flags))
         program = spec.with_harnesses(

@@ -35,7 +35,7 @@ class Condition(NamedTuple):
     def holds(self, number: int) -> bool:
         return bool(_HOLDS[self.relation](number & self.mask, self.constant))
 
-    def negated(self) -> "Condition":
+    def negated(self) -> Condition:
         return self._replace(relation=_OPPOSITE[self.relation])
 
 
@@ -49,7 +49,7 @@ class Wanted(NamedTuple):
         return f"{self.relation} {json.dumps(self.value)}"
 
     @classmethod
-    def decode(cls, text: str) -> "Wanted | None":
+    def decode(cls, text: str) -> Wanted | None:
         relation, _, value = text.partition(" ")
         return cls(relation, json.loads(value)) if text else None
 

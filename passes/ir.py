@@ -36,7 +36,7 @@ class Operand(NamedTuple):
     value: str
 
     @classmethod
-    def parse(cls, text: str) -> "Operand":
+    def parse(cls, text: str) -> Operand:
         """Read `TYPE [ATTRIBUTES] VALUE`."""
         words = split(text, " ")
         # A constant expression is an operator, its flags, and then its operands in brackets.
@@ -53,7 +53,7 @@ class Signature(NamedTuple):
     parameters: tuple[str, ...]
 
     @classmethod
-    def parse(cls, before_name: str, parameters: str) -> "Signature":
+    def parse(cls, before_name: str, parameters: str) -> Signature:
         *_, previous, last = split(before_name, " ")
         if last.startswith("("):  # A variadic call spells out its function type.
             last, parameters = previous, last[1:-1]
@@ -119,7 +119,7 @@ class Instruction:
         """A switch's values. Its first successor is the default, and theirs follow."""
         return [int(each) for each in _CASE.findall(self.text, self.text.index("["))]
 
-    def beside(self, text: str) -> "Instruction":
+    def beside(self, text: str) -> Instruction:
         """A new instruction at this one's source position."""
         return Instruction(text if self.debug_id is None else f"{text}, !dbg !{self.debug_id}")
 

@@ -60,7 +60,7 @@ def cut_to(new, old):
     if isinstance(new, dict) and isinstance(old, dict):
         return {key: cut_to(value, old[key]) for key, value in new.items() if key in old}
     if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
-        return list(map(cut_to, new, old))
+        return list(map(cut_to, new, old, strict=False))
     return new
 
 

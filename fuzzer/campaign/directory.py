@@ -115,7 +115,7 @@ class CampaignDirectory:
             if not may_embed_texts(self._artefact.read_bytes()):
                 return False
             stored = self.program()
-        except (FileNotFoundError, PyfuzzError):
+        except FileNotFoundError, PyfuzzError:
             return False
         stored.encode()
         originals = (path.is_file() and path.read_bytes() for path in stored.paths)

@@ -32,7 +32,7 @@ class CampaignOptions:
     diff: str | None = None
     """A git revision. The run is aimed at what has changed since the merge base with it."""
 
-    def after(self, seconds: float, runs: int) -> "CampaignOptions":
+    def after(self, seconds: float, runs: int) -> CampaignOptions:
         """With what is left of the limits."""
         return replace(
             self,

@@ -37,7 +37,7 @@ class ProjectDirectory:
         self._members, self._manifest = self.root / "targets", self.root / PROJECT_MANIFEST
 
     @classmethod
-    def existing(cls, root: Path) -> "ProjectDirectory":
+    def existing(cls, root: Path) -> ProjectDirectory:
         directory = cls(root)
         if not directory.exists():
             inside = [each for each in sorted(root.glob("*/")) if cls(each).exists()]
@@ -46,7 +46,7 @@ class ProjectDirectory:
         return directory
 
     @classmethod
-    def default_for(cls, project: Project) -> "ProjectDirectory":
+    def default_for(cls, project: Project) -> ProjectDirectory:
         """One that has any of its harnesses, or else one with its name and maybe a number."""
         home, files = (
             Path("pyfuzz-out").absolute(),

@@ -50,7 +50,7 @@ class CampaignResult:
     known_passing: list[Path]
     """The known inputs that no longer fail."""
     diff: ChangeCoverage | None = None
-    generated: "Harnesses | None" = None
+    generated: Harnesses | None = None
     """The harnesses that this run has written."""
 
 

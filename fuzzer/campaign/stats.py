@@ -53,11 +53,11 @@ class Stats:
     lines_covered: int = 0
     seconds_left: float = 0.0
     """Of this run, if it has a limit."""
-    targets: tuple["Stats", ...] = ()
+    targets: tuple[Stats, ...] = ()
     """Each harness's own."""
 
     @classmethod
-    def total(cls, name: str, each: Sequence["Stats"], findings: Sequence[Finding]) -> "Stats":
+    def total(cls, name: str, each: Sequence[Stats], findings: Sequence[Finding]) -> Stats:
         """An edge counts for each harness that has it. Several have no total of their lines."""
         if len(each) == 1:
             return replace(each[0], targets=tuple(each))

@@ -37,14 +37,14 @@ class Result(NamedTuple):
 
     @classmethod
     def of(
-        cls, data: dict[str, Any], findings: Sequence["Finding"], is_damaged: bool = False
-    ) -> "Result":
+        cls, data: dict[str, Any], findings: Sequence[Finding], is_damaged: bool = False
+    ) -> Result:
         """Known findings do not set the status. One whose input is damaged still counts."""
         has_news = is_damaged or not all(each.known for each in findings)
         listed = [finding.as_json() for finding in findings]
         return cls(data | {"findings": listed}, FINDINGS if has_news else CLEAN)
 
-    def despite(self, errors: Mapping[str, PyfuzzError]) -> "Result":
+    def despite(self, errors: Mapping[str, PyfuzzError]) -> Result:
         """With the harnesses that were left out. They are an error, unless there are findings."""
         if not errors:
             return self

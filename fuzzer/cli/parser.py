@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from pyfuzz import __version__
 from pyfuzz.compiler.arguments import parse_arguments
@@ -15,7 +15,6 @@ from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.options import MODES, RunOptions
 from pyfuzz.search.tuning import DEFAULT_SCHEDULE, SCHEDULES
 
-Number = TypeVar("Number", int, float)
 _Options = argparse._ActionsContainer
 
 _TARGET_HELP = (
@@ -95,7 +94,9 @@ def _set_compiler_flags_aside(words: Sequence[str]) -> tuple[list[str], dict[str
     return own, compiler
 
 
-def _at_least(minimum: int, kind: type[Number], maximum: float = 2**63) -> Callable[[str], Number]:
+def _at_least[Number: (int, float)](
+    minimum: int, kind: type[Number], maximum: float = 2**63
+) -> Callable[[str], Number]:
     def convert(text: str) -> Number:
         try:
             value = kind(text)

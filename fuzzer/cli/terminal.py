@@ -38,7 +38,7 @@ class Terminal(Progress):
             redirect_stderr=False,
         )
 
-    def __enter__(self) -> "Terminal":
+    def __enter__(self) -> Terminal:
         if self.is_live:
             self._live.start()
         return self

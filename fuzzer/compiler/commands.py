@@ -10,14 +10,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pyfuzz.cache import temporary_directory
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import SILENT, Progress
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Command = Sequence[str | Path]
 
 
@@ -83,7 +81,7 @@ class Commands:
             words = errors.decode(errors="replace").rstrip() or f"exit status {status}"
             raise BuildError(f"Could not {task}:\n{words}")
 
-    def each(
+    def each[Item, Result](
         self, stage: str, work: Callable[[Item], Result], items: Iterable[Item]
     ) -> list[Result]:
         """Do `work` on all cores, and return its results in order."""

@@ -184,4 +184,4 @@ class Database:
         files = self._front_end.bitcode(parts)
         symbols = SymbolEditor(self._toolchain, self._commands).read(files)
         has_constructor = (b"llvm.global_ctors" in each.read_bytes() for each in files)
-        return list(map(_Object, entries, parts, symbols, has_constructor))
+        return list(map(_Object, entries, parts, symbols, has_constructor, strict=True))

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from pyfuzz.compiler.commands import Commands
 from pyfuzz.compiler.front_end import FrontEnd
@@ -16,10 +15,9 @@ from pyfuzz.errors import PyfuzzError
 from pyfuzz.runtime import HARNESS
 
 _NAME = HARNESS.encode()
-Key = TypeVar("Key")
 
 
-def find_harnesses(
+def find_harnesses[Key](
     files: Mapping[Key, Path],
     read: Callable[[Key], Program],
     toolchain: Toolchain,

@@ -86,7 +86,7 @@ def _run(jobs: list[Job], commands: Commands, directory: Path) -> None:
             pickle.dump((jobs, directory, environment()), backend.stdin)
             backend.stdin.flush()
             status, errors = pickle.load(backend.stdout)
-    except (EOFError, BrokenPipeError):
+    except EOFError, BrokenPipeError:
         status, errors = backend.wait() or 1, b""
     else:
         _backends.put_back(backend)

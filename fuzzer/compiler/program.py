@@ -48,12 +48,12 @@ class Settings(NamedTuple):
     """The name and text of each of the user's own passes."""
     real_entropy: bool = False
 
-    def over(self, base: "Settings") -> "Settings":
+    def over(self, base: Settings) -> Settings:
         """Return these settings, taking each one that is not set from `base`."""
         return Settings(*(ours or theirs for ours, theirs in zip(self, base, strict=True)))  # type: ignore[arg-type]
 
     @classmethod
-    def decode(cls, stored: dict[str, Any]) -> "Settings":
+    def decode(cls, stored: dict[str, Any]) -> Settings:
         passes = tuple((name, text) for name, text in stored["passes"])
         include, exclude = tuple(stored["include"]), tuple(stored["exclude"])
         return cls(include, exclude, passes, stored["real_entropy"])
@@ -97,7 +97,7 @@ class Library(NamedTuple):
     name: str
     """The soname, which the dynamic loader looks for."""
     path: str
-    program: "Program"
+    program: Program
     is_linked: bool
     """False for a library that the target opens with dlopen."""
 
@@ -140,7 +140,7 @@ class Program(NamedTuple):
         return list(found.values())
 
     @classmethod
-    def join(cls, programs: Iterable["Program"]) -> "Program":
+    def join(cls, programs: Iterable[Program]) -> Program:
         joined = cls([], [])
         for each in programs:
             joined.parts.extend(each.parts)
@@ -167,7 +167,7 @@ class Program(NamedTuple):
         return b"".join(records)
 
     @classmethod
-    def decode(cls, data: bytes, name: str, needs_texts: bool = True) -> "Program":
+    def decode(cls, data: bytes, name: str, needs_texts: bool = True) -> Program:
         """Unless they are needed, texts that cannot be found are empty."""
         fetched: dict[str, bytes | None] = {}
         try:
@@ -183,7 +183,7 @@ def may_embed_texts(data: bytes) -> bool:
     headers = (header for header, _ in _records(data, "The campaign's program"))
     try:
         return "stored" not in next((each for each in headers if "files" in each), {})
-    except (struct.error, zlib.error, ValueError):
+    except struct.error, zlib.error, ValueError:
         return False
 
 

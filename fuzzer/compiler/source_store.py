@@ -64,7 +64,7 @@ def _stores() -> Iterator[Path]:
 def _read(path: Path) -> bytes | None:
     try:
         return zlib.decompress(path.read_bytes())
-    except (OSError, zlib.error):
+    except OSError, zlib.error:
         return None
 
 

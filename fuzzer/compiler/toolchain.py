@@ -97,7 +97,7 @@ def _check_libc() -> None:
     """The runtime stands on glibc's allocator and on some of its internal names."""
     try:
         libc = os.confstr("CS_GNU_LIBC_VERSION") or ""
-    except (ValueError, OSError):
+    except ValueError, OSError:
         libc = ""
     if tuple(map(int, libc.removeprefix("glibc ").split(".")[:2] if libc else ())) < OLDEST_GLIBC:
         raise PyfuzzError(

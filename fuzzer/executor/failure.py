@@ -43,7 +43,7 @@ class Failure:
     """The campaign's time and executions when it heard of it."""
 
     @classmethod
-    def of(cls, outcome: Outcome, executor: Executor, is_other_way: bool = False) -> "Failure":
+    def of(cls, outcome: Outcome, executor: Executor, is_other_way: bool = False) -> Failure:
         """The outcome's batch must still be in the executor's channel."""
         index, read = outcome.index, executor.channel.input
         earlier = 0 if is_other_way else outcome.earlier_inputs

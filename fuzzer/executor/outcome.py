@@ -82,7 +82,7 @@ class Outcome:
         """For each feature, the bit of its hit count's bucket."""
         return _BUCKET_BITS.take(self.hits, mode="clip")
 
-    def differs_from(self, other: "Outcome") -> Numbers:
+    def differs_from(self, other: Outcome) -> Numbers:
         """The features that the two runs put in different buckets."""
         if self.features.tobytes() == other.features.tobytes():
             differing: Numbers = self.features[self.buckets != other.buckets]

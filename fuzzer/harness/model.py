@@ -48,7 +48,7 @@ class Type:
     is_const: bool = False
     size: int = 0
     is_signed: bool = True
-    target: "Type | None" = None
+    target: Type | None = None
     """What it points to or holds, or a function type's result."""
     record: str = ""
     """A key of `Api.records`."""
@@ -56,14 +56,14 @@ class Type:
     """Whether the pointer is declared as an array."""
     length: int = 0
     enumerators: tuple[Constant, ...] = ()
-    parameters: "tuple[Parameter, ...]" = ()
+    parameters: tuple[Parameter, ...] = ()
 
     @property
-    def inner(self) -> "Type":
+    def inner(self) -> Type:
         return self.target or NOTHING
 
     @property
-    def referent(self) -> "Type":
+    def referent(self) -> Type:
         """The object itself, whether it is passed by pointer, by reference or by value."""
         return self.inner if self.kind in (Kind.POINTER, Kind.REFERENCE) else self
 

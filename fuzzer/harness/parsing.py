@@ -40,7 +40,7 @@ class Dialect:
     toolchain: Toolchain
 
     @classmethod
-    def of(cls, sources: Sequence[Source], language: str, toolchain: Toolchain) -> "Dialect":
+    def of(cls, sources: Sequence[Source], language: str, toolchain: Toolchain) -> Dialect:
         """It takes the first source's macros, and the directories of them all."""
         ordered = sorted(sources, key=lambda each: each.language != language)
         arguments = [

@@ -71,7 +71,7 @@ class Call:
     """Its text is the variable's type and name."""
     success: str = ""
     """The condition for the body."""
-    body: list["Call"] = field(default_factory=list)
+    body: list[Call] = field(default_factory=list)
     products: list[Object] = field(default_factory=list)
     on_success: list[str] = field(default_factory=list)
     always: list[str] = field(default_factory=list)

@@ -1,11 +1,8 @@
 """Ordering functions and candidates by the code that they may reach."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
 
 from pyfuzz.harness.model import Function
-
-Item = TypeVar("Item")
 
 _REPEAT_WORTH = (1, 0.3, 0.08, 0.01)
 """Of code that no item reaches so far, that one does, and so on."""
@@ -18,7 +15,7 @@ def joint_reach(functions: Iterable[Function]) -> int:
     return reach
 
 
-def most_diverse(
+def most_diverse[Item](
     items: Sequence[Item], reach: Callable[[Item], int], worth: Callable[[Item], float], most: int
 ) -> list[Item]:
     """Takes the item that reaches most, counting code less the more of those taken reach it."""

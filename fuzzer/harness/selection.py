@@ -38,7 +38,7 @@ class _Extent(NamedTuple):
     edges: Mask = np.zeros(1, np.bool_)
     reach: int = 0
 
-    def joined(self, edges: Mask, reach: int) -> "_Extent":
+    def joined(self, edges: Mask, reach: int) -> _Extent:
         return _Extent(self.edges | edges, self.reach | reach)
 
     def gain(self, candidate: Candidate, edges: Mask) -> float:

@@ -99,7 +99,7 @@ class Taken:
     counts: Counts | None = None
 
     @classmethod
-    def exactly(cls, target: Target, counts: Counts) -> "Taken":
+    def exactly(cls, target: Target, counts: Counts) -> Taken:
         graph = target.build(EXACT).features.graph
         return cls(target, graph, counts.totals[: len(graph.table.edges)] > 0, counts)
 

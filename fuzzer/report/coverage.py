@@ -32,12 +32,12 @@ class Ratio(NamedTuple):
     total: int
 
     @classmethod
-    def of(cls, counts: Iterable[int]) -> "Ratio":
+    def of(cls, counts: Iterable[int]) -> Ratio:
         hit = [count > 0 for count in counts]
         return cls(sum(hit), len(hit))
 
     @classmethod
-    def sum(cls, ratios: Iterable["Ratio"]) -> "Ratio":
+    def sum(cls, ratios: Iterable[Ratio]) -> Ratio:
         return cls(*map(sum, zip((0, 0), *ratios, strict=True)))
 
     @property

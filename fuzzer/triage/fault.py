@@ -152,7 +152,7 @@ class Fault:
         is_memory = self.kind in (UNINITIALIZED, OVERWRITES_INPUT, "data-race")
         return Severity.OTHER_MEMORY_ERROR if is_memory else Severity.CRASH
 
-    def is_same_bug(self, other: "Fault") -> bool:
+    def is_same_bug(self, other: Fault) -> bool:
         """Whether the same code chose the bad value. In doubt it is not."""
         ours, theirs = self.cause, other.cause
         if self.family != other.family:
@@ -179,7 +179,7 @@ class Fault:
             return ours.allocation == theirs.allocation  # Either may be the one that is too short.
         return len(landings) == 1 or bool(ours.roles & Role.INDEXES)
 
-    def resembles(self, earlier: "Fault") -> bool:
+    def resembles(self, earlier: Fault) -> bool:
         """Whether it can be the same bug, in a program that has been edited since."""
         ours = {frame.function for frame in self.frames[: self.cause.culprit + 1]}
         is_there = earlier.culprit.function in ours if earlier.culprit else not ours
@@ -189,7 +189,7 @@ class Fault:
         is_there |= len(ways) == 1
         return self.is_same_bug(earlier) or (self.family == earlier.family and is_there)
 
-    def _overruns_like(self, other: "Fault") -> bool:
+    def _overruns_like(self, other: Fault) -> bool:
         """Whether one bad value takes two lines over the end of their object.
 
         If a write fails although it checks its position, the block is shorter than its limit says.
@@ -246,10 +246,10 @@ class Conditions:
     memory_mb: int
 
     @classmethod
-    def of(cls, target: Target) -> "Conditions":
+    def of(cls, target: Target) -> Conditions:
         return cls(target.spec.sanitizers, target.options.timeout_ms, target.options.memory_mb)
 
-    def could_show(self, fault: Fault, found_under: "Conditions") -> bool:
+    def could_show(self, fault: Fault, found_under: Conditions) -> bool:
         if fault.kind == TIMEOUT:
             return self.timeout_ms <= found_under.timeout_ms
         if fault.kind == OUT_OF_MEMORY and self.memory_mb > found_under.memory_mb:

@@ -43,7 +43,7 @@ class KnownInputs:
                     "MiB. Remove it, or replace it with the bug's minimized input."
                 )
 
-    def share(self, files: Sequence[Path]) -> "KnownInputs":
+    def share(self, files: Sequence[Path]) -> KnownInputs:
         """One harness's. An input no longer fails only if it passes on all that have it."""
         view, theirs = copy(self), set(case_paths(files))
         view.paths = [each for each in self.paths if each in theirs]

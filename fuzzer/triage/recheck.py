@@ -36,7 +36,7 @@ class Recheck(NamedTuple):
             return finding.fixed or self.again.input != finding.input
         return self.is_gone and not finding.fixed
 
-    def new_failures(self, results: Mapping[Finding, "Recheck"]) -> list[bytes]:
+    def new_failures(self, results: Mapping[Finding, Recheck]) -> list[bytes]:
         """The inputs that now show a bug which is none of these findings."""
         shown = [each.again.fault for each in results.values() if each.again]
         return [
