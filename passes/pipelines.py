@@ -6,13 +6,7 @@ import numpy as np
 
 from pyfuzz.passes.allocations import reuse_blocks
 from pyfuzz.passes.bounds import check_indexes, find_bounds
-from pyfuzz.passes.comparisons import (
-    Comparison,
-    Flags,
-    allow_forcing,
-    find_comparisons,
-    log_operands,
-)
+from pyfuzz.passes.comparisons import Comparison, find_comparisons
 from pyfuzz.passes.constants import watch_tables
 from pyfuzz.passes.counters import CounterMap
 from pyfuzz.passes.edges import Numbering, number_edges
@@ -20,6 +14,7 @@ from pyfuzz.passes.flow import Flow
 from pyfuzz.passes.instrument import count_edges
 from pyfuzz.passes.ir import Module
 from pyfuzz.passes.lines import count_lines, find_lines
+from pyfuzz.passes.operands import Flags, allow_forcing, log_operands
 from pyfuzz.passes.table import COMPARISON, PEAK_FEATURES, Domain, EdgeTable, MapSymbols
 from pyfuzz.passes.tabulate import add_search_aids, mark_implied, tabulate
 
@@ -47,9 +42,7 @@ def fast(module: Module, symbols: MapSymbols, has_checks: bool) -> EdgeTable:
 def cmplog(module: Module, symbols: MapSymbols, has_checks: bool) -> EdgeTable:
     """No counters, but a log of the comparisons' operands, numbered as in the fast build."""
     comparisons = _comparisons(module, number_edges(module), has_checks)
-    flags = Flags(module, symbols.flags, symbols.is_imported)
-    log_operands(flags, comparisons)
-    allow_forcing(flags, comparisons)
+    log_operands(Flags(module, symbols.flags, symbols.is_imported), comparisons)
     nothing = tabulate(Module(), Numbering())
     return replace(nothing, comparisons=np.zeros(len(comparisons), COMPARISON))
 

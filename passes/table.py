@@ -51,7 +51,7 @@ class ComparisonKind(IntEnum):
     SWITCH = 1
     FLOAT = 2
     BYTES = 3
-    """A call such as `memcmp`, or integers of over 64 bits."""
+    """Strings, or integers of over 64 bits."""
     BOUND = 4
     """An integer against the value at which it would cause an error. No branch depends on it."""
     POINTERS = 5
@@ -163,7 +163,7 @@ class EdgeTable:
     domain_sizes: NDArray[np.int64] = field(default_factory=lambda: np.zeros(len(Domain), np.int64))
     """How many counters each `Domain` has."""
 
-    def with_domains(self, sizes: dict[Domain, int]) -> "EdgeTable":
+    def with_domains(self, sizes: dict[Domain, int]) -> EdgeTable:
         return replace(self, domain_sizes=np.array([sizes.get(each, 0) for each in Domain]))
 
     @cached_property
@@ -189,7 +189,7 @@ class EdgeTable:
         return reached
 
     @classmethod
-    def join(cls, tables: Sequence["EdgeTable"]) -> "EdgeTable":
+    def join(cls, tables: Sequence[EdgeTable]) -> EdgeTable:
         """One table for several modules, whose IDs follow one another."""
         lengths = {name: [len(getattr(each, name)) for each in tables] for name in _RECORD_ARRAYS}
         lengths |= {
@@ -222,6 +222,6 @@ class EdgeTable:
         path.write_bytes(pickle.dumps(self))
 
     @staticmethod
-    def load(path: Path) -> "EdgeTable":
+    def load(path: Path) -> EdgeTable:
         table: EdgeTable = pickle.loads(path.read_bytes())
         return table

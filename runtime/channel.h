@@ -40,15 +40,14 @@ struct hit {
 
 /* Each comparison has a byte of these flags. A forced one acts as if its operands were equal. */
 enum site_flag { SITE_FORCED = 1, SITE_LOGGED = 2 };
-enum { MAX_COMPARISONS = 16384, OPERAND_BYTES = 32 };
+enum { MAX_COMPARISONS = 32768, MAX_STRING = 65536, STRINGS_CAPACITY = 1048576 };
 
 struct comparison {
   uint32_t site;
   uint32_t input;
-  uint8_t operands[2][OPERAND_BYTES];
-  uint8_t sizes[2];
-  uint8_t has_constant; /* Set if the second string lies in the program's static data. */
-  uint8_t unused[5];
+  uint64_t operands[2]; /* For strings, where they start among the logged ones. */
+  uint32_t sizes[2];    /* Of strings. */
+  uint64_t has_constant; /* Set if the second string lies in the program's static data. */
 };
 
 /* Failures are counted by a hash of their innermost return addresses. The first few at a site are
@@ -124,7 +123,7 @@ struct channel {
   uint32_t muted_count;
   uint64_t muted[MAX_MUTED]; /* The addresses of checks that raise false alarms. */
   uint32_t mutation, mutant_limit, mutation_seed;
-  uint32_t report_count, hits_end, text_end, comparison_count;
+  uint32_t report_count, hits_end, text_end, comparison_count, strings_end;
 
   /* The input in progress. */
   uint64_t executed, allocated;
@@ -155,7 +154,7 @@ struct channel {
   uint64_t stash_offset;    /* Twice the bitmap's size, for the scan's own use. */
   uint64_t failed_seen_offset, oversized_seen_offset; /* Like `seen`, for stopped inputs. */
   uint64_t meters_offset, memory_limit;
-  uint64_t hits_offset, mutation_offset, flags_offset, comparisons_offset;
+  uint64_t hits_offset, mutation_offset, flags_offset, comparisons_offset, strings_offset;
   uint64_t data_offset, data_capacity;
   uint32_t input_in_arguments;
   char input_variable[MAX_PATH]; /* NAME=@@, or empty. */

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from pyfuzz.search import worker
 from pyfuzz.search.checksums import Checksums
+from pyfuzz.search.descent import Descent
 from pyfuzz.search.havoc import Havoc
 from pyfuzz.search.stages.descent import DescentStage
 from pyfuzz.search.state import State
@@ -18,7 +19,7 @@ def keep_stages(monkeypatch, *names):
 
 def no_input_to_state(monkeypatch):
     """The stage still runs, since descent and the checksums work from its logs."""
-    monkeypatch.setattr("pyfuzz.search.stages.cmplog.write_operands", lambda *_: None)
+    monkeypatch.setattr("pyfuzz.search.substitution.write_operands", lambda *_: None)
 
 
 def no_descent(monkeypatch):
@@ -40,3 +41,10 @@ def no_table_values(monkeypatch):
         return start(state, replace(executable, scanned_features=executable.features.edge_features))
 
     monkeypatch.setattr(State, "start", scanning_edges_only)
+
+
+def only_first_descents(monkeypatch):
+    """Each looks at one comparison alone."""
+    monkeypatch.setattr(
+        "pyfuzz.search.stages.descent.Descent", lambda *given: Descent(*given[:-1], effort=0)
+    )

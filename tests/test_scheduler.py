@@ -64,7 +64,7 @@ def test_time_is_shared_out_and_not_executions(bench):
     bench.add([1], cost=10_000)
     quick, slow = bench.picks()
     assert quick / slow == pytest.approx(10, rel=0.25)
-    assert bench.scheduler.mutant_cost(1) == 10_000
+    assert bench.corpus.records["spent"][1] == 10_000 * bench.corpus.records["mutants"][1]
 
 
 def test_a_new_entry_catches_up(bench):

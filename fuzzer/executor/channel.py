@@ -53,6 +53,7 @@ class Channel:
             "hits": (hits_capacity + 1) * ffi.sizeof("struct hit"),
             "flags": flag_count,
             "comparisons": lib.MAX_COMPARISONS * COMPARISON.itemsize,
+            "strings": lib.STRINGS_CAPACITY,
             "mutation": lib.MAX_MUTATION,
             "data": MAX_INPUT_BYTES,
         }
@@ -79,6 +80,7 @@ class Channel:
         self.mutation: NDArray[np.uint8] = region("mutation", np.uint8, lib.MAX_MUTATION)
         self._flags, self._has_flags = region("flags", np.uint8, flag_count), False
         self._comparisons = region("comparisons", COMPARISON, lib.MAX_COMPARISONS)
+        self._strings = region("strings", np.uint8, lib.STRINGS_CAPACITY)
         self._hits = region("hits", np.uint32, 2 * hits_capacity).reshape(-1, 2)
         self.offsets: NDArray[np.uint32] = _view(self.header.offsets, np.uint32)
         self.sizes: NDArray[np.uint32] = _view(self.header.sizes, np.uint32)
@@ -128,10 +130,13 @@ class Channel:
         header.report_count = header.hits_end = header.text_start = header.text_end = 0
         return outcomes
 
-    def take_comparisons(self) -> NDArray[np.void]:
-        log = self._comparisons[: self.header.comparison_count].copy()
-        self.header.comparison_count = 0
-        return log
+    def take_comparisons(self) -> tuple[NDArray[np.void], NDArray[np.uint8]]:
+        """The log, and the strings that it points into."""
+        header = self.header
+        log = self._comparisons[: header.comparison_count].copy()
+        strings = self._strings[: header.strings_end].copy()
+        header.comparison_count = header.strings_end = 0
+        return log, strings
 
     def skip_input(self) -> None:
         """Report the input in progress as having run with no coverage."""

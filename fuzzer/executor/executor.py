@@ -28,6 +28,10 @@ _OBSTACLES = OBSTACLES | {
     lib.SIGNALS_BLOCKED: "starts threads or processes",  # libc blocks all signals for that.
 }
 
+SiteNumbers = Sequence[int] | NDArray[np.integer]
+Serve = Callable[[NDArray[np.uint8], int], int]
+"""Serves LLVMFuzzerMutate: given a buffer and its content's size, it returns the new size."""
+
 
 class Mutation(NamedTuple):
     """A request that the harness's mutator change each input in place, instead of running it."""
@@ -36,8 +40,7 @@ class Mutation(NamedTuple):
     limit: int
     """The room that each input has, in bytes."""
     seed: int
-    mutator: Callable[[NDArray[np.uint8], int], int]
-    """Serves LLVMFuzzerMutate: given a buffer and its content's size, it returns the new size."""
+    mutator: Serve
 
 
 class BatchOptions(NamedTuple):
@@ -65,9 +68,9 @@ class BatchOptions(NamedTuple):
     """The batch ends early once its inputs have done this much work."""
     muted: Sequence[int] = ()
     """The addresses of checks to ignore."""
-    logged: Sequence[int] | NDArray[np.intp] = ()
+    logged: SiteNumbers = ()
     """The comparisons whose operands are logged."""
-    forced: Sequence[int] = ()
+    forced: SiteNumbers = ()
     """The comparisons that are forced to treat their operands as equal."""
     mutation: Mutation | None = None
     interrupted: Callable[[], bool] = bool
@@ -94,7 +97,7 @@ class Executor:
         self._next_bloat_check = 0.0
         self._start_server()
 
-    def __enter__(self) -> "Executor":
+    def __enter__(self) -> Executor:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -31,7 +31,7 @@ class Aim:
 
         def reward(blocks: Sequence[int] | NDArray[np.intp], prize: float) -> None:
             edges = graph.arrivals(blocks)
-            worth[edges[covered[edges]]] += prize / max(covered[edges].sum(), 1)
+            worth[edges[covered[edges]]] += prize / max(int(covered[edges].sum()), 1)
 
         unreached = (each[~reached[each]] for each in self._goals)
         for goals, ways in zip(self._goals, find_ways(graph, covered, unreached), strict=True):

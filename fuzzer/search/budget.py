@@ -17,7 +17,8 @@ class Bandit:
 
     def __init__(self, prior: ArrayLike, floor: float) -> None:
         """No arm gets much less than `floor` times its prior share."""
-        self._prior = np.asarray(prior, np.float64) / np.sum(prior)
+        self._prior = np.array(prior, np.float64)
+        self._prior /= self._prior.sum()
         self._floor = floor
         self._rewards, self._costs = np.zeros((2, len(self._prior)))
 

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pyfuzz.passes.table import Records
-from pyfuzz.search.cmplog import CmpLog, values
+from pyfuzz.search.cmplog import CmpLog
 
 _SMALLEST_SUM = 256
 _MAX_TRIALS = 3
@@ -57,7 +57,7 @@ class Checksums:
     def sites(self) -> list[int]:
         return list(self._forms)
 
-    def using(self, cmplog: CmpLog) -> "Checksums":
+    def using(self, cmplog: CmpLog) -> Checksums:
         """A copy whose repairs leave this one, and so the search, as it is."""
         copy = Checksums(cmplog)
         copy._forms = dict(self._forms)
@@ -65,7 +65,7 @@ class Checksums:
 
     def look_for(self, data: bytes, log: Records) -> None:
         """Test each comparison that this input passes with a value that it holds."""
-        operands = values(log)
+        operands = log["operands"]
         passed = (operands[:, 0] == operands[:, 1]) & (operands[:, 0] >= _SMALLEST_SUM)
         passed &= self._cmplog.sites["may_be_checksum"][log["site"]] != 0
         for site, value in zip(
@@ -89,7 +89,7 @@ class Checksums:
         for _ in range(_MAX_REPAIR_ROUNDS):
             log = self._cmplog.log([n for _, n in pending], np.array(self.sites), forced=self.sites)
             checks: list[list[tuple[_Form, list[int]]]] = [[] for _ in pending]
-            rows = log["input"].tolist(), log["site"].tolist(), values(log).tolist()
+            rows = log["input"].tolist(), log["site"].tolist(), log["operands"].tolist()
             for place, site, pair in zip(*rows, strict=True):
                 checks[place].append((self._forms[site], pair))
             changed = []
@@ -128,7 +128,7 @@ class Checksums:
         for side in (0, 1):
             sums = {
                 pair[1 - side]: probes[index]
-                for index, pair in zip(log["input"].tolist(), values(log).tolist(), strict=True)
+                for index, pair in zip(log["input"].tolist(), log["operands"].tolist(), strict=True)
                 if pair[side] == value and form.encode(pair[1 - side]) not in probes[index]
             }
             if len(sums) >= _MIN_DISTINCT_SUMS and self._is_in_order(site, value, form, sums):
@@ -141,6 +141,6 @@ class Checksums:
             return True
         trials = [probe.replace(stored, form.encode(each), 1) for each, probe in sums.items()]
         log = self._cmplog.log(trials, np.array([site]), forced=self.sites)
-        operands = values(log)
+        operands = log["operands"]
         is_passed = (operands[:, 0] == operands[:, 1]) & (operands[:, 0] != value)
         return len(set(log["input"][is_passed])) > len(trials) // 2

@@ -1,21 +1,19 @@
 """Running inputs on the cmplog build, and reading what they compared."""
 
-import math
-import struct
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pyfuzz.executor.channel import COMPARISON
-from pyfuzz.executor.executor import Executor
-from pyfuzz.passes.table import ComparisonKind, Records
+from pyfuzz.executor.executor import Executor, SiteNumbers
+from pyfuzz.executor.outcome import Status
+from pyfuzz.jit import Bytes
+from pyfuzz.passes.table import Records
 from pyfuzz.search import tuning
 from pyfuzz.search.runner import Runner
 
 _TIMEOUT_SECONDS = 0.1
-_LARGEST_FLOAT = 3e38
 
 
 class Unsolved(NamedTuple):
@@ -26,17 +24,42 @@ class Unsolved(NamedTuple):
     sites: NDArray[np.uint32]
 
 
+class Log(NamedTuple):
+    entries: Records
+    strings: Bytes
+
+    def where(self, chosen: Any) -> Log:
+        return Log(self.entries[chosen], self.strings)
+
+    def string_pairs(self) -> list[tuple[bytes, bytes]]:
+        """The operands, for a log that has only comparisons of strings."""
+        text, starts = self.strings.tobytes(), self.entries["operands"]
+        spans = np.hstack([starts, starts + self.entries["sizes"]]).tolist()
+        return [(text[a:a_end], text[b:b_end]) for a, b, a_end, b_end in spans]
+
+
 class CmpLog:
-    def __init__(self, executor: Executor, runner: Runner, sites: Records) -> None:
-        self.sites, self.executions = sites, 0
+    def __init__(
+        self,
+        executor: Executor,
+        runner: Runner,
+        sites: Records,
+        post_process: Callable[[bytes], bytes] | None = None,
+    ) -> None:
+        self.sites, self.executions, self.hangs = sites, 0, 0
         self.unsolved: dict[str, Unsolved] = {}
         """Each stage that substitutes leaves its latest input here, for a descent."""
-        self._executor, self._runner = executor, runner
+        self._executor, self._runner, self._post_process = executor, runner, post_process
 
     def log(
-        self, inputs: Sequence[bytes], logged: NDArray[np.intp], forced: Sequence[int] = ()
+        self, inputs: Sequence[bytes], logged: SiteNumbers, forced: SiteNumbers = ()
     ) -> Records:
         """The comparisons at the `logged` sites, in order."""
+        return self.log_with_strings(inputs, logged, forced).entries
+
+    def log_with_strings(
+        self, inputs: Sequence[bytes], logged: SiteNumbers, forced: SiteNumbers = ()
+    ) -> Log:
         executor, runner = self._executor, self._runner
         options = runner.limits._replace(
             fuel=runner.limits.fuel * tuning.CMPLOG_SLOWDOWN,
@@ -45,42 +68,15 @@ class CmpLog:
             logged=logged,
             forced=forced,
         )
-        executor.run_batch(runner.affordable(executor.channel.load(inputs)), options)
+        if self._post_process:
+            inputs = list(map(self._post_process, inputs))
+        outcomes = executor.run_batch(runner.affordable(executor.channel.load(inputs)), options)
+        self.hangs += sum(each.status is Status.TIMEOUT for each in outcomes)
         self.executions += executor.completed
         runner.executions += executor.completed
         executor.recycle_if_bloated()
-        log = executor.channel.take_comparisons()
-        return log[log["site"] < len(self.sites)]
-
-    def as_byte_strings(self, log: Records) -> Records:
-        """The log, with each float or wide integer in every form that an input may hold it in."""
-        sites = self.sites[log["site"]]
-        is_float = sites["kind"] == ComparisonKind.FLOAT
-        is_wide = (sites["kind"] == ComparisonKind.BYTES) & (sites["width"] > 8)
-        if not (is_float | is_wide).any():
-            return log
-        pairs = [(each["site"], *pair) for each in log[is_float] for pair in _float_forms(each)]
-        for each, width in zip(log[is_wide], sites["width"][is_wide], strict=True):
-            found, wanted = (operand[: min(width, 16)].tobytes() for operand in each["operands"])
-            pairs += (each["site"], found, wanted), (each["site"], found[::-1], wanted[::-1])
-        forms = np.zeros(len(pairs), COMPARISON)
-        for form, (site, *operands) in zip(forms, pairs, strict=True):
-            form["site"], form["sizes"] = site, list(map(len, operands))
-            for side, operand in enumerate(operands):
-                form["operands"][side, : len(operand)] = list(operand)
-        return np.concatenate([log[~is_float & ~is_wide], forms], dtype=COMPARISON)
-
-
-def values(log: Records) -> NDArray[np.uint64]:
-    """The two operands of each entry, as a row of integers."""
-    return np.ascontiguousarray(log["operands"][:, :, :8]).view(np.uint64).reshape(-1, 2)
-
-
-def _float_forms(entry: np.void) -> Iterator[tuple[bytes, bytes]]:
-    found, wanted = (struct.unpack_from("d", each)[0] for each in entry["operands"])
-    if found == wanted or not math.isfinite(wanted):
-        return
-    for layout in ("<d", ">d", "<f", ">f"):
-        if "d" in layout or not (abs(found) > _LARGEST_FLOAT or abs(wanted) > _LARGEST_FLOAT):
-            yield struct.pack(layout, found), struct.pack(layout, wanted)
-    yield b"%.15g" % found, repr(wanted).encode()
+        log = Log(*executor.channel.take_comparisons())
+        # A failing input may have written anywhere.
+        ends = log.entries["operands"] * (log.entries["sizes"] > 0) + log.entries["sizes"]
+        is_sound = (log.entries["site"] < len(self.sites)) & (log.entries["input"] < len(inputs))
+        return log.where(is_sound & (ends <= len(log.strings)).all(axis=1))

@@ -88,6 +88,10 @@ class Corpus:
     def records(self) -> NDArray[np.void]:
         return self._records.values
 
+    def cost(self, index: int) -> float:
+        """Of one run."""
+        return float(self.records["score"][index] / (len(self[index]) + 1))
+
     def add(self, entry: Entry, work: int, fuel: int = 0) -> int:
         """`work` is the cost of running it. Returns its index."""
         size = len(entry.data)

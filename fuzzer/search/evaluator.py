@@ -35,8 +35,11 @@ class Evaluation(NamedTuple):
     """For each find, by its place in the batch."""
 
 
+NOTHING = Evaluation(0, 0, np.zeros(0, np.void), {})
+
+
 class Evaluator:
-    def __init__(self, state: State, stages: Sequence["Stage"]) -> None:
+    def __init__(self, state: State, stages: Sequence[Stage]) -> None:
         self._state, self._stages = state, stages
         self._runner, self._feedback, self._checksums = (
             state.runner,
@@ -46,9 +49,12 @@ class Evaluator:
         self._batches = self._finds = 0
         self._is_warm = False
 
-    def evaluate(self, parents: Integers, stage: "Stage") -> Evaluation:
+    def evaluate(self, parents: Integers, stage: Stage) -> Evaluation:
         """Run the batch in the channel, which has one input for each parent, and keep its finds."""
         state, runner, channel = self._state, self._runner, self._runner.channel
+        if state.post_process:
+            inputs = [state.post_process(channel.input(n)) for n in range(len(parents))]
+            parents = parents[: channel.load(inputs)]
         self._batches += 1
         forced = self._checksums.sites if self._batches % tuning.UNFORCED_EVERY else []
         parents_fuel = int(state.corpus.records["fuel"][parents].max(initial=0))

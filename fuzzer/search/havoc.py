@@ -84,6 +84,16 @@ class Batch(NamedTuple):
     offsets: NDArray[np.uint32]
     sizes: NDArray[np.uint32]
 
+    @classmethod
+    def with_room(cls, count: int, length_limit: int) -> Batch:
+        """One outside the channel."""
+        data = np.empty(min(count * length_limit, BATCH_BYTES + length_limit), np.uint8)
+        return cls(data, np.empty(count, np.uint32), np.empty(count, np.uint32))
+
+    def inputs(self, count: int) -> list[bytes]:
+        spans = zip(self.offsets[:count].tolist(), self.sizes[:count].tolist(), strict=True)
+        return [self.data[start : start + size].tobytes() for start, size in spans]
+
 
 class Havoc:
     """Uses each mutator as often as it finds things on this target."""
@@ -101,6 +111,10 @@ class Havoc:
         tokens = self._users_tokens, self._programs_tokens
         material = Material(self._corpus.strings, *tokens, self._deck)
         return fill_batch(self._rng, material, sources, parents, length_limit, batch, self._used)
+
+    def mutants(self, data: bytes, count: int, length_limit: int) -> list[bytes]:
+        batch = Batch.with_room(count, length_limit)
+        return batch.inputs(self.fill(batch, pack([data]), np.zeros(count, np.int64), length_limit))
 
     def mutate(self, buffer: Bytes, size: int) -> int:
         """LLVMFuzzerMutate: a batch of one, which is written over its parent."""

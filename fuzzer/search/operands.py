@@ -7,9 +7,11 @@ from numpy.typing import NDArray
 
 from pyfuzz.jit import Bytes, Integers, inlined, kernel, move
 from pyfuzz.passes.table import ComparisonKind, Mask, Records
+from pyfuzz.search.cmplog import Log
 from pyfuzz.search.havoc import BATCH_BYTES, Batch
 from pyfuzz.search.mutators import load_integer, store_integer
 from pyfuzz.search.rng import Rng, below
+from pyfuzz.search.structure import word_end
 
 _MAX_PLACES = 12
 """Tried for one pair of operands."""
@@ -17,7 +19,8 @@ _MAX_CASES = 24
 _MAX_OFFSET = 12
 _MAX_SCAN = 4096
 _MIN_PREFIX = 3
-_CASE_BIT = 0x20
+_CASE_BIT, _END_OF_FILE = 0x20, -1
+_RANDOM_FILLER = 64
 _MINUS, _ZERO, _NINE, _A, _F, _Z = b"-09afz"
 _DIGITS = np.frombuffer(b"0123456789abcdef0123456789ABCDEF", np.uint8)
 
@@ -57,6 +60,11 @@ def _emit(edits: Edits, at: int, removed: int, added: int) -> None:
 
 
 @inlined
+def _signed(value: np.uint64) -> int:
+    return np.int64(value)  # type: ignore[return-value]
+
+
+@inlined
 def _extended(value: int, width: int) -> int:
     spare = 64 - 8 * width
     return (value << spare) >> spare
@@ -68,11 +76,13 @@ def _replace_binary(
 ) -> int:
     """Fields within `reach` of `found` get the same distance to `wanted`, give or take `spread`."""
     places, first = min(len(edits.parent) - width + 1, _MAX_SCAN), below(rng, len(edits.parent))
-    tried = 0
+    tried, least = 0, -1 << 8 * width - 1
     for step in range(places * (1 + (width > 1))):
         at, big_endian = (first + step % places) % (len(edits.parent) - width + 1), step >= places
         offset = _extended(found - load_integer(edits.parent, at, width, big_endian), width)
-        if abs(offset) <= reach or (reach and width == 1 and abs(offset) in (_CASE_BIT, _ZERO)):
+        # A FuzzedDataProvider counts a signed value from its least one.
+        is_shifted = abs(offset) in (_CASE_BIT, _ZERO) if width == 1 else offset == least
+        if -reach <= offset <= reach or (reach and is_shifted):
             for nudge in range(-spread, spread + 1):
                 store_integer(edits.text, 0, width, big_endian, wanted - offset + nudge)
                 _emit(edits, at, width, width)
@@ -125,10 +135,38 @@ def _replace_numerals(edits: Edits, found: int, wanted: int, base: int, spread: 
 
 
 @inlined
+def _continue_past_end(edits: Edits, found: int, wanted: int, width: int) -> None:
+    """A trimmed input ends where the target would read on, and what is missing reads as zeros."""
+    size = len(edits.parent)
+    for kept in range(min(width, size + 1)):
+        if found in (load_integer(edits.parent, size - kept, kept, False), _END_OF_FILE):
+            store_integer(edits.text, 0, width, False, wanted)
+            _emit(edits, size - kept, kept, width)
+            return
+
+
+@inlined
+def _resize(rng: Rng, edits: Edits, wanted: int, spread: int) -> None:
+    """At each end, since values are taken from both."""
+    size = len(edits.parent)
+    for growth in range(max(wanted - spread, 0) - size, wanted + spread + 1 - size):
+        if growth < 0:
+            _emit(edits, size + growth, -growth, 0)
+        elif 0 < growth <= len(edits.text):
+            edits.text[:growth] = edits.parent[-1] if size else 0
+            _emit(edits, size, 0, growth)
+            for at in range(min(growth, _RANDOM_FILLER)):
+                edits.text[at] = below(rng, 256)
+            _emit(edits, below(rng, 2) * size, 0, growth)
+
+
+@inlined
 def _solve_integer(
     rng: Rng, edits: Edits, found: int, wanted: int, width: int, spread: int
 ) -> None:
     found, wanted = _extended(found, width), _extended(wanted, width)
+    if found == len(edits.parent) and width >= 4 and 0 <= wanted <= edits.limit:
+        _resize(rng, edits, wanted, spread)
     # The narrowest field that can make the difference, whether it was widened or not.
     narrow = 1
     while narrow < width and (found ^ wanted) >> (8 * narrow) != 0:
@@ -137,6 +175,8 @@ def _solve_integer(
         narrow += 1
     if not _replace_binary(rng, edits, found, wanted, narrow, 0, spread):
         _replace_binary(rng, edits, found, wanted, narrow, _MAX_OFFSET, spread)
+    if not spread:
+        _continue_past_end(edits, found, wanted, narrow)
     if width < 2:
         return
     unsigned = wanted & ((1 << 8 * width) - 1) if width < 8 else wanted
@@ -170,21 +210,21 @@ def _solve_bytes(rng: Rng, edits: Edits, found: Bytes, wanted: Bytes) -> None:
         if runs_out or matched >= min(len(found), _MIN_PREFIX):
             _emit(edits, at, len(wanted), len(wanted))
             _emit(edits, at, matched if matched != len(wanted) else 0, len(wanted))
+            word = word_end(parent, at) - at
+            if word != matched and word != len(wanted):
+                _emit(edits, at, word, len(wanted))
             tried += 1
             if tried == _MAX_PLACES:
                 break
 
 
 @kernel
-def write_operands(rng: Rng, log: Records, sites: Sites, edits: Edits) -> None:
+def write_operands(rng: Rng, log: Log, sites: Sites, edits: Edits) -> None:
     """Add an edit for each place where an operand of the log stands."""
-    for index in range(len(log)):
-        entry = log[index]
-        site, operands, sizes = sites.comparisons[entry["site"]], entry["operands"], entry["sizes"]
-        first, second = (
-            load_integer(operands[0], 0, 8, False),
-            load_integer(operands[1], 0, 8, False),
-        )
+    for index in range(len(log.entries)):
+        entry = log.entries[index]
+        site, sizes = sites.comparisons[entry["site"]], entry["sizes"]
+        first, second = _signed(entry["operands"][0]), _signed(entry["operands"][1])
         directions = 2 - (site["has_constant"] | entry["has_constant"])
         if site["kind"] == ComparisonKind.SWITCH:
             cases, skipped = site["cases"], below(rng, site["cases"])
@@ -199,6 +239,7 @@ def write_operands(rng: Rng, log: Records, sites: Sites, edits: Edits) -> None:
                 _solve_integer(rng, edits, first, second, site["width"], 1 - site["is_equality"])
                 first, second = second, first
         else:
-            for side in range(directions):
-                found, wanted = operands[side][: sizes[side]], operands[1 - side][: sizes[1 - side]]
-                _solve_bytes(rng, edits, found, wanted)
+            found, wanted = log.strings[first:][: sizes[0]], log.strings[second:][: sizes[1]]
+            for _ in range(directions):
+                _solve_bytes(rng, edits, found, wanted[: len(edits.text)])
+                found, wanted = wanted, found

@@ -81,10 +81,6 @@ class Scheduler:
         _add_up(self._corpus.records, self._features.values, by_feature, totals)
         return totals
 
-    def mutant_cost(self, index: int) -> float:
-        record = self._corpus.records[index]
-        return float(record["spent"] / record["mutants"])
-
     def charge(self, parents: Integers, work: Counts, sizes: Counts, base_cost: int) -> float:
         """Book a batch's mutants to their parents, if not `NOBODY`, and return the total cost."""
         cost = _charge(self._corpus.records, parents, work, sizes, base_cost)

@@ -19,6 +19,7 @@ from pyfuzz.search.python_mutator import PythonMutator
 from pyfuzz.search.rng import seeded
 from pyfuzz.search.runner import Outbox, Runner
 from pyfuzz.search.scheduler import Scheduler
+from pyfuzz.search.substitution import Substitution
 
 if TYPE_CHECKING:
     from pyfuzz.search.budget import Budget
@@ -27,8 +28,8 @@ if TYPE_CHECKING:
 
 class State:
     # The worker adds these two, since they need its list of stages.
-    budget: "Budget"
-    evaluator: "Evaluator"
+    budget: Budget
+    evaluator: Evaluator
 
     def __init__(self, config: WorkerConfig, resources: ExitStack) -> None:
         self.config, self._resources = config, resources
@@ -37,9 +38,9 @@ class State:
         self.table, self.options, self.interface = fast.features.table, fast.options, fast.interface
         self.has_checks = fast.has_checks
         self.mutator = PythonMutator(config.mutator, config.seed) if config.mutator else None
-        self.is_structured = CUSTOM_MUTATOR in fast.interface or bool(
-            self.mutator and self.mutator.post_processes
-        )
+        has_post_process = self.mutator and self.mutator.post_processes
+        self.post_process = self.mutator.post_process if self.mutator and has_post_process else None
+        self.is_structured = CUSTOM_MUTATOR in fast.interface or bool(self.post_process)
         """The target may then rely on the user's code having shaped every input."""
 
         executor = self.start(fast)
@@ -54,7 +55,8 @@ class State:
         self.runner = Runner(executor, self.feedback, self.outbox)
         self.havoc = Havoc(self.rng, self.corpus, config.tokens)
         logging = self.start(config.builds[CMPLOG.name])
-        self.cmplog = CmpLog(logging, self.runner, self.table.comparisons)
+        self.cmplog = CmpLog(logging, self.runner, self.table.comparisons, self.post_process)
+        self.substitution = Substitution(self.rng, self.table)
         self.checksums = Checksums(self.cmplog)
         if self.is_structured or self.mutator:
             self.corpus.length_limit.make_room(tuning.CUSTOM_MUTATOR_LENGTH)

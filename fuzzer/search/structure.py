@@ -36,6 +36,13 @@ def _word_start(data: Bytes, low: int, at: int, high: int) -> int:
 
 
 @inlined
+def word_end(data: Bytes, at: int) -> int:
+    while at < len(data) and _IS_WORD[data[at]]:
+        at += 1
+    return at
+
+
+@inlined
 def _phrase_end(data: Bytes, at: int, high: int, words: int) -> int:
     """After so many words, where a bracket with its content counts as one."""
     depth, high = 0, min(high, at + _MAX_PHRASE_BYTES)

@@ -9,7 +9,7 @@ DEFAULT_SCHEDULE = "branches"
 """On coverage after 3 s, `favoured` and `descendants` are within 7% of it."""
 
 # Each stage's share of the work, before its results are known.
-MUTATION_SHARE, CMPLOG_SHARE, DESCENT_SHARE = 0.85, 0.13, 0.02
+MUTATION_SHARE, CMPLOG_SHARE, DESCENT_SHARE = 0.8, 0.13, 0.07
 CROSS_OVER_SHARE = MUTATION_SHARE / 3
 STAGE_FLOOR, MUTATOR_FLOOR = 0.25, 0.3
 """The part of its first share that a stage or a mutator keeps, however little it finds."""
@@ -31,9 +31,10 @@ EXECUTION_COSTS = {"persistent": 100, "reset": 5000, "fork": 100_000}
 BYTES_PER_UNIT = 2
 """Bytes of input that cost one unit."""
 CRASH_COST, TIMEOUT_COST, OUT_OF_MEMORY_COST = 300_000, 10_000_000, 1_000_000_000
+LOGGED_HANG_COST = 100_000_000
 IDLE_STEP_COST = 1000
 """Charged to a stage that had nothing to do, so that the others get their turn."""
-SOLVER_STEP_COST = 200_000
+SOLVER_STEP_COST = 100_000
 """Of the Python in one step of the cmplog or descent stage."""
 CMPLOG_SLOWDOWN = 8
 """How many runs of the fast build one run of the cmplog build costs."""
@@ -84,6 +85,10 @@ MAX_REPAIRED_FAILURES = 4
 """For each batch with forced checksums."""
 SITE_PATIENCE = 8
 """A comparison that has resisted this many inputs is logged for every second one, and so on."""
+USUAL_LOG_LENGTH = 16
+"""That patience grows while logs are shorter than this, so that no step goes to waste."""
+VARIED_SOLVING = 0.5
+"""Of the old entries that the solver takes, the share that it mutates first."""
 MAX_SOLVED_COMPARISONS = 160
 """Of one input's log, in one step."""
 

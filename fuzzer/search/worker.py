@@ -11,6 +11,7 @@ from pyfuzz.executor.channel import COMPARISON
 from pyfuzz.passes import table
 from pyfuzz.search import tuning
 from pyfuzz.search.budget import Budget
+from pyfuzz.search.cmplog import Log
 from pyfuzz.search.corpus import Corpus
 from pyfuzz.search.evaluator import Evaluator
 from pyfuzz.search.havoc import Batch, Havoc
@@ -38,6 +39,7 @@ STAGES: list[type[Stage]] = [
     custom.CustomMutatorStage,
     custom.CrossOverStage,
     cmplog.CmpLogStage,
+    custom.CustomSolvingStage,
     descent.DescentStage,
     boundary.BoundaryStage,
     boundary.BoundaryDescentStage,
@@ -174,5 +176,5 @@ def load_kernels() -> None:
     Havoc(rng, corpus, []).mutate(data, 0)
     sites = Sites(np.zeros(0, table.COMPARISON), parents, np.zeros(0, np.bool_))
     edits = Edits(data, Batch(data, counts, counts), parents, 0, data)
-    write_operands(rng, np.zeros(0, COMPARISON), sites, edits)
+    write_operands(rng, Log(np.zeros(0, COMPARISON), data), sites, edits)
     sanitized.RarePaths().find(np.zeros(0, np.uint64), counts)

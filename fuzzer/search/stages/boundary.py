@@ -7,9 +7,11 @@ against its array's length.
 
 import numpy as np
 
+from pyfuzz.executor.channel import MAX_BATCH
 from pyfuzz.passes.table import ComparisonKind, Mask, Records
 from pyfuzz.search import tuning
 from pyfuzz.search.budget import Pay, Share
+from pyfuzz.search.cmplog import Log
 from pyfuzz.search.stages.cmplog import CmpLogStage
 from pyfuzz.search.stages.descent import DescentStage
 from pyfuzz.search.state import State
@@ -33,12 +35,12 @@ class BoundaryStage(CmpLogStage):
         sites = self.state.table.comparisons
         return boundary_sites(sites), sites["kind"] == ComparisonKind.BOUND
 
-    def edit(self, data: bytes, parent: int, log: Records, limit: int) -> int:
+    def edit(self, data: bytes, parent: int, log: Log, limit: int) -> int:
         """The input is also cut short, since the end of the input is a boundary too."""
-        _, first = np.unique(log["site"], return_index=True)  # One loop must not fill the batch.
-        count, channel = self.write(data, log[np.sort(first)], limit), self.state.runner.channel
+        _, first = np.unique(log.entries["site"], return_index=True)  # No loop may fill the batch.
+        edits = self.state.substitution.edits(data, log.where(np.sort(first)), limit, MAX_BATCH)
         prefixes = [data[:size] for size in range(min(len(data), limit))[-_PREFIXES:]]
-        return channel.load([*map(channel.input, range(count)), *prefixes])
+        return self.state.runner.channel.load(edits + prefixes)
 
 
 class BoundaryDescentStage(DescentStage):

@@ -16,7 +16,6 @@ from pyfuzz.executor.outcome import Outcome
 from pyfuzz.passes.table import ComparisonKind, Records
 from pyfuzz.search import tuning
 from pyfuzz.search.budget import Pay, Share
-from pyfuzz.search.cmplog import values
 from pyfuzz.search.rng import draw
 from pyfuzz.search.stages.stage import Result, SolvingStage
 from pyfuzz.search.state import State
@@ -141,7 +140,7 @@ class GrowthStage(SolvingStage):
     def _reach_boundaries(self, block: _Block) -> None:
         state = self.state
         log = state.cmplog.log([block.repeated(2), block.repeated(3)], self._sites)
-        self._cost += 2 * tuning.CMPLOG_SLOWDOWN * state.scheduler.mutant_cost(self._parent)
+        self._cost += 2 * self.logging_cost(self._parent)
         self._cost += tuning.SOLVER_STEP_COST
         (before, sites_before), (after, sites_after) = (
             _gaps(log[log["input"] == n]) for n in (0, 1)
@@ -174,7 +173,7 @@ class GrowthStage(SolvingStage):
 
 def _gaps(log: Records) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
     """For each site in the log, how near its operands came to each other."""
-    operands = values(log).view(np.int64)
+    operands = log["operands"].view(np.int64)
     gaps = np.abs(operands[:, 0] - operands[:, 1])
     order = np.lexsort((gaps, log["site"]))
     sites, first = np.unique(log["site"][order], return_index=True)

@@ -8,8 +8,10 @@ import numpy as np
 from pyfuzz.executor.channel import MAX_BATCH
 from pyfuzz.executor.outcome import Outcome
 from pyfuzz.jit import Integers
+from pyfuzz.runtime import CUSTOM_MUTATOR
 from pyfuzz.search import tuning
 from pyfuzz.search.budget import Share
+from pyfuzz.search.evaluator import NOTHING
 from pyfuzz.search.state import State
 
 
@@ -73,9 +75,6 @@ class MutatingStage(Stage):
         parents = state.scheduler.pick(state.rng, runner.affordable(room))
         longest = int(state.corpus.records["size"][parents[:: tuning.MUTANTS_PER_PICK]].max())
         count = self.fill(parents, lengths.for_parent(longest, growth=longest // 4))
-        if state.mutator and state.mutator.post_processes:
-            mutants = map(runner.channel.input, range(count))
-            count = runner.channel.load(list(map(state.mutator.post_process, mutants)))
         lengths.count(count)
         count, cost, _, rewards = state.evaluator.evaluate(parents[:count], self)
         self.learn(count, rewards)
@@ -87,11 +86,16 @@ class SolvingStage(Stage):
 
     @classmethod
     def applies(cls, state: State) -> bool:
-        return not state.is_structured
+        return CUSTOM_MUTATOR not in state.interface
+
+    def logging_cost(self, parent: int) -> float:
+        """Of one run of the cmplog build."""
+        base = self.state.runner.base_cost
+        return base + tuning.CMPLOG_SLOWDOWN * max(self.state.corpus.cost(parent) - base, 0)
 
     def evaluate(self, count: int, parent: int, logged: int) -> Result:
         """Run the edits in the channel, which it took `logged` runs of the cmplog build to make."""
         parents = np.full(self.state.runner.affordable(count), parent)
-        _, cost, _, rewards = self.state.evaluator.evaluate(parents, self)
-        cost += tuning.CMPLOG_SLOWDOWN * logged * self.state.scheduler.mutant_cost(parent)
+        _, cost, _, rewards = self.state.evaluator.evaluate(parents, self) if count else NOTHING
+        cost += logged * self.logging_cost(parent)
         return Result(tuning.SOLVER_STEP_COST + cost, sum(rewards.values()))
