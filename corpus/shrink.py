@@ -6,9 +6,9 @@ time, since a batch costs little more than one input.
 
 from collections.abc import Callable, Generator, Iterator
 
-Judge = Callable[[list[Cuttable]], int | None]
+type Judge[Cuttable] = Callable[[list[Cuttable]], int | None]
 """Gives the index of the first candidate that keeps the property, if one does."""
-Passes = Generator[list[Cuttable], int | None, Cuttable]
+type Passes[Cuttable] = Generator[list[Cuttable], int | None, Cuttable]
 """Yields candidates, is sent a judge's answer about them, and returns the simplest."""
 
 FILLER = b"0"

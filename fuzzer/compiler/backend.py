@@ -13,6 +13,7 @@ from pyfuzz.compiler.allocators import ALLOCATOR_FUNCTIONS
 from pyfuzz.compiler.builds import OPTIONS, ROLES, Concession
 from pyfuzz.compiler.jobs import TABLE, Job
 from pyfuzz.compiler.toolchain import demangle
+from pyfuzz.memory_file import memory_file
 from pyfuzz.passes import llvm, pipelines
 from pyfuzz.passes.allocations import weaken_allocator
 from pyfuzz.passes.checks import add_checks
@@ -100,7 +101,7 @@ def main() -> None:
             jobs, directory, environment = pickle.load(sys.stdin.buffer)
         except EOFError:
             return
-        with open(os.memfd_create("errors"), "rb") as errors:  # noqa: PTH123
+        with open(memory_file("errors"), "rb") as errors:  # noqa: PTH123
             if not (child := os.fork()):
                 _work(jobs, directory, environment, errors.fileno())
             status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

@@ -26,6 +26,7 @@ from pyfuzz.compiler.sections import embed
 from pyfuzz.compiler.snapshot import lasting_flags, take_snapshot
 from pyfuzz.compiler.toolchain import Toolchain, find_toolchain
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.memory_file import memory_file
 
 _NO_OBJECT = {"-E", "-S", "-M", "-MM", "-fsyntax-only", "-emit-llvm", "-###", "--precompile"}
 _ENGINE = re.compile(r"libclang_rt\.fuzzer(?!_interceptors)|(lib)?FuzzingEngine|libAFLDriver")
@@ -104,7 +105,7 @@ class Invocation:
 
     def _run_clang(self, command: list[str]) -> tuple[int, list[Source]]:
         """Headers are listed through CC_PRINT_HEADERS, since the build may be using -MD itself."""
-        log = os.memfd_create("headers")
+        log = memory_file("headers")
         log_path = f"/proc/{os.getpid()}/fd/{log}"
         listing = {"CC_PRINT_HEADERS": "1", "CC_PRINT_HEADERS_FILE": log_path}
         status = subprocess.call(command, env=os.environ | listing, close_fds=False)

@@ -15,6 +15,7 @@ from pyfuzz.executor.confinement import confinement_settings, filter_settings
 from pyfuzz.executor.launch import Executable, Launch
 from pyfuzz.executor.native import fixed_addresses, lib, punch_hole
 from pyfuzz.executor.options import ARGUMENT, SOCKET, STDIN, VARIABLE, RunOptions
+from pyfuzz.memory_file import memory_file
 from pyfuzz.runtime import AFL_INIT, AFL_LOOP, HARNESS
 
 MAX_OUTPUT_BYTES = 1 << 20
@@ -70,7 +71,7 @@ class Server:
             scratch=bytes(self.scratch),
             input_path=b"" if HARNESS in executable.interface else bytes(self.input_path),
         )
-        self._output = os.memfd_create("pyfuzz-output")
+        self._output = memory_file("pyfuzz-output")
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
         with fixed_addresses():
             self._process = subprocess.Popen(
