@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pyfuzz.passes.allocations import reuse_blocks
+from pyfuzz.passes.annotations import find_annotations
 from pyfuzz.passes.bounds import check_indexes, find_bounds
 from pyfuzz.passes.comparisons import Comparison, find_comparisons
 from pyfuzz.passes.constants import watch_tables
@@ -26,7 +27,7 @@ def fast(module: Module, symbols: MapSymbols, has_checks: bool) -> EdgeTable:
     implied, tight = flow.implied_edges(), flow.tight_edges()
     table = tabulate(module, numbering, [(n.block, n.position) for n in find_lines(module)])
     table = add_search_aids(mark_implied(table, implied), module, comparisons)
-    sizes = {Domain.EDGES: numbering.count - len(implied)}
+    sizes = {Domain.EDGES: numbering.count - len(implied)} | find_annotations(module)
     sizes[Domain.TABLE_VALUES] = watch_tables(_counters(module, symbols, Domain.TABLE_VALUES))
     if has_checks:
         sizes[Domain.HEADROOM] = check_indexes(

@@ -26,11 +26,17 @@ class Domain(IntEnum):
     """How near to an array's end a write has come."""
     PEAKS = 4
     """The magnitudes of the stack's depth and of the large allocations."""
+    EXTRA = 5
+    """libFuzzer's extra counters."""
+    ANNOTATED = 6
+    """Hashes of what IJON_SET and IJON_INC are given, and of the edges in each IJON_STATE."""
+    MAXIMA = 7
+    """Hashes of the best values so far for IJON_MAX and IJON_MIN."""
 
 
 PEAK_FEATURES = 64
 
-COVERAGE_DOMAINS = (Domain.EDGES, Domain.LINES, Domain.TABLE_VALUES)
+COVERAGE_DOMAINS = (Domain.EDGES, Domain.LINES, Domain.TABLE_VALUES, Domain.EXTRA, Domain.ANNOTATED)
 """Those that stand for code or data reached."""
 
 

@@ -57,6 +57,13 @@ struct failure_site {
   uint64_t key, count;
 };
 
+/* For IJON_MAX: the value of the input in progress, and the best of any input. */
+enum { MAX_MAXIMA = 512 };
+struct maximum {
+  double value, record;
+  uint32_t is_set, has_record;
+};
+
 /* What the meters showed for one input. */
 struct reading {
   uint32_t status;
@@ -128,6 +135,7 @@ struct channel {
   /* The input in progress. */
   uint64_t executed, allocated;
   uint64_t site, check; /* Where it failed, and the address of the check that saw it. */
+  uint64_t state;       /* Of IJON_STATE. */
   int32_t child;
   uint32_t phase;
   uint32_t earlier_inputs;
@@ -153,6 +161,7 @@ struct channel {
   uint64_t seen_offset;     /* For each edge, a bit for each hit-count bucket seen so far. */
   uint64_t stash_offset;    /* Twice the bitmap's size, for the scan's own use. */
   uint64_t failed_seen_offset, oversized_seen_offset; /* Like `seen`, for stopped inputs. */
+  uint64_t state_offset;    /* The edges' counters as they stood when `state` was set. */
   uint64_t meters_offset, memory_limit;
   uint64_t hits_offset, mutation_offset, flags_offset, comparisons_offset, strings_offset;
   uint64_t data_offset, data_capacity;
@@ -171,6 +180,7 @@ struct channel {
 
   struct reading readings[MAX_BATCH];
 
+  struct maximum maxima[MAX_MAXIMA];
   struct failure_site failure_sites[MAX_FAILURE_SITES];
   struct report reports[MAX_BATCH];
   char text[TEXT_CAPACITY]; /* Stacks and sanitizer reports. */

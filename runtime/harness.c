@@ -111,8 +111,10 @@ _Noreturn static void run_batches(void) {
   for (;;) {
     pyfuzz_begin_input();
     int result = 0;
+    pyfuzz_clear_extra_counters();
     if (UNLIKELY(channel->mutation)) mutate_in_place(batch, spare);
     else result = test(batch + channel->offsets[channel->cursor], channel->sizes[channel->cursor], guard);
+    pyfuzz_read_extra_counters();
     pyfuzz_next_input(result == -1 ? STATUS_REJECTED : STATUS_OK);
   }
 }

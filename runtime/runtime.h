@@ -160,6 +160,11 @@ uint32_t pyfuzz_counter_count(void);
 void pyfuzz_start_counting(void);
 void __pyfuzz_afl_on(void);
 
+/* annotations.c */
+void pyfuzz_clear_extra_counters(void);
+void pyfuzz_read_extra_counters(void);
+void pyfuzz_read_annotations(bool may_set_records);
+
 /* batch.c */
 void pyfuzz_await_input(void);
 void pyfuzz_ask_for_mutation(void);

@@ -9,7 +9,30 @@ def _runtime_call(result: str, name: str, parameter: str = "void", argument: str
     return f"(__extension__({{ {declaration} {name}({argument}); }}))"
 
 
+def _ijon_call(name: str, parameters: str, arguments: str) -> str:
+    """Its first argument tells the macro's uses apart."""
+    site = "sizeof __FILE__ << 40 | __LINE__ * 1024ul | __builtin_COLUMN()"
+    parameters = f"unsigned long, {parameters}"
+    return _runtime_call("void", f"__pyfuzz_ijon_{name}", parameters, f"{site}, {arguments}")
+
+
+_IJON = {
+    "IJON_SET(x)": _ijon_call("set", "unsigned long, int", "(unsigned long)(x), 0"),
+    "IJON_INC(x)": _ijon_call("set", "unsigned long, int", "(unsigned long)(x), 1"),
+    "IJON_STATE(x)": _runtime_call(
+        "void", "__pyfuzz_ijon_state", "unsigned long", "(unsigned long)(x)"
+    ),
+    # The numbers at the end count the arguments, which may be one or two.
+    "IJON_MAX(...)": "__PYFUZZ_MAX(1, __VA_ARGS__, 2, 1, 0)",
+    "IJON_MIN(...)": "__PYFUZZ_MAX(-1, __VA_ARGS__, 2, 1, 0)",
+    "__PYFUZZ_MAX(sign,a,b,count,...)": _ijon_call(
+        "max", "int, double, double, int", "sign, (double)(a), (double)(b), count"
+    ),
+    "ijon_hashint(a,b)": "((unsigned)(a) * 0x9E3779B1u + (unsigned)(b))",
+}
+
 FUZZING_DEFINES = [
+    *(f"-D{macro}={text}" for macro, text in _IJON.items()),
     "-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION=1",
     "-D__AFL_COMPILER=1",
     "-D__AFL_HAVE_MANUAL_CONTROL=1",

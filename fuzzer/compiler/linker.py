@@ -171,6 +171,7 @@ def map_assembly(modules: Sequence[tuple[MapSymbols, EdgeTable]], counter_bytes:
         text += f".balign {domain_alignment(counter_bytes)}\n"
         for symbols, table in modules:
             text += _label(symbols.counters(domain), counter_bytes * table.domain_sizes[domain])
+        text += _label(f"{MapSymbols('', False).counters(domain)}_end")
     flags = "".join(_label(symbols.flags, len(table.comparisons)) for symbols, table in modules)
     page = f".zero 1\n.balign {PAGE_BYTES}\n"
     return f"{text}{page}{_label('__pyfuzz_flags')}{flags}{page}"

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pyfuzz.corpus.inputs import MAX_INPUT_BYTES
 from pyfuzz.executor.native import ffi, lib
 from pyfuzz.executor.outcome import Outcome, Status
+from pyfuzz.memory_file import memory_file
 from pyfuzz.passes.features import FeatureMap
 
 
@@ -48,6 +49,7 @@ class Channel:
             "seen": map_bytes,
             "failed_seen": map_bytes,
             "oversized_seen": map_bytes,
+            "state": map_bytes,
             "meters": mmap.PAGESIZE,
             "stash": 2 * _whole_pages(map_bytes),
             "hits": (hits_capacity + 1) * ffi.sizeof("struct hit"),
@@ -65,7 +67,7 @@ class Channel:
         self._layout |= {"flag_count": flag_count, "hits_capacity": hits_capacity}
 
         # Pages take no memory until they are touched, and the file goes with its last user.
-        self.descriptor = os.memfd_create("pyfuzz")
+        self.descriptor = memory_file("pyfuzz")
         os.ftruncate(self.descriptor, end)
         self._memory = mmap.mmap(self.descriptor, end)
         self.header: Any = ffi.cast("struct channel *", ffi.from_buffer(self._memory))
