@@ -107,7 +107,7 @@ def _gather_cjson(library: Path, cjson: Path) -> None:
 
 
 def _gather_expat(library: Path, expat: Path) -> None:
-    sources = next(expat.rglob("xmlparse.c")).parent
+    sources = expat / "expat" / "lib"
     _copy(sources, "xmlparse.c xmlrole.c xmltok.c *.h", library)
     _copy(sources, "xmltok_impl.c xmltok_ns.c", library / "include")
     (library / "expat_config.h").write_text(
@@ -122,7 +122,7 @@ def _gather_expat(library: Path, expat: Path) -> None:
 
 def _gather_xmlwf(library: Path, expat: Path) -> None:
     _gather_expat(library, expat)
-    sources = next(expat.rglob("xmlwf.c")).parent
+    sources = expat / "expat" / "xmlwf"
     _copy(sources, "xmlwf.c xmlfile.c codepage.c unixfilemap.c *.h", library)
 
 
