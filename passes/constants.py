@@ -11,7 +11,8 @@ from pyfuzz.passes.syntax import NAME, globals_in, unescape
 
 MAX_TOKEN_BYTES = 32
 _MAX_TABLE_RANGE = 2048
-_SMALL_TABLE, _MAX_DISTINCT_SHARE = 32, 0.7
+_MAX_DISTINCT_SHARE = 0.7
+_BYTE_VALUES, _ZEROS_GUESS = 256, 32
 
 _COMPILERS_OWN = ("@llvm.", "@__PRETTY", "@__func", "@_ZTS")
 _STRING = re.compile(r'\bc"([^"]*)"')
@@ -63,8 +64,8 @@ def watch_tables(counters: CounterMap) -> int:
     """Record which values are read from constant tables, and return the number of such features.
 
     Entries with equal values are the same to the program, so they are one feature: a lexer's table
-    gives its states, and not each byte in each state. A table of mostly distinct or widely spread
-    values is left out, because it belongs to a CRC or a cipher and would not guide the search.
+    gives its states, and not each byte in each state. A table of widely spread values is left out,
+    and so is one that has a distinct value for most bytes: they belong to a CRC or a cipher.
     """
     module = counters.module
     lines = {globals_in(line)[0]: line for line in module.lines if line.startswith("@")}
@@ -92,11 +93,11 @@ def watch_tables(counters: CounterMap) -> int:
 def _describe(line: str, first_id: int) -> _Table | None:
     values = [int(each) for each in _INTEGER.findall(line)]
     values += [(byte ^ 128) - 128 for text in _STRING.findall(line) for byte in unescape(text)]
-    entries = len(values) + line.count("zeroinitializer") * _SMALL_TABLE
+    entries = len(values) + line.count("zeroinitializer") * _ZEROS_GUESS
     distinct = set(values) | ({0} if "zeroinitializer" in line else set())
     if len(distinct) < 2 or " ptr " in line or max(distinct) - min(distinct) >= _MAX_TABLE_RANGE:
         return None
-    if entries > _SMALL_TABLE and len(distinct) > _MAX_DISTINCT_SHARE * entries:
+    if entries >= _BYTE_VALUES and len(distinct) > _MAX_DISTINCT_SHARE * entries:
         return None
     return _Table(first_id, min(distinct), max(distinct) - min(distinct) + 1)
 

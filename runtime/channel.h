@@ -64,6 +64,8 @@ struct maximum {
   uint32_t is_set, has_record;
 };
 
+enum { MAX_ERRORS = 8 };
+
 /* What the meters showed for one input. */
 struct reading {
   uint32_t status;
@@ -71,6 +73,7 @@ struct reading {
   uint32_t fuel;
   uint32_t depth;     /* Bytes of stack. */
   uint32_t allocated; /* Bytes, in large blocks. */
+  uint32_t errors;    /* The count at `error_counter`. */
 };
 
 struct report {
@@ -127,6 +130,7 @@ struct channel {
   int64_t setup_fuel; /* More of it for a process's first input. */
   uint32_t never_recovers, has_recovered; /* See stops.c. The latter is for this batch. */
   int64_t work_left; /* The batch ends early once its inputs have done this much. */
+  uint32_t counts_errors, error_counter; /* The place that counts the errors in an input. */
   uint32_t muted_count;
   uint64_t muted[MAX_MUTED]; /* The addresses of checks that raise false alarms. */
   uint32_t mutation, mutant_limit, mutation_seed;
@@ -161,6 +165,7 @@ struct channel {
   uint64_t seen_offset;     /* For each edge, a bit for each hit-count bucket seen so far. */
   uint64_t stash_offset;    /* Twice the bitmap's size, for the scan's own use. */
   uint64_t failed_seen_offset, oversized_seen_offset; /* Like `seen`, for stopped inputs. */
+  uint64_t cleanest_offset; /* For each edge, MAX_ERRORS less the fewest errors that it came with. */
   uint64_t state_offset;    /* The edges' counters as they stood when `state` was set. */
   uint64_t meters_offset, memory_limit;
   uint64_t hits_offset, mutation_offset, flags_offset, comparisons_offset, strings_offset;

@@ -66,6 +66,21 @@ static void list_hits(uint32_t chunks, uint8_t *seen) {
   pyfuzz_channel->hits_end = end;
 }
 
+/* Tells whether the input has hit a counter with fewer errors than any before it. */
+static bool is_cleaner(uint32_t chunks, uint8_t grade) {
+  uint8_t *cleanest = shared_at(pyfuzz_channel->cleanest_offset), is_better = 0;
+  for (uint32_t chunk = 0; chunk < chunks; chunk++) {
+    const uint8_t *restrict counts = stash + chunk * CHUNK_BYTES;
+    uint8_t *restrict best = cleanest + stashed_numbers[chunk] * CHUNK_BYTES;
+    for (int place = 0; place < CHUNK_BYTES; place++) {
+      uint8_t own = counts[place] ? grade : 0, better = own > best[place] ? own : best[place];
+      is_better |= better ^ best[place];
+      best[place] = better;
+    }
+  }
+  return is_better;
+}
+
 /* Lists the input's hits if they are wanted or novel, and tells whether it did. A stopped input
  * is compared with those that were stopped like it, so that it hides nothing from the corpus. */
 bool pyfuzz_collect_coverage(uint32_t index, enum status status, bool wanted) {
@@ -74,13 +89,16 @@ bool pyfuzz_collect_coverage(uint32_t index, enum status status, bool wanted) {
   uint8_t *seen = shared_at(!is_stop(status)             ? channel->seen_offset
                             : status == STATUS_OVERSIZED ? channel->oversized_seen_offset
                                                          : channel->failed_seen_offset);
+  uint8_t errors = channel->counts_errors ? __pyfuzz_counters[channel->error_counter] : MAX_ERRORS;
   struct summary summary = scan(__pyfuzz_counters, seen, chunk_count, stash, stashed_numbers);
   channel->paths[index] = summary.path;
   channel->readings[index].work = summary.work;
+  channel->readings[index].errors = errors < MAX_ERRORS ? errors : MAX_ERRORS;
   channel->novelty[index] = status == STATUS_OK ? summary.novelty : 0;
 
   bool is_sought = is_stop(status) || (status == STATUS_OK && channel->reporting == REPORT_NOVEL);
   bool novel = summary.novelty && is_sought;
+  if (errors < MAX_ERRORS && is_sought && status == STATUS_OK) novel |= is_cleaner(summary.chunks, MAX_ERRORS - errors);
   if (UNLIKELY(novel || wanted)) list_hits(summary.chunks, novel ? seen : NULL);
   return novel || wanted;
 }

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pyfuzz.search import worker
 from pyfuzz.search.checksums import Checksums
 from pyfuzz.search.descent import Descent
-from pyfuzz.search.havoc import Havoc
 from pyfuzz.search.stages.descent import DescentStage
 from pyfuzz.search.state import State
+from pyfuzz.search.vocabulary import Vocabulary
 
 
 def keep_stages(monkeypatch, *names):
@@ -31,7 +31,7 @@ def no_checksums(monkeypatch):
 
 
 def no_programs_tokens(monkeypatch):
-    monkeypatch.setattr(Havoc, "weigh_tokens", lambda *_: None)
+    monkeypatch.setattr(Vocabulary, "weigh", lambda *_: None)
 
 
 def no_table_values(monkeypatch):

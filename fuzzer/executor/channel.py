@@ -49,6 +49,7 @@ class Channel:
             "seen": map_bytes,
             "failed_seen": map_bytes,
             "oversized_seen": map_bytes,
+            "cleanest": map_bytes,
             "state": map_bytes,
             "meters": mmap.PAGESIZE,
             "stash": 2 * _whole_pages(map_bytes),
@@ -167,6 +168,7 @@ class Channel:
             fuel=report.fuel,
             site=report.site,
             check=report.check,
+            errors=self.header.readings[report.index].errors,
         )
 
 

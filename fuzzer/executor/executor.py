@@ -66,6 +66,8 @@ class BatchOptions(NamedTuple):
     """More of it for a process's first input, since many harnesses set up in their first call."""
     work_limit: int = 2**63 - 1
     """The batch ends early once its inputs have done this much work."""
+    error_counter: int | None = None
+    """The feature that counts an input's errors. One with fewer is then novel too."""
     muted: Sequence[int] = ()
     """The addresses of checks to ignore."""
     logged: SiteNumbers = ()
@@ -122,7 +124,8 @@ class Executor:
         header.check_leaks, header.is_watched = options.check_leaks, options.is_watched
         header.stops, header.fuel, header.mutation = options.stops, options.fuel, lib.MUTATION_NONE
         header.work_left, header.setup_fuel = options.work_limit, options.setup_fuel
-        header.has_recovered = False
+        header.has_recovered, header.counts_errors = False, options.error_counter is not None
+        header.error_counter = options.error_counter or 0
         header.muted_count = muted = min(len(options.muted), lib.MAX_MUTED)
         header.muted[0:muted] = options.muted[:muted]
         if change := options.mutation:

@@ -14,6 +14,8 @@ from pyfuzz.passes.features import FeatureMap, Numbers
 BUCKET_FLOORS = (1, 2, 3, 4, 8, 16, 32, 128)
 """The smallest hit count of each of AFL's buckets."""
 
+MAX_ERRORS: int = lib.MAX_ERRORS
+
 _BUCKET_BITS = ((1 << np.digitize(np.arange(256), BUCKET_FLOORS)) >> 1).astype(np.uint8)
 
 
@@ -62,6 +64,8 @@ class Outcome:
     """A hash of where it failed or was stopped, or 0. After a bad index the input goes on."""
     check: int
     """The address of the check that fired, or 0."""
+    errors: int = MAX_ERRORS
+    """How many the target found in the input. `MAX_ERRORS` is that or more, or unknown."""
 
     @property
     def failed(self) -> bool:

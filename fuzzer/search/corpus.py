@@ -16,6 +16,7 @@ RECORD = np.dtype(
     [
         ("size", np.int64),
         ("fuel", np.int64),
+        ("errors", np.int64),
         ("score", np.float64),  # The cost of a run times the size. Lower is better.
         ("spent", np.float64),  # The cost of the entry's own run and of its mutants.
         ("mutants", np.float64),
@@ -61,6 +62,20 @@ def pack(strings: Iterable[bytes]) -> Strings:
     return Strings(data, np.array([0, *accumulate(map(len, listed))], np.int64))
 
 
+class GrowingStrings:
+    def __init__(self) -> None:
+        self._data, self._bounds = Growing(np.uint8), Growing(np.int64)
+        self._bounds.extend([0])
+
+    @property
+    def strings(self) -> Strings:
+        return Strings(self._data.values, self._bounds.values)
+
+    def append(self, data: bytes) -> None:
+        self._data.extend(np.frombuffer(data, np.uint8))
+        self._bounds.extend([len(self._data.values)])
+
+
 class Corpus:
     """Kernels and stages name an entry by its index here."""
 
@@ -68,8 +83,7 @@ class Corpus:
         self.entries: list[Entry] = []
         self.length_limit = LengthLimit(max_length)
         self._contents: set[bytes] = set()
-        self._data, self._bounds, self._records = map(Growing, (np.uint8, np.int64, RECORD))
-        self._bounds.extend([0])
+        self._strings, self._records = GrowingStrings(), Growing(RECORD)
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -82,7 +96,7 @@ class Corpus:
 
     @property
     def strings(self) -> Strings:
-        return Strings(self._data.values, self._bounds.values)
+        return self._strings.strings
 
     @property
     def records(self) -> NDArray[np.void]:
@@ -92,15 +106,14 @@ class Corpus:
         """Of one run."""
         return float(self.records["score"][index] / (len(self[index]) + 1))
 
-    def add(self, entry: Entry, work: int, fuel: int = 0) -> int:
+    def add(self, entry: Entry, work: int, fuel: int = 0, errors: int = 0) -> int:
         """`work` is the cost of running it. Returns its index."""
         size = len(entry.data)
         cost = work + size // tuning.BYTES_PER_UNIT
         self.entries.append(entry)
         self._contents.add(entry.data)
-        self._data.extend(np.frombuffer(entry.data, np.uint8))
-        self._bounds.extend([len(self._data.values)])
-        self._records.extend([(size, fuel, cost * (size + 1), cost, 1, 1, 0, 0, 0, False)])
+        self._strings.append(entry.data)
+        self._records.extend([(size, fuel, errors, cost * (size + 1), cost, 1, 1, 0, 0, 0, False)])
         # One long find must not make all mutants long.
         if entry.parent is None or size <= 2 * self.length_limit.for_parent(0, 0):
             self.length_limit.make_room(size)

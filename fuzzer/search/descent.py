@@ -35,7 +35,7 @@ class Descent:
         self._effort = effort
         self._state, self._cmplog, self._random = state, state.cmplog, random
         self._data, self._target = data, site
-        self._limit = state.corpus.length_limit.for_parent(len(data), growth=_MAX_FIELD_BYTES)
+        self._limit = state.corpus.length_limit.for_parent(len(data), growth=2 * _MAX_FIELD_BYTES)
         self._sites = np.array([site])
         """The conditions: the target first."""
         self._forced: Places = self._sites[:0]
@@ -71,9 +71,11 @@ class Descent:
         """The input, and a longer one if its value is cut short, each with what its bytes move."""
         data = self._data
         influence, gap = self._probe(data)
-        if gap >> 8 * int(influence[:, 0].sum()) and len(data) + _MAX_FIELD_BYTES <= self._limit:
+        if gap >> 8 * int(influence[:, 0].sum()) and len(data) + _MAX_FIELD_BYTES < self._limit:
             filler = self._random.bytes(_MAX_FIELD_BYTES)
             longer = [data[:at] + filler + data[at:] for at in [*self._places(data), len(data)]]
+            # A string before the value may need its terminator first.
+            longer += (data + bytes([byte]) + filler for byte in range(256))
             gaps = self._measure([data, *longer], distances.gap)[:, 0]
             if len(moved := np.flatnonzero(np.isfinite(gaps[1:]) & (gaps[1:] != gaps[0]))):
                 padded = longer[self._random.choice(moved)]
@@ -172,7 +174,7 @@ class Descent:
         """For a value that counts or gathers the results of other comparisons."""
         state = self._state
         log = self._cmplog.log_with_strings([data], range(len(self._cmplog.sites)))
-        log = log.where(self._random.permutation(len(log.entries)))
+        log = log.where(self._random.permutation(len(log.entries))[:_MAX_CONDITIONS])
         edits = state.substitution.edits(data, log, self._limit, _MUTANTS)
         return edits + state.havoc.mutants(data, _MUTANTS, self._limit)
 

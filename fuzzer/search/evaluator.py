@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from pyfuzz.executor.executor import EVERY_OUTCOME, BatchOptions
-from pyfuzz.executor.outcome import Outcome, Reporting, Status
+from pyfuzz.executor.outcome import MAX_ERRORS, Outcome, Reporting, Status
 from pyfuzz.jit import Integers
 from pyfuzz.passes.features import Numbers
 from pyfuzz.passes.table import Records
@@ -46,8 +46,13 @@ class Evaluator:
             state.feedback,
             state.checksums,
         )
-        self._batches = self._finds = 0
+        self._batches = self._finds = self._last_find = 0
         self._is_warm = False
+
+    @property
+    def fruitless(self) -> int:
+        """The executions since the last new feature."""
+        return self._runner.executions - self._last_find
 
     def evaluate(self, parents: Integers, stage: Stage) -> Evaluation:
         """Run the batch in the channel, which has one input for each parent, and keep its finds."""
@@ -113,18 +118,32 @@ class Evaluator:
         self._add(Entry(_FALLBACK_SEEDS[0], SEED), np.zeros(0, np.uint32), 0)
 
     def admit(self, entry: Entry, outcome: Outcome) -> bool:
-        """Add an entry to the corpus. Tells whether it has a feature that no other has."""
+        """Add an entry to the corpus. Tells whether it has a feature that no other has.
+
+        One that others have only with more errors counts as such.
+        """
         novelty = self._feedback.novel(outcome)
         is_new = self._feedback.learn(novelty)
+        is_cleaner = self._feedback.learn_errors(outcome)
         index = self._add(
-            entry._replace(novelty=novelty), outcome.features, int(outcome.hits.sum()), outcome.fuel
+            entry._replace(novelty=novelty),
+            outcome.features,
+            int(outcome.hits.sum()),
+            outcome.fuel,
+            outcome.errors,
         )
+        if is_new:
+            self._last_find = self._runner.executions
+        if is_new := is_new or is_cleaner:
+            self._state.havoc.study(index)
         for stage in self._stages:
             stage.on_entry(index, outcome, is_new)
         return is_new
 
-    def _add(self, entry: Entry, features: Numbers, work: int, fuel: int = 0) -> int:
-        index = self._state.corpus.add(entry, self._runner.base_cost + work + fuel, fuel)
+    def _add(
+        self, entry: Entry, features: Numbers, work: int, fuel: int = 0, errors: int = MAX_ERRORS
+    ) -> int:
+        index = self._state.corpus.add(entry, self._runner.base_cost + work + fuel, fuel, errors)
         self._state.scheduler.consider(index, features)
         if entry.stage:
             outbox = self._state.outbox
@@ -163,11 +182,14 @@ class Evaluator:
             return None
         self._finds += 1
         is_sampled = self._finds <= tuning.FIRST_FINDS or not self._finds % tuning.CALIBRATED_EVERY
-        is_minor = len(data) <= tuning.SHORT_FIND_BYTES and not feedback.has_new_feature(outcome)
+        is_major = feedback.has_new_feature(outcome) or feedback.is_cleaner(outcome)
+        is_minor = len(data) <= tuning.SHORT_FIND_BYTES and not is_major
         if is_minor and not is_sampled and not forced:
             return data, outcome
         trimmed = (
-            data if self._state.is_structured else trim(data, novelty, runner, feedback, forced)
+            data
+            if self._state.is_structured
+            else trim(data, novelty, outcome.errors, runner, feedback, forced)
         )
         repaired = self._checksums.repair(trimmed) if forced else trimmed
         reruns = [] if repaired is None else runner.run_twice(repaired)

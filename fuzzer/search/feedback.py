@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pyfuzz.executor.outcome import Outcome
+from pyfuzz.executor.outcome import MAX_ERRORS, Outcome
 from pyfuzz.passes.features import FeatureMap, Numbers
 from pyfuzz.passes.table import Mask
 from pyfuzz.search import tuning
@@ -28,7 +28,10 @@ class Feedback:
         self.features = features
         self._known = np.zeros(len(features), np.uint8)
         self._seen = self._known if seen is None else seen
+        self._ignored = np.uint8(0 if seen is None else _ALL_BUCKETS)
+        """The buckets that do not count as new for a known feature."""
         self._reached, self._unstable, self._decoded = np.zeros((3, len(features)), np.bool_)
+        self._fewest_errors = np.full(len(features), MAX_ERRORS, np.uint8)
         self._forgotten = np.zeros(len(features), np.int32)
         self._covered = np.zeros(len(features.table.edges), np.bool_)
 
@@ -57,8 +60,20 @@ class Feedback:
 
     def novel(self, run: Outcome | Novelty) -> Novelty:
         buckets = run.buckets
-        is_novel = (buckets & ~self._known[run.features]) != 0
+        is_novel = (buckets & ~self._old(run.features)) != 0
+        if isinstance(run, Outcome) and run.errors < MAX_ERRORS:
+            is_novel |= self._fewest_errors[run.features] > run.errors
         return Novelty(run.features[is_novel], buckets[is_novel])
+
+    def heed_counts(self) -> None:
+        """From now on, a known feature is new in another bucket."""
+        if self._ignored:
+            self._ignored = np.uint8(0)
+            self._seen[self._known != 0] = self._known[self._known != 0]
+
+    def _old(self, features: Numbers) -> NDArray[np.uint8]:
+        known = self._known[features]
+        return known | (known != 0) * self._ignored if self._ignored else known
 
     def has_new_feature(self, outcome: Outcome) -> bool:
         return not (self._reached[outcome.features] | (self._known[outcome.features] != 0)).all()
@@ -74,14 +89,23 @@ class Feedback:
         """Tells whether a feature is new to the corpus, and not just one of its buckets."""
         known = self._known[novelty.features]
         self._known[novelty.features] = known | novelty.buckets
-        self._seen[novelty.features] |= novelty.buckets
+        self._seen[novelty.features] |= novelty.buckets | self._ignored
         return not known.all()
+
+    def is_cleaner(self, outcome: Outcome) -> bool:
+        return bool((self._fewest_errors[outcome.features] > outcome.errors).any())
+
+    def learn_errors(self, outcome: Outcome) -> bool:
+        """Tells whether one of its features had come only with more errors."""
+        cleaner = outcome.features[self._fewest_errors[outcome.features] > outcome.errors]
+        self._fewest_errors[cleaner] = outcome.errors
+        return bool(len(cleaner))
 
     def forget(self, novelty: Novelty) -> None:
         """Let the runtime report these features again, a limited number of times."""
         self._forgotten[novelty.features] += 1
         features = novelty.features[self._forgotten[novelty.features] <= tuning.MAX_SECOND_CHANCES]
-        self._seen[features] = self._known[features]
+        self._seen[features] = self._old(features)
 
     def note_reached(self, features: ArrayLike) -> None:
         """Count the features of a run that leaves no corpus entry, such as a crash."""
@@ -90,7 +114,7 @@ class Feedback:
     def note_unstable(self, features: ArrayLike) -> None:
         """No input is kept for these features any more."""
         places = np.asarray(features, np.intp)
-        self._unstable[places] = True
+        self._unstable[places], self._fewest_errors[places] = True, 0
         self._known[places] = self._seen[places] = _ALL_BUCKETS
 
     @contextmanager

@@ -1,6 +1,5 @@
 """Havoc: stacks of small random edits."""
 
-from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -8,20 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyfuzz.jit import Bytes, Integers, inlined, kernel, move
-from pyfuzz.passes.frontier import frontier_edges
-from pyfuzz.passes.table import EdgeTable, Mask
 from pyfuzz.search import mutators, structure, tuning
 from pyfuzz.search.budget import Bandit
 from pyfuzz.search.corpus import Corpus, Strings, pack, span
 from pyfuzz.search.rng import Rng, below
+from pyfuzz.search.spans import Spans, learn_spans, no_spans, replace_span
+from pyfuzz.search.vocabulary import Tokens, Vocabulary
 
 BATCH_BYTES = 1 << 20
 """A batch ends once it is this large, so that it stays in the processor's cache."""
 
 _STACK_DEPTHS = np.array([1, 1, 1, 2, 2, 2, 4, 6])
 _DECK_SIZE = 256
-_NEAR_WEIGHT, _REACHED_WEIGHT = 6, 2
-_LONGEST_WORD, _LONGEST_BLOCK, _MAX_COPIES = 32, 4096, 400
 
 
 class Mutator(IntEnum):
@@ -29,32 +26,36 @@ class Mutator(IntEnum):
     INSERT_RUN = 1
     USERS_TOKEN = 2
     PROGRAMS_TOKEN = 3
-    BORROW_BLOCK = 4
-    BORROW_PHRASE = 5
-    BORROW_RECORD = 6
-    SPLICE = 7
+    LEARNED_TOKEN = 4
+    BORROW_BLOCK = 5
+    BORROW_PHRASE = 6
+    BORROW_RECORD = 7
+    SPLICE = 8
+    REPLACE_SPAN = 9
     # From here on they need a byte to work on.
-    FLIP_BIT = 8
-    SET_RANDOM_BYTE = 9
-    SET_INTERESTING = 10
-    ADD_SMALL = 11
-    DELETE_BLOCK = 12
-    DELETE_PHRASE = 13
-    COPY_BLOCK = 14
-    CLONE_BLOCK = 15
-    RESIZE_RECORD = 16
-    CHANGE_NUMBER = 17
+    FLIP_BIT = 10
+    SET_RANDOM_BYTE = 11
+    SET_INTERESTING = 12
+    ADD_SMALL = 13
+    DELETE_BLOCK = 14
+    DELETE_PHRASE = 15
+    COPY_BLOCK = 16
+    CLONE_BLOCK = 17
+    RESIZE_RECORD = 18
+    CHANGE_NUMBER = 19
 
 
 WEIGHTS = {
     Mutator.INSERT_BYTE: 3,
     Mutator.INSERT_RUN: 1,
     Mutator.USERS_TOKEN: 6,
-    Mutator.PROGRAMS_TOKEN: 6,
+    Mutator.PROGRAMS_TOKEN: 8,
+    Mutator.LEARNED_TOKEN: 8,
     Mutator.BORROW_BLOCK: 6,
     Mutator.BORROW_PHRASE: 5,
     Mutator.BORROW_RECORD: 1,
     Mutator.SPLICE: 2,
+    Mutator.REPLACE_SPAN: 12,
     Mutator.FLIP_BIT: 2,
     Mutator.SET_RANDOM_BYTE: 4,
     Mutator.SET_INTERESTING: 2,
@@ -73,8 +74,8 @@ class Material(NamedTuple):
     """What mutants are made from."""
 
     corpus: Strings
-    users_tokens: Strings
-    programs_tokens: Strings
+    tokens: Tokens
+    spans: Spans
     deck: Bytes
     """Each mutator, as many times as its weight."""
 
@@ -98,18 +99,17 @@ class Batch(NamedTuple):
 class Havoc:
     """Uses each mutator as often as it finds things on this target."""
 
-    def __init__(self, rng: Rng, corpus: Corpus, tokens: Sequence[bytes]) -> None:
-        self._rng, self._corpus = rng, corpus
-        self._users_tokens, self._programs_tokens = pack(tokens), pack([])
-        weights = WEIGHTS if tokens else WEIGHTS | {Mutator.USERS_TOKEN: 0}
+    def __init__(self, rng: Rng, corpus: Corpus, vocabulary: Vocabulary) -> None:
+        self._rng, self._corpus, self.vocabulary = rng, corpus, vocabulary
+        self._spans, has_dictionary = no_spans(), len(vocabulary.tokens.users.data) > 0
+        weights = WEIGHTS if has_dictionary else WEIGHTS | {Mutator.USERS_TOKEN: 0}
         self._bandit = Bandit([weights[each] for each in Mutator], tuning.MUTATOR_FLOOR)
         self._deal()
 
     def fill(self, batch: Batch, sources: Strings, parents: Integers, length_limit: int) -> int:
         """Write a mutant of each parent among the `sources`, and return how many fitted."""
         self._used = np.empty(len(parents), np.uint32)
-        tokens = self._users_tokens, self._programs_tokens
-        material = Material(self._corpus.strings, *tokens, self._deck)
+        material = Material(self._corpus.strings, self.vocabulary.tokens, self._spans, self._deck)
         return fill_batch(self._rng, material, sources, parents, length_limit, batch, self._used)
 
     def mutants(self, data: bytes, count: int, length_limit: int) -> list[bytes]:
@@ -130,18 +130,12 @@ class Havoc:
         if rewards:
             self._deal()
 
-    def weigh_tokens(self, table: EdgeTable, covered: Mask) -> None:
-        """Draw the program's tokens more often if their functions are at the frontier."""
-        weights = np.ones(len(table.functions), np.int64)
-        weights[table.edges["function"][covered]] = _REACHED_WEIGHT
-        weights[table.edges["function"][frontier_edges(table, covered)]] = _NEAR_WEIGHT
-        best = np.zeros(len(table.tokens), np.int64)
-        np.maximum.at(best, table.token_uses["token"], weights[table.token_uses["function"]])
-        self._programs_tokens = pack(
-            token[:_LONGEST_BLOCK]
-            for token, weight in zip(table.tokens, best.tolist(), strict=True)
-            for _ in range(weight * _copies(token))
-        )
+    def study(self, index: int) -> None:
+        """Learn from an entry that has a new feature."""
+        entry, (data, bounds) = self._corpus.entries[index], self._corpus.strings
+        learn_spans(self._rng, self._spans, data, bounds[index], bounds[index + 1])
+        if entry.parent is not None:
+            self.vocabulary.learn(entry.data, entry.parent)
 
     def _deal(self) -> None:
         self._shares = self._bandit.shares()
@@ -149,19 +143,16 @@ class Havoc:
         self._deck = np.repeat(np.arange(len(Mutator), dtype=np.uint8), counts)
 
 
-def _copies(token: bytes) -> int:
-    """Keywords that were run together are cut at random, so it takes many draws to hit one."""
-    return 1 if len(token) <= _LONGEST_WORD else min(len(token) // 2, _MAX_COPIES)
-
-
 @inlined
 def apply(mutator: int, rng: Rng, buffer: Bytes, size: int, material: Material) -> int:
     if mutator == Mutator.INSERT_RUN:
         return mutators.insert_run(rng, buffer, size)
-    if Mutator.USERS_TOKEN <= mutator <= Mutator.PROGRAMS_TOKEN:
-        is_programs = mutator == Mutator.PROGRAMS_TOKEN
-        tokens = material.programs_tokens if is_programs else material.users_tokens
-        return structure.put_token(rng, buffer, size, tokens, is_programs)
+    if mutator == Mutator.REPLACE_SPAN:
+        return replace_span(rng, buffer, size, material.corpus.data, material.spans)
+    if Mutator.USERS_TOKEN <= mutator <= Mutator.LEARNED_TOKEN:
+        return structure.put_token(
+            rng, buffer, size, material.tokens[mutator - Mutator.USERS_TOKEN]
+        )
     if mutator == Mutator.BORROW_PHRASE:
         return structure.borrow_phrase(rng, buffer, size, material.corpus)
     if mutator == Mutator.BORROW_RECORD:

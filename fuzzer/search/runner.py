@@ -43,6 +43,7 @@ class Runner:
         self.executor, self.channel = executor, executor.channel
         self.executions = self.checked = 0
         self.usual_fuel = tuning.MAX_FUEL
+        self.error_counter: int | None = None
         self.last_execution: int | None = None
         """Where the budget of executions ends."""
         self.limits = BatchOptions(
@@ -70,7 +71,9 @@ class Runner:
         return max(0, min(count, self.last_execution - self.executions))
 
     def run_batch(self, count: int, options: BatchOptions) -> list[Outcome]:
-        options = options._replace(longest_input=self.limits.longest_input)
+        options = options._replace(
+            longest_input=self.limits.longest_input, error_counter=self.error_counter
+        )
         outcomes = self.executor.run_batch(count, options)
         self.executions += self.executor.completed
         self.checked += self.executor.completed * (

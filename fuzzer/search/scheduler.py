@@ -118,13 +118,18 @@ class Policy:
         return np.array(by_decision[edges["decision"]] * covered, np.float64)
 
 
+@inlined
+def _rank(entries: Entries, index: int) -> tuple[int, float]:
+    return entries[index]["errors"], entries[index]["score"]
+
+
 @kernel
 def _challenge(entries: Entries, index: int, features: Counts, champions: Integers) -> bool:
     """Make an entry the champion of each feature on which it has the best score."""
     won = False
     for feature in features:
         holder = champions[feature]
-        if holder == NOBODY or entries[index]["score"] < entries[holder]["score"]:
+        if holder == NOBODY or _rank(entries, index) < _rank(entries, holder):
             champions[feature], won = index, True
     entries[index]["favoured"] = won
     return won

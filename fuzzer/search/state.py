@@ -20,6 +20,7 @@ from pyfuzz.search.rng import seeded
 from pyfuzz.search.runner import Outbox, Runner
 from pyfuzz.search.scheduler import Scheduler
 from pyfuzz.search.substitution import Substitution
+from pyfuzz.search.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from pyfuzz.search.budget import Budget
@@ -53,7 +54,7 @@ class State:
         self.feedback = Feedback(fast.features, executor.channel.seen)
         self.aim = Aim(fast.features.graph, config.goals) if config.goals else None
         self.runner = Runner(executor, self.feedback, self.outbox)
-        self.havoc = Havoc(self.rng, self.corpus, config.tokens)
+        self.havoc = Havoc(self.rng, self.corpus, Vocabulary(config.tokens, self.table.tokens))
         logging = self.start(config.builds[CMPLOG.name])
         self.cmplog = CmpLog(logging, self.runner, self.table.comparisons, self.post_process)
         self.substitution = Substitution(self.rng, self.table)

@@ -18,9 +18,9 @@ from pyfuzz.search.mutators import (
 from pyfuzz.search.rng import Rng, below
 
 _SPACE = ord(" ")
-_IS_WORD = np.array([chr(n).isalnum() or chr(n) == "_" or n > 127 for n in range(256)])
-_NESTING = np.array([(chr(n) in "([{<") - (chr(n) in ")]}>") for n in range(256)])
-_MAX_TOKEN, _MAX_KEYWORD = 32, 10
+IS_WORD = np.array([chr(n).isalnum() or chr(n) == "_" or n > 127 for n in range(256)])
+NESTING = np.array([(chr(n) in "([{<") - (chr(n) in ")]}>") for n in range(256)])
+_MAX_TOKEN = 32
 _MAX_PHRASE_BYTES = 256
 _MAX_HEADER_DISTANCE = 512
 _RECORD_EXTRAS = np.array([0, 4, 8, 8])
@@ -28,58 +28,59 @@ _RECORD_EXTRAS = np.array([0, 4, 8, 8])
 
 
 @inlined
-def _word_start(data: Bytes, low: int, at: int, high: int) -> int:
+def word_start(data: Bytes, low: int, at: int, high: int) -> int:
     floor = max(low, at - _MAX_TOKEN)
-    while floor < at < high and _IS_WORD[data[at]] and _IS_WORD[data[at - 1]]:
+    while floor < at < high and IS_WORD[data[at]] and IS_WORD[data[at - 1]]:
         at -= 1
     return at
 
 
 @inlined
 def word_end(data: Bytes, at: int) -> int:
-    while at < len(data) and _IS_WORD[data[at]]:
+    while at < len(data) and IS_WORD[data[at]]:
         at += 1
     return at
 
 
 @inlined
-def _phrase_end(data: Bytes, at: int, high: int, words: int) -> int:
+def phrase_end(data: Bytes, at: int, high: int, words: int) -> int:
     """After so many words, where a bracket with its content counts as one."""
     depth, high = 0, min(high, at + _MAX_PHRASE_BYTES)
     while at < high and (words > 0 or depth > 0):
         byte = data[at]
-        depth = max(depth + _NESTING[byte], 0)
+        depth = max(depth + NESTING[byte], 0)
         at += 1
-        continues = at < high and _IS_WORD[byte] and _IS_WORD[data[at]]
+        continues = at < high and IS_WORD[byte] and IS_WORD[data[at]]
         words -= depth == 0 and byte != _SPACE and not continues
     return at
 
 
 @inlined
-def _put_words(rng: Rng, buffer: Bytes, size: int, source: Bytes, start: int, length: int) -> int:
-    """Insert between two words, or in place of a few, with a space where words would merge."""
-    at = _word_start(buffer, 0, insertion_point(rng, size), size)
-    end = _phrase_end(buffer, at, size, max(0, below(rng, 5) - 1))
-    parts = length > 0 and below(rng, 8) > 0
-    before = int(parts and at > 0 and _IS_WORD[buffer[at - 1]] and _IS_WORD[source[start]])
-    after = int(
-        parts and end < size and _IS_WORD[buffer[end]] and _IS_WORD[source[start + length - 1]]
-    )
-    growth = before + length + after - (end - at)
+def replace_words(buffer: Bytes, size: int, at: int, end: int, words: Bytes, parts: bool) -> int:
+    """If `parts`, with a space where words would merge."""
+    parts = parts and len(words) > 0
+    before = int(parts and at > 0 and IS_WORD[buffer[at - 1]] and IS_WORD[words[0]])
+    after = int(parts and end < size and IS_WORD[buffer[end]] and IS_WORD[words[-1]])
+    growth = before + len(words) + after - (end - at)
     if size + growth > len(buffer):
         return size
     size = open_gap(buffer, size, end, growth)
-    buffer[at : at + before + length + after] = _SPACE
-    move(buffer, at + before, source, start, length)
+    buffer[at : at + before + len(words) + after] = _SPACE
+    move(buffer, at + before, words, 0, len(words))
     return size
 
 
 @inlined
-def put_token(rng: Rng, buffer: Bytes, size: int, tokens: Strings, are_cut: bool) -> int:
-    """If `are_cut`, a long token is keywords that were run together, and a piece of it is used."""
+def _put_words(rng: Rng, buffer: Bytes, size: int, source: Bytes, start: int, length: int) -> int:
+    """Insert between two words, or in place of a few."""
+    at = word_start(buffer, 0, insertion_point(rng, size), size)
+    end = phrase_end(buffer, at, size, max(0, below(rng, 5) - 1))
+    return replace_words(buffer, size, at, end, source[start : start + length], below(rng, 8) > 0)
+
+
+@inlined
+def put_token(rng: Rng, buffer: Bytes, size: int, tokens: Strings) -> int:
     start, length = random_span(rng, tokens)
-    if are_cut and length > _MAX_TOKEN:
-        start, length = start + below(rng, length - _MAX_KEYWORD), 2 + below(rng, _MAX_KEYWORD - 1)
     if below(rng, 2):
         return put_bytes(rng, buffer, size, tokens.data, start, length)
     return _put_words(rng, buffer, size, tokens.data, start, length)
@@ -88,15 +89,15 @@ def put_token(rng: Rng, buffer: Bytes, size: int, tokens: Strings, are_cut: bool
 @inlined
 def borrow_phrase(rng: Rng, buffer: Bytes, size: int, corpus: Strings) -> int:
     low, available = random_span(rng, corpus)
-    start = _word_start(corpus.data, low, low + below(rng, available), low + available)
-    end = _phrase_end(corpus.data, start, low + available, block_length(rng, 64) // 2 + 1)
+    start = word_start(corpus.data, low, low + below(rng, available), low + available)
+    end = phrase_end(corpus.data, start, low + available, block_length(rng, 64) // 2 + 1)
     return _put_words(rng, buffer, size, corpus.data, start, end - start)
 
 
 @inlined
 def delete_phrase(rng: Rng, buffer: Bytes, size: int) -> int:
-    at = _word_start(buffer, 0, below(rng, size), size)
-    end = _phrase_end(buffer, at, size, 1 + below(rng, 3))
+    at = word_start(buffer, 0, below(rng, size), size)
+    end = phrase_end(buffer, at, size, 1 + below(rng, 3))
     return open_gap(buffer, size, end, at - end)
 
 

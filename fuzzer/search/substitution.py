@@ -7,8 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pyfuzz.executor.native import lib
-from pyfuzz.passes.table import ComparisonKind, EdgeTable
-from pyfuzz.search import tuning
+from pyfuzz.passes.table import ComparisonKind, EdgeTable, Mask
 from pyfuzz.search.cmplog import Log
 from pyfuzz.search.corpus import pack
 from pyfuzz.search.havoc import Batch
@@ -23,15 +22,23 @@ _LARGEST_FLOAT = 3e38
 
 class Substitution:
     def __init__(self, rng: Rng, table: EdgeTable) -> None:
-        self.is_open = table.coverable
+        self._is_open = table.coverable
         """By edge ID: whether a switch's case is worth an edit."""
         self._rng, self._table, self._text = rng, table, np.zeros(MAX_GROWTH, np.uint8)
 
+    def review(self, covered: Mask) -> Mask:
+        """Take note of the edges that are covered. Returns the comparisons that guard any other."""
+        table = self._table
+        self._is_open = table.coverable & ~covered
+        has_open = np.zeros(len(table.edges) + 1, np.bool_)  # The last stands for no decision.
+        has_open[table.edges["decision"][self._is_open]] = True
+        return np.array(has_open[table.comparisons["decision"]])
+
     def write(self, batch: Batch, data: bytes, log: Log, limit: int) -> int:
-        """Fill the batch from the start of the log, and return its number of inputs."""
+        """Fill the batch, and return its number of inputs."""
         parent, count = np.frombuffer(bytearray(data), np.uint8), np.zeros(1, np.int64)
-        sites = Sites(self._table.comparisons, self._table.case_values, self.is_open)
-        log = self._as_byte_strings(log.where(slice(tuning.MAX_SOLVED_COMPARISONS)))
+        sites = Sites(self._table.comparisons, self._table.case_values, self._is_open)
+        log = self._as_byte_strings(log)
         write_operands(self._rng, log, sites, Edits(parent, batch, count, limit, self._text))
         return int(count[0])
 

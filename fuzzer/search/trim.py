@@ -18,12 +18,18 @@ Span = tuple[int, int]
 
 
 def trim(
-    data: bytes, novelty: Novelty, runner: Runner, feedback: Feedback, forced: Sequence[int]
+    data: bytes,
+    novelty: Novelty,
+    errors: int,
+    runner: Runner,
+    feedback: Feedback,
+    forced: Sequence[int],
 ) -> bytes:
     def keeps_features(candidates: list[bytes]) -> list[bool]:
         runner.run(candidates, Reporting.FAILURES, forced)
-        counts = runner.channel.novelty[: runner.executor.completed].tolist()
-        return [each == len(novelty.features) for each in counts]
+        channel, count = runner.channel, runner.executor.completed
+        is_as_clean = channel.readings["errors"][:count] <= errors
+        return list((is_as_clean & (channel.novelty[:count] == len(novelty.features))).tolist())
 
     if len(data) < 2 or runner.limits.interrupted():
         return data

@@ -19,6 +19,8 @@ BUCKET_REWARD = 0.1
 """For a find with only a new hit count. One with a new feature earns 1."""
 
 # Shares that do not follow results.
+FRONTIER_SHARE, TOKENS_SHARE = 0.3, 0.3
+"""These two have work only after a find."""
 OVERSIZED_SHARE, SANITIZED_SHARE = 0.04, 0.08
 BOUNDARY_SHARE, BOUNDARY_DESCENT_SHARE, GROWTH_SHARE = 0.06, 0.02, 0.06
 AUDIT_SHARES = {"persistent": 0.01, "reset": 0.05, "fork": 0.02}
@@ -72,6 +74,8 @@ KEYS_PATIENCE = 30_000
 halve the executions on expat if they come sooner."""
 
 # Finds.
+COUNTS_PATIENCE = 10_000
+"""Executions without a new feature, after which a new hit count is a find too."""
 SHORT_FIND_BYTES, FIRST_FINDS, CALIBRATED_EVERY = 256, 64, 8
 """Of the short finds with only a new hit count, the first ones and then one in so many are trimmed
 and run twice. Doing so for all costs more than it gains."""
@@ -83,13 +87,9 @@ UNFORCED_EVERY = 8
 """One batch in so many leaves checksums alone, since the code that rejects them has bugs too."""
 MAX_REPAIRED_FAILURES = 4
 """For each batch with forced checksums."""
-SITE_PATIENCE = 8
-"""A comparison that has resisted this many inputs is logged for every second one, and so on."""
-USUAL_LOG_LENGTH = 16
-"""That patience grows while logs are shorter than this, so that no step goes to waste."""
 VARIED_SOLVING = 0.5
 """Of the old entries that the solver takes, the share that it mutates first."""
-MAX_SOLVED_COMPARISONS = 160
+MAX_SOLVED_COMPARISONS = 16
 """Of one input's log, in one step."""
 
 # Limits on one input.

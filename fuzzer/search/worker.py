@@ -25,19 +25,25 @@ from pyfuzz.search.stages import (
     cmplog,
     custom,
     descent,
+    frontier,
     growth,
     havoc,
     oversized,
     sanitized,
+    tokens,
 )
 from pyfuzz.search.stages.stage import Result, Stage
 from pyfuzz.search.state import State
+from pyfuzz.search.validity import ErrorFinder
+from pyfuzz.search.vocabulary import Vocabulary
 
 STAGES: list[type[Stage]] = [
     havoc.HavocStage,
     custom.PythonMutatorStage,
     custom.CustomMutatorStage,
     custom.CrossOverStage,
+    frontier.FrontierStage,
+    tokens.TokenStage,
     cmplog.CmpLogStage,
     custom.CustomSolvingStage,
     descent.DescentStage,
@@ -71,6 +77,7 @@ class Worker:
             interrupted=self._interrupted, longest_input=longest_input or (lambda: self._longest)
         )
         self._policy = Policy(config.schedule, state.feedback.features)
+        self._errors = ErrorFinder(state)
         self._next_review = self._longest = 0.0
 
     def work(self, request: Request) -> Report:
@@ -117,6 +124,8 @@ class Worker:
         state, budget = self._state, self._state.budget
         if budget.spent >= self._next_review:
             self._review()
+        if state.evaluator.fruitless > tuning.COUNTS_PATIENCE:
+            state.feedback.heed_counts()
         state.runner.adapt_timeout()
         self._run(budget.next_stage())
         for name in budget.credits:
@@ -138,8 +147,21 @@ class Worker:
     def _review(self) -> None:
         """Follow the frontier: often at first, when it moves fast, and then less and less often."""
         state, covered = self._state, self._state.feedback.covered
-        state.havoc.weigh_tokens(state.table, covered)
+        state.havoc.vocabulary.weigh(state.table, covered)
         state.scheduler.prefer(state.feedback.features.by_feature(self._policy.worth(covered)))
+        if (
+            not self._next_review
+            and tuning.ERRORS
+            and (counter := find_error_counter(state)) is not None
+        ):
+            header = state.runner.channel.header
+            header.counts_errors, header.error_counter = True, counter
+            e = state.feedback.features.edge_ids(np.array([counter]))[0]
+            print(
+                "   errors:",
+                state.table.place(e).split("/")[-1],
+                state.table.symbols[state.table.edges["function"][e]][:50],
+            )
         if state.aim:
             state.scheduler.aim(state.feedback.features.by_feature(state.aim.review(covered)))
         for stage in self._stages.values():
@@ -173,7 +195,9 @@ def load_kernels() -> None:
     scheduler.prefer(np.zeros(1))
     parents = scheduler.pick(rng, 1)
     scheduler.charge(parents, counts, counts, 1)
-    Havoc(rng, corpus, []).mutate(data, 0)
+    havoc = Havoc(rng, corpus, Vocabulary([]))
+    havoc.study(0)
+    havoc.mutate(data, 0)
     sites = Sites(np.zeros(0, table.COMPARISON), parents, np.zeros(0, np.bool_))
     edits = Edits(data, Batch(data, counts, counts), parents, 0, data)
     write_operands(rng, Log(np.zeros(0, COMPARISON), data), sites, edits)

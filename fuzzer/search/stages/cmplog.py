@@ -34,7 +34,6 @@ class CmpLogStage(SolvingStage):
         """Inputs that pass a keyword but take no new edge, as happens in a loop over keywords."""
         self._words = Words(state, self._random)
         self._tries, self._is_outdated = np.zeros(len(sites)), True
-        self._patience = float(tuning.SITE_PATIENCE)
 
     def on_entry(self, index: int, outcome: Outcome, has_new_feature: bool) -> None:
         self._is_outdated |= has_new_feature
@@ -47,29 +46,22 @@ class CmpLogStage(SolvingStage):
         if self._is_outdated:
             self._is_outdated, (logged, self._descents) = False, self.find_sites()
             self._candidates = np.flatnonzero(logged)
-        candidates, patience = self._candidates, self._patience
+        candidates = self._candidates
         near = candidates[state.aim.sites[candidates]] if state.aim else candidates[:0]
         is_aimed = bool(len(near)) and self._random.random() < tuning.AIMED_SOLVING
         data, parent = self._choose(is_aimed)
-        chance = self._random.random(len(candidates)) * (patience + self._tries[candidates])
-        log = cmplog.log_with_strings([data], near if is_aimed else candidates[chance < patience])
+        log = self._least_tried(cmplog.log_with_strings([data], near if is_aimed else candidates))
         sites = log.entries["site"]
-        self._tries[sites] += 1
-        change = 1.05 if len(sites) < tuning.USUAL_LOG_LENGTH else 0.95
-        self._patience = float(np.clip(patience * change, tuning.SITE_PATIENCE, 1e6))
         limit = state.corpus.length_limit.for_parent(len(data), growth=MAX_GROWTH)
         if self._descents[sites].any() and 0 < len(data) <= min(limit, _MAX_PROBED_BYTES):
             cmplog.unsolved[self.name] = Unsolved(data, parent, sites[self._descents[sites]])
-        count = self.edit(data, parent, log.where(self._random.permutation(len(sites))), limit)
+        count = self.edit(data, parent, log, limit)
         return self.evaluate(count, parent, cmplog.executions - before)
 
     def find_sites(self) -> tuple[Mask, Mask]:
         """The comparisons to log, and those to descend on: any that guard an edge not yet taken."""
-        table, sites = self.state.table, self.state.table.comparisons
-        self.state.substitution.is_open = is_open = table.coverable & ~self.state.feedback.covered
-        has_open = np.zeros(len(table.edges) + 1, np.bool_)  # The last stands for no decision.
-        has_open[table.edges["decision"][is_open]] = True
-        guards = has_open[sites["decision"]]
+        sites = self.state.table.comparisons
+        guards = self.state.substitution.review(self.state.feedback.covered)
         # These can compare with something new each time, so they are always of interest.
         varies = (sites["is_equality"] & ~sites["has_constant"] != 0) | (sites["decision"] < 0)
         varies &= sites["kind"] < ComparisonKind.BOUND
@@ -96,6 +88,15 @@ class CmpLogStage(SolvingStage):
         """A mutant meets other keys in a table, and has bytes where its parent had run out."""
         limit = self.state.corpus.length_limit.for_parent(len(data), growth=0)
         return self.state.havoc.mutants(data, 1, limit)[0]
+
+    def _least_tried(self, log: Log) -> Log:
+        """A draw that favours the comparisons that have resisted least. A loop's count as one."""
+        _, which, counts = np.unique(log.entries["site"], return_inverse=True, return_counts=True)
+        tries = self._tries[log.entries["site"]]
+        ranks = self._random.exponential((1 + tries) ** 2 * counts[which])
+        log = log.where(np.argsort(ranks)[: tuning.MAX_SOLVED_COMPARISONS])
+        self._tries[log.entries["site"]] += 1
+        return log
 
     def _choose(self, is_aimed: bool) -> tuple[bytes, int]:
         """A lead, or else the latest entry with a new feature, or else any entry or its mutant."""

@@ -68,7 +68,6 @@ class GrowthStage(SolvingStage):
         self._sites = np.flatnonzero(np.isin(sites["kind"], kinds))
         self._steers = ~state.feedback.features.coverage_mask()
         self._promising: list[int] = []
-        self._last_find = 0
         self._tries = np.zeros(len(sites))
         self._limit = state.config.max_length or tuning.DEFAULT_MAX_LENGTH
 
@@ -77,8 +76,6 @@ class GrowthStage(SolvingStage):
         return state.has_checks and super().applies(state)
 
     def on_entry(self, index: int, outcome: Outcome, has_new_feature: bool) -> None:
-        if has_new_feature:
-            self._last_find = self.state.runner.executions
         if self._steers[self.state.corpus.entries[index].novelty.features].any():
             self._promising.append(index)
 
@@ -90,7 +87,8 @@ class GrowthStage(SolvingStage):
             return Result(tuning.IDLE_STEP_COST)
         lengths = np.minimum(self._random.choice(_BLOCK_LENGTHS, _PROBES), len(data))
         starts = self._random.integers(len(data) - lengths + 1)
-        has_keys = self._random.integers(2, size=_PROBES) * self._has_dried_up
+        has_dried_up = state.evaluator.fruitless > tuning.KEYS_PATIENCE
+        has_keys = self._random.integers(2, size=_PROBES) * has_dried_up
         keys = np.where(has_keys, self._random.integers(lengths), -1)
         places = zip(starts.tolist(), lengths.tolist(), keys.tolist(), strict=True)
         blocks = [
@@ -115,10 +113,6 @@ class GrowthStage(SolvingStage):
             if len(consumed):
                 self._reach_boundaries(blocks[self._random.choice(consumed)])
         return Result(self._cost)
-
-    @property
-    def _has_dried_up(self) -> bool:
-        return self.state.runner.executions - self._last_find > tuning.KEYS_PATIENCE
 
     def _run(self, inputs: list[bytes]) -> Records:
         """Returns what the meters showed for each."""
