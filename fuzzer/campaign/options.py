@@ -31,6 +31,8 @@ class CampaignOptions:
 
     diff: str | None = None
     """A git revision. The run is aimed at what has changed since the merge base with it."""
+    grammar: Path | None = None
+    """Of the inputs, in Lark's EBNF."""
 
     def after(self, seconds: float, runs: int) -> CampaignOptions:
         """With what is left of the limits."""

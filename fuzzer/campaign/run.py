@@ -141,6 +141,10 @@ class _Run:
         seed = secrets.randbits(32) if options.seed is None else options.seed
         mutator = options.mutator and options.mutator.absolute()
         common = WorkerConfig({}, seed, mutator=mutator, schedule=options.schedule)
+        if options.grammar:
+            from pyfuzz.corpus.grammar import load_grammar  # Lark takes time to load.
+
+            common = replace(common, grammar=load_grammar(options.grammar))
         load_dictionaries(options.dictionaries, note)  # A mistake in these is no one harness's.
         for name, target in list(project.targets.items()):
             with project.sparing_others(name):

@@ -245,6 +245,7 @@ def _run(parser: argparse.ArgumentParser) -> None:
     add("--max-len BYTES", "the longest mutant", dest="max_length", type=_at_least(1, int, 1 << 28))
     text = f"which corpus entries get more time (default {DEFAULT_SCHEDULE})"
     add("--schedule", text, choices=SCHEDULES, default=DEFAULT_SCHEDULE)
+    add("--grammar FILE", "the inputs' grammar, in Lark's EBNF", type=Path)
     add("--mutator FILE.py", "a mutator or post-processor of your own", type=Path)
     text = "stop after this long without a new edge"
     add("--stop-on-plateau SECONDS", text, dest="plateau", type=seconds)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from pyfuzz.executor.failure import Failure
 from pyfuzz.executor.launch import Executable
 from pyfuzz.search.feedback import Novelty
 from pyfuzz.search.tuning import DEFAULT_SCHEDULE
+
+if TYPE_CHECKING:
+    from pyfuzz.corpus.grammar import Grammar
 
 SEED, SYNC = "seed", "sync"
 """The stages of entries that come from files. A seed is kept whether or not it is new."""
@@ -41,6 +44,7 @@ class WorkerConfig:
     max_length: int | None = None
     tokens: Sequence[bytes] = ()
     mutator: Path | None = None
+    grammar: Grammar | None = None
     schedule: str = DEFAULT_SCHEDULE
     sanitizes: bool = False
     checks_corpus: bool = False

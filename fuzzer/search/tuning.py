@@ -92,6 +92,10 @@ VARIED_SOLVING = 0.5
 MAX_SOLVED_COMPARISONS = 16
 """Of one input's log, in one step."""
 
+# Grammars.
+PARSING_SHARE, PARSING_COST = 0.15, 3000
+"""Of the grammar stage's work, for parsing other stages' entries. And the cost of one byte."""
+
 # Limits on one input.
 MIN_FUEL, MAX_FUEL = 1 << 11, 1 << 20
 """The range of a mutant's fuel, in loop iterations. The runtime adds some for each byte."""

@@ -26,6 +26,7 @@ from pyfuzz.search.stages import (
     custom,
     descent,
     frontier,
+    grammar,
     growth,
     havoc,
     oversized,
@@ -39,6 +40,7 @@ from pyfuzz.search.vocabulary import Vocabulary
 
 STAGES: list[type[Stage]] = [
     havoc.HavocStage,
+    grammar.GrammarStage,
     custom.PythonMutatorStage,
     custom.CustomMutatorStage,
     custom.CrossOverStage,
@@ -149,19 +151,7 @@ class Worker:
         state, covered = self._state, self._state.feedback.covered
         state.havoc.vocabulary.weigh(state.table, covered)
         state.scheduler.prefer(state.feedback.features.by_feature(self._policy.worth(covered)))
-        if (
-            not self._next_review
-            and tuning.ERRORS
-            and (counter := find_error_counter(state)) is not None
-        ):
-            header = state.runner.channel.header
-            header.counts_errors, header.error_counter = True, counter
-            e = state.feedback.features.edge_ids(np.array([counter]))[0]
-            print(
-                "   errors:",
-                state.table.place(e).split("/")[-1],
-                state.table.symbols[state.table.edges["function"][e]][:50],
-            )
+        self._errors.review()
         if state.aim:
             state.scheduler.aim(state.feedback.features.by_feature(state.aim.review(covered)))
         for stage in self._stages.values():

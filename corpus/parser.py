@@ -1,0 +1,79 @@
+"""Parsing an input with a user's grammar, into a flat tree."""
+
+from contextlib import suppress
+from functools import cached_property
+from itertools import accumulate
+
+from lark import Lark, LarkError, Token, Tree
+from lark.lexer import TerminalDef
+
+from pyfuzz.corpus.grammar import Grammar, decode
+
+MAX_LALR_BYTES, MAX_EARLEY_BYTES = 1 << 16, 1 << 10
+
+Node = list[int]
+"""A symbol, the start and end of its bytes, and how many nodes it has, itself included."""
+
+
+class Parser:
+    """LALR is quick but knows only some grammars and inputs. Earley knows all, and is slow."""
+
+    def __init__(self, grammar: Grammar) -> None:
+        self._grammar = grammar
+
+    def parse(self, data: bytes, is_thorough: bool) -> list[Node] | None:
+        """The nodes in preorder. Earley is tried only if `is_thorough`."""
+        text = decode(data)
+        if len(data) <= MAX_LALR_BYTES and self._lalr:
+            with suppress(LarkError):
+                return _flatten(self._lalr.parse(text), text)
+        if len(data) <= MAX_EARLEY_BYTES and is_thorough:
+            with suppress(LarkError):
+                return _flatten(self._earley.parse(text), text)
+        return None
+
+    @cached_property
+    def _lalr(self) -> Lark | None:
+        try:
+            return self._lark("lalr")
+        except LarkError:
+            return None
+
+    @cached_property
+    def _earley(self) -> Lark:
+        return self._lark("earley")
+
+    def _lark(self, algorithm: str) -> Lark:
+        """From the plain rules, since Lark leaves inlined rules and repetitions out of a tree."""
+        grammar, ways = self._grammar, dict[int, list[str]]()
+        names = [f"{'T' if n < grammar.start else 'r'}{n}" for n in range(grammar.symbols)]
+        for symbol, parts in grammar.rules:
+            ways.setdefault(symbol, []).append(" ".join(names[part] for part in parts))
+        lines = [f"{names[symbol]}: {' | '.join(each)}" for symbol, each in ways.items()]
+        lines += (f'{name}: "{name}"' for name in names[: grammar.start])
+        lines += (f"%ignore {names[each]}" for each in grammar.ignored)
+
+        def give_pattern(terminal: TerminalDef) -> None:
+            original = grammar.terminals[int(terminal.name[1:])]
+            terminal.pattern, terminal.priority = original.pattern, original.priority
+
+        start = names[grammar.start]
+        return Lark("\n".join(lines), parser=algorithm, start=start, edit_terminals=give_pattern)
+
+
+def _flatten(tree: Tree[Token], text: str) -> list[Node]:
+    offsets = [0, *accumulate(len(each.encode(errors="surrogateescape")) for each in text)]
+    nodes: list[Node] = []
+    pending: list[Tree[Token] | Token | int] = [tree]
+    at = 0
+    while pending:
+        match pending.pop():
+            case int(opened):
+                nodes[opened][2:] = at, len(nodes) - opened
+            case Token() as token:
+                start, at = (offsets[(token.start_pos or 0) + n] for n in (0, len(token)))
+                nodes.append([int(token.type[1:]), start, at, 1])
+            case Tree() as inner:
+                pending += len(nodes), *reversed(inner.children)
+                nodes.append([int(inner.data[1:]), at, at, 1])
+    return nodes
