@@ -63,18 +63,24 @@ define internal void @pyfuzz.check_string(ptr %text) alwaysinline {{
 
 def add_checks(module: Module, symbols: MapSymbols, checks_accesses: bool) -> None:
     """Calls are always checked, since that burns their fuel. The helpers must then be inlined."""
-    locality = "" if symbols.is_imported else "dso_local "
     redzones.fence_globals(module)
     for function in module.own_functions():
         _check_accesses(function, checks_accesses)
         redzones.fence_stack(module, function)
+    add_meters(module, symbols)
+    module.lines += (_import("stack_seal", symbols), _HELPERS, redzones.HELPERS)
+
+
+def add_meters(module: Module, symbols: MapSymbols) -> None:
+    """A build without checks still needs these, or long loops would seem as cheap as short ones."""
     meters.add_meters(module, is_partial=not symbols.is_main)
     for function in module.own_functions():
         _hold_calls_back(function)
-    module.lines += (
-        *(f"@__pyfuzz_{name} = external {locality}global i64" for name in ("meters", "stack_seal")),
-        *(_HELPERS, redzones.HELPERS, meters.HELPERS),
-    )
+    module.lines += _import("meters", symbols), meters.HELPERS
+
+
+def _import(name: str, symbols: MapSymbols) -> str:
+    return f"@__pyfuzz_{name} = external {'' if symbols.is_imported else 'dso_local '}global i64"
 
 
 def library_name(call: Instruction) -> str:

@@ -16,7 +16,7 @@ from pyfuzz.compiler.toolchain import demangle
 from pyfuzz.memory_file import memory_file
 from pyfuzz.passes import llvm, pipelines
 from pyfuzz.passes.allocations import weaken_allocator
-from pyfuzz.passes.checks import add_checks
+from pyfuzz.passes.checks import add_checks, add_meters
 from pyfuzz.passes.constructors import lower_constructors
 from pyfuzz.passes.counters import surviving_places
 from pyfuzz.passes.entropy import replace_entropy
@@ -56,14 +56,14 @@ def run(job: Job) -> None:
         return
     if kind.makes_code:
         lower_constructors(module)
-        # An unoptimised build needs the redzones only to measure objects for the solver.
-        checks = partial(add_checks, symbols=job.symbols, checks_accesses=kind.is_optimised)
+        last_pass = partial(add_meters, symbols=job.symbols) if kind.has_meters else None
+        if kind.has_checks:
+            # An unoptimised build needs the redzones only to measure objects for the solver.
+            last_pass = partial(add_checks, symbols=job.symbols, checks_accesses=kind.is_optimised)
         optimise = kind.is_optimised or kind.concession is Concession.OPTIMISER
         if optimise:
             inline_immediate_operands(module)
-        code = llvm.generate(
-            module, optimise=optimise, last_pass=checks if kind.has_checks else None
-        )
+        code = llvm.generate(module, optimise=optimise, last_pass=last_pass)
         job.output.write_bytes(code.object_file)
         if table and kind.is_optimised and not job.symbols.is_imported:
             surviving = surviving_places(code.variables, job.symbols.counters(Domain.EDGES))

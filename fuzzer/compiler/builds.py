@@ -30,6 +30,7 @@ class BuildKind(NamedTuple):
     """If not, its files are compiled one by one."""
     is_sanitized: bool = False
     makes_code: bool = True
+    has_meters: bool = False
     has_checks: bool = False
     """Redzones, meters and the allocator for them. They are left out unless ASan is chosen."""
 
@@ -41,8 +42,10 @@ class BuildKind(NamedTuple):
     extra_memory_mb: int = 0
 
 
-FAST = BuildKind("fast", is_optimised=True, has_checks=True, stack_bytes=8 << 20, slowdown=1)
-CMPLOG = BuildKind("cmplog", has_checks=True)
+FAST = BuildKind(
+    "fast", is_optimised=True, has_meters=True, has_checks=True, stack_bytes=8 << 20, slowdown=1
+)
+CMPLOG = BuildKind("cmplog", has_meters=True, has_checks=True)
 TRIAL = FAST._replace(is_optimised=False)
 """For trying out harnesses, which takes less time than optimising them would."""
 EXACT = BuildKind("exact", counter_bytes=4)

@@ -62,12 +62,13 @@ class Budget:
         self._fixed = {name: shares[name] for name in shares if name not in self._searching}
         prior = [shares[name].fraction for name in self._searching]
         self._bandit, self._owed = Bandit(prior, tuning.STAGE_FLOOR), np.zeros(len(prior))
+        self._shares = self._bandit.shares() if prior else self._owed
         self.credits = {name: share.advance for name, share in self._fixed.items()}
         """The work that each stage with a fixed share may still do."""
 
     def next_stage(self) -> str:
         """Of those paid by results, the one that is furthest behind its share."""
-        return self._searching[self._owed.argmax()]
+        return self._searching[(self._owed / self._shares).argmax()]
 
     def charge(self, stage: str, cost: float, reward: float = 0, seconds: float = 0) -> None:
         timed = seconds * _UNITS_PER_SECOND
@@ -76,7 +77,8 @@ class Budget:
             return
         arm = self._searching.index(stage)
         self._bandit.record(arm, cost, reward)
-        self._owed += cost * self._bandit.shares()
+        self._shares = self._bandit.shares()
+        self._owed += cost * self._shares
         self._owed[arm] -= cost
         self.spent += cost
         for name, (fraction, pay, _) in self._fixed.items():

@@ -74,6 +74,8 @@ KEYS_PATIENCE = 30_000
 halve the executions on expat if they come sooner."""
 
 # Finds.
+ERRORS_DELAY = 200_000_000
+"""The work before an input is kept for having fewer errors. Sooner, that slows the search."""
 COUNTS_PATIENCE = 10_000
 """Executions without a new feature, after which a new hit count is a find too."""
 SHORT_FIND_BYTES, FIRST_FINDS, CALIBRATED_EVERY = 256, 64, 8

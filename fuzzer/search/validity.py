@@ -23,7 +23,9 @@ class ErrorFinder:
         is_due = state.runner.error_counter is None and len(corpus) >= self._next_size
         if is_due and not state.is_structured:
             self._next_size = _CORPUS_GROWTH * len(corpus)
-            parents = [n.data for n in corpus.entries if 0 < len(n.data) <= _MAX_PARENT_BYTES]
+            usable = [each for each in corpus.entries if 0 < len(each.data) <= _MAX_PARENT_BYTES]
+            seeds = [each for each in usable if each.parent is None]
+            parents = [each.data for each in seeds or usable]
             state.runner.error_counter = self._find(parents[:: len(parents) // _PARENTS + 1])
 
     def _find(self, parents: list[bytes]) -> int | None:

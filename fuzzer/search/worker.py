@@ -128,6 +128,8 @@ class Worker:
             self._review()
         if state.evaluator.fruitless > tuning.COUNTS_PATIENCE:
             state.feedback.heed_counts()
+        if budget.spent > tuning.ERRORS_DELAY:
+            self._errors.review()
         state.runner.adapt_timeout()
         self._run(budget.next_stage())
         for name in budget.credits:
@@ -151,7 +153,6 @@ class Worker:
         state, covered = self._state, self._state.feedback.covered
         state.havoc.vocabulary.weigh(state.table, covered)
         state.scheduler.prefer(state.feedback.features.by_feature(self._policy.worth(covered)))
-        self._errors.review()
         if state.aim:
             state.scheduler.aim(state.feedback.features.by_feature(state.aim.review(covered)))
         for stage in self._stages.values():

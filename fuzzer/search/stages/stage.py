@@ -90,8 +90,10 @@ class SolvingStage(Stage):
 
     def logging_cost(self, parent: int) -> float:
         """Of one run of the cmplog build."""
-        base = self.state.runner.base_cost
-        return base + tuning.CMPLOG_SLOWDOWN * max(self.state.corpus.cost(parent) - base, 0)
+        runner, corpus = self.state.runner, self.state.corpus
+        unpaid = max(int(corpus.records["fuel"][parent]) - runner.limits.fuel, 0)
+        work = max(corpus.cost(parent) - runner.base_cost - unpaid, 0)
+        return runner.base_cost + tuning.CMPLOG_SLOWDOWN * work
 
     def evaluate(self, count: int, parent: int, logged: int) -> Result:
         """Run the edits in the channel, which it took `logged` runs of the cmplog build to make."""
