@@ -6,13 +6,16 @@ import pytest
 from pyfuzz.search.corpus import pack
 from pyfuzz.search.havoc import Batch, Material, Mutator, fill_batch
 from pyfuzz.search.rng import seeded
+from pyfuzz.search.spans import learn_spans, no_spans
+from pyfuzz.search.vocabulary import Tokens, Vocabulary, cuts
 
 COUNT = 4000
 
 
-def mutants(deck, parent, limit, seed=0):
-    corpus, tokens = pack([parent, b"uvwxyz"]), pack([b"KEY"])
-    material = Material(corpus, tokens, tokens, np.array(deck, np.uint8))
+def mutants(deck, parent, limit, seed=0, other=b"uvwxyz"):
+    corpus, spans = pack([parent, other]), no_spans()
+    learn_spans(seeded(0), spans, corpus.data, len(parent), len(corpus.data))
+    material = Material(corpus, Tokens(*[pack([b"KEY"])] * 3), spans, np.array(deck, np.uint8))
     batch = Batch(np.zeros(COUNT * limit + 9, np.uint8), *np.zeros((2, COUNT), np.uint32))
     parents, used = np.zeros(COUNT, np.int64), np.zeros(COUNT, np.uint32)
     assert fill_batch(seeded(seed), material, corpus, parents, limit, batch, used) == COUNT
@@ -55,3 +58,23 @@ def test_mutants_keep_to_the_limit_and_follow_the_seed(parent, limit):
     made = mutants(deck, parent, limit)
     assert max(map(len, made)) == limit
     assert made == mutants(deck, parent, limit) != mutants(deck, parent, limit, seed=1)
+
+
+def test_a_span_takes_the_place_of_one_between_the_same_tokens():
+    other = b"SELECT f(1, 2) FROM u WHERE x<3 LIMIT 9"
+    made = mutants([Mutator.REPLACE_SPAN], b"select a from t limit 1", 64, other=other)
+    assert {b"select f(1, 2) from t limit 1", b"select a from u WHERE x<3 limit 1"} <= set(made)
+    assert sum(each.lower().startswith(b"select ") for each in made) == COUNT
+
+
+def test_only_the_words_that_a_find_has_gained_are_learned():
+    vocabulary = Vocabulary([b"own"], [b"+", b"a message"])
+    for _ in range(2):
+        vocabulary.learn(b"drop table if t", b"drop table t")
+    assert vocabulary.everyday_tokens == [b"own", b"+", b"if"]
+
+
+def test_keywords_that_were_run_together_are_among_the_cuts():
+    pieces = set(cuts([b"short", b"BEGINSERTABLEFTHENDEFERRABLELSEXCEPT"]))
+    assert {b"BEGIN", b"INSERT", b"DEFERRABLE", b"EXCEPT"} <= pieces
+    assert b"short" not in pieces
