@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -14,7 +15,8 @@ from rstr.xeger import Xeger
 from pyfuzz.errors import PyfuzzError
 
 MAX_GRAMMAR_BYTES = 1 << 20
-_SAMPLES, _SAMPLE_REPEATS, _PRINTABLE = 24, (1, 2, 6), 128
+_SAMPLE_REPEATS = (1, 2, 6) * 8 + (16, 100)
+_PRINTABLE, _UNPRINTABLE = 128, "\x01\x7fé€"
 
 
 class Rule(NamedTuple):
@@ -95,15 +97,16 @@ def _samples(path: Path, terminal: TerminalDef) -> list[bytes]:
     if terminal.pattern.type == "str":
         return [terminal.pattern.value.encode()]
     pattern, random = re.compile(terminal.pattern.to_regexp()), _RepeatingRandom(0)
-    try:
-        texts = [
-            Xeger(random, star_plus_limit=most).xeger(pattern)
-            for most in _SAMPLE_REPEATS * (_SAMPLES // len(_SAMPLE_REPEATS))
-        ]
-    except KeyError, IndexError, ValueError:
+    texts = []
+    for most in _SAMPLE_REPEATS:
+        # rstr fails below a pattern's least repeat, and on a class without a printable character.
+        with suppress(KeyError, IndexError, ValueError):
+            texts.append(Xeger(random, star_plus_limit=most).xeger(pattern))
+    texts += (each for each in _UNPRINTABLE if _matches(pattern, each))
+    if not texts:
         raise PyfuzzError(
             f"In {path}, no text can be made for {terminal.user_repr()}. Use a simpler pattern."
-        ) from None
+        )
     sound = [each for each in texts if _matches(pattern, each)] or texts
     return [each.encode(errors="replace") for each in dict.fromkeys(sound)]
 

@@ -1,5 +1,7 @@
 """Parsing an input with a user's grammar, into a flat tree."""
 
+import time
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
@@ -9,10 +11,21 @@ from lark.lexer import TerminalDef
 
 from pyfuzz.corpus.grammar import Grammar, decode
 
-MAX_LALR_BYTES, MAX_EARLEY_BYTES = 1 << 16, 1 << 10
+_MAX_BYTES, _MAX_EARLEY_SECONDS = 1 << 16, 0.5
 
 Node = list[int]
 """A symbol, the start and end of its bytes, and how many nodes it has, itself included."""
+
+
+class _TimedText(str):
+    """Earley takes cubic time on an ambiguous grammar, and can be stopped only as it reads on."""
+
+    def __iter__(self) -> Iterator[str]:
+        deadline = time.thread_time() + _MAX_EARLEY_SECONDS
+        for character in super().__iter__():
+            if time.thread_time() > deadline:
+                raise TimeoutError
+            yield character
 
 
 class Parser:
@@ -23,13 +36,15 @@ class Parser:
 
     def parse(self, data: bytes, is_thorough: bool) -> list[Node] | None:
         """The nodes in preorder. Earley is tried only if `is_thorough`."""
+        if len(data) > _MAX_BYTES:
+            return None
         text = decode(data)
-        if len(data) <= MAX_LALR_BYTES and self._lalr:
+        if self._lalr:
             with suppress(LarkError):
                 return _flatten(self._lalr.parse(text), text)
-        if len(data) <= MAX_EARLEY_BYTES and is_thorough:
-            with suppress(LarkError):
-                return _flatten(self._earley.parse(text), text)
+        if is_thorough:
+            with suppress(LarkError, TimeoutError):
+                return _flatten(self._earley.parse(_TimedText(text)), text)
         return None
 
     @cached_property

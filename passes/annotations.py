@@ -15,8 +15,8 @@ _ALIGNMENT = re.compile(r", align (\d+)")
 
 def find_annotations(module: Module) -> dict[Domain, int]:
     """The number of features that each kind needs."""
-    declared = [line for line in module.lines if line.startswith("declare ") and "_ijon_" in line]
-    has_maxima = ["__pyfuzz_ijon_max" in line for line in declared if "__pyfuzz_ijon_" in line]
+    declared = "".join(line for line in module.lines if line.startswith("declare "))
+    hooks = set(re.findall(r"@__pyfuzz_ijon_(\w+)", declared))
     counters = [line for line in module.lines if line.startswith("@") and _EXTRA_SECTION in line]
     # Nothing in the program may read them, and the optimiser would then delete them.
     module.lines += (
@@ -25,8 +25,8 @@ def find_annotations(module: Module) -> dict[Domain, int]:
     )
     return {
         Domain.EXTRA: sum(map(_bytes_of, counters)),
-        Domain.ANNOTATED: _HASHED_FEATURES * (not all(has_maxima)),
-        Domain.MAXIMA: _HASHED_FEATURES * any(has_maxima),
+        Domain.ANNOTATED: _HASHED_FEATURES * bool(hooks - {"max"}),
+        Domain.MAXIMA: _HASHED_FEATURES * ("max" in hooks),
     }
 
 

@@ -19,6 +19,7 @@ _STRING = re.compile(r'\bc"([^"]*)"')
 _INTEGER = re.compile(r"\bi(?:8|16|32) (-?\d+)")
 _RUN_TOGETHER = re.compile(rb"[A-Za-z_]{33,}")
 _NOT_A_WORD = re.compile(rb"%[-\d.l]*[dsux]|\w \w+ \w|\.[ch](pp|c)?$|^\d*N?St?\d")
+_CONVERSION = re.compile(rb"%[*\dhlLzjtm]*(?:[a-zA-Z]|\[.[^]]*])")
 _ELEMENT = re.compile(rf" = getelementptr .*?, ptr ([@%]{NAME}),.*%")
 _LOAD = re.compile(rf" = load (i8|i16|i32), ptr (%{NAME}),")
 
@@ -27,19 +28,28 @@ def find_tokens(module: Module) -> dict[bytes, set[Function]]:
     """Short strings, each with the functions that use it, directly or through a table."""
     words: dict[str, list[bytes]] = {}
     members: dict[str, list[str]] = {}
+    formats: dict[str, list[str]] = {}
     for line in module.lines:
         if line.startswith("@") and not line.startswith(_COMPILERS_OWN):
             name, *mentioned = globals_in(line)
             members[name] = mentioned
+            formats[name] = _STRING.findall(line) if "%" in line else []
             words[name] = [word for text in _STRING.findall(line) for word in _words(text)]
     users: dict[bytes, set[Function]] = defaultdict(set)
     for function in module.own_functions():
         used = {name for each in function.instructions() for name in globals_in(each.text)}
         used |= {member for name in used for member in members.get(name, ())}
+        scans = any(name.endswith("scanf") for name in used)
         for name in sorted(used):
-            for word in words.get(name, ()):
+            examples = map(_scanned_text, formats.get(name, ()) if scans else ())
+            for word in (*words.get(name, ()), *filter(None, examples)):
                 users[word].add(function)
     return users
+
+
+def _scanned_text(literal: str) -> bytes:
+    """A text that a format of scanf accepts, with a 1 for each conversion."""
+    return _CONVERSION.sub(b"1", unescape(literal).rstrip(b"\0"))[:MAX_TOKEN_BYTES]
 
 
 def _words(literal: str) -> Iterator[bytes]:

@@ -66,7 +66,7 @@ _FUNCTIONS: list[tuple[str, _Side, _Side]] = [
 
 _CONVERSIONS = frozenset({"zext", "sext", "trunc"})
 _ADJUSTMENTS = frozenset({"and", "or", "add", "sub"})
-_MAX_DERIVATION = 10
+_MAX_STEPS = 12
 
 
 def strings_of_call(call: Instruction) -> tuple[String, String] | None:
@@ -101,42 +101,36 @@ def strings_of_characters(
     return String(Layout.CURSOR, first), String(Layout.CURSOR, second)
 
 
-def _cursor(definitions: Definitions, value: str | None) -> str | None:
+def _cursor(definitions: Definitions, value: str | None, steps: int = _MAX_STEPS) -> str | None:
     """Follows a value back through local variables and case folding, to a byte's address."""
-    for _ in range(_MAX_DERIVATION):
-        if not (made := definitions.of(value)):
-            return None
-        block, instruction = made
-        if instruction.opcode in _CONVERSIONS:
-            value = instruction.text.partition(" to ")[0].rpartition(" ")[2]
-        elif instruction.opcode in _ADJUSTMENTS and not instruction.operands[1].startswith("%"):
-            value = instruction.operands[0].rpartition(" ")[2]
-        elif instruction.opcode == "call" and len(instruction.arguments) == 1:
-            value = instruction.arguments[0].value
-        elif instruction.opcode == "load":
-            value, address = _loaded(definitions, block, instruction)
-            if address:
-                return address
-        else:
-            return None
-    return None
+    if not steps or not (made := definitions.of(value)):
+        return None
+    block, instruction = made
+    if instruction.opcode in _CONVERSIONS:
+        source = instruction.text.partition(" to ")[0].rpartition(" ")[2]
+    elif instruction.opcode in _ADJUSTMENTS and not instruction.operands[1].startswith("%"):
+        source = instruction.operands[0].rpartition(" ")[2]
+    elif instruction.opcode == "call" and len(instruction.arguments) == 1:
+        source = instruction.arguments[0].value
+    elif instruction.opcode == "load":
+        return _loaded(definitions, block, instruction, steps - 1)
+    else:
+        return None
+    return _cursor(definitions, source, steps - 1)
 
 
-def _loaded(
-    definitions: Definitions, block: Block, load: Instruction
-) -> tuple[str | None, str | None]:
-    """Either the value that a load's result follows from, or the address of a string's byte."""
+def _loaded(definitions: Definitions, block: Block, load: Instruction, steps: int) -> str | None:
     address = load.operands[1].removeprefix("ptr ")
     if not (made := definitions.of(address)):
-        return None, None
+        return None
     if made[1].opcode == "alloca":
-        return definitions.stored_before(block, load, address), None
+        return _cursor(definitions, definitions.stored_before(block, load, address), steps)
+    is_byte = " = load i8," in load.text
     if made[1].opcode == "getelementptr":
         kind, *_, index = made[1].operands
         if "%" in kind:  # A structure's field.
-            return None, None
-        index = index.rpartition(" ")[2]
-        is_table = "[256 x " in kind or not load.text.partition("load ")[2].startswith("i8,")
-        if is_table or (kind.endswith("]") and _cursor(definitions, index)):
-            return index, None
-    return None, address if " = load i8," in load.text else None
+            return None
+        may_fold = kind.endswith("]") or not is_byte  # The index may be the character.
+        if may_fold and (folded := _cursor(definitions, index.rpartition(" ")[2], steps)):
+            return folded
+    return address if is_byte else None

@@ -66,12 +66,9 @@ void __pyfuzz_ijon_state(uint64_t state) {
   __pyfuzz_ijon_set(0, pyfuzz_channel->state = state, false);
 }
 
-/* With two arguments, the first says which of several maxima the second is for. */
-void __pyfuzz_ijon_max(uint64_t site, int sign, double first, double second, int arguments) {
+void __pyfuzz_ijon_max(uint64_t site, double value) {
   if (!counts(DOMAIN(maxima))) return;
-  double value = sign * (arguments > 1 ? second : first);
-  uint64_t key = hash_on(hash_on(1, site), arguments > 1 ? bits_of(first) : 0);
-  struct maximum *maximum = &pyfuzz_channel->maxima[(hash_on(key, 0) >> 32) % MAX_MAXIMA];
+  struct maximum *maximum = &pyfuzz_channel->maxima[(hash_on(hash_on(1, site), 0) >> 32) % MAX_MAXIMA];
   if (value != value || (maximum->is_set && value <= maximum->value)) return;
   maximum->value = value;
   maximum->is_set = true;

@@ -56,7 +56,7 @@ void pyfuzz_finish_input(enum status status) {
   if (UNLIKELY(channel->site)) noteworthy |= count_at_site();
   bool wanted = noteworthy || channel->reporting == REPORT_ALL;
   pyfuzz_read_meters();
-  pyfuzz_read_annotations(status == STATUS_OK && channel->reporting != REPORT_FAILURES);
+  pyfuzz_read_annotations(status == STATUS_OK && channel->reporting == REPORT_NOVEL);
   channel->readings[index].status = status;
 
   if (UNLIKELY(pyfuzz_collect_coverage(index, status, wanted))) {

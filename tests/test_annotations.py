@@ -1,9 +1,12 @@
 """The user's own feedback leads to a bug that no edge leads to."""
 
+import subprocess
+from pathlib import Path
+
 import pytest
 
 from tests.capabilities import keep_stages
-from tests.project import harness, program
+from tests.project import PYFUZZ, harness, program
 
 # Without a branch, so that no hit count shows the progress.
 COUNT = """unsigned right = 0;
@@ -31,7 +34,7 @@ EXTRA = '__attribute__((section("__libfuzzer_extra_counters"))) static uint8_t s
 NOTES = {
     "seen[1][right] = 1": COUNT,
     "IJON_MAX(right)": COUNT,
-    "IJON_MAX(size % 2, right - 1e9)": COUNT,
+    "IJON_MAX(right - 1e9)": COUNT,
     "IJON_MIN(-(int)right)": COUNT,
     "IJON_SET(ijon_hashint(right, 7))": COUNT,
     "IJON_INC(at)": WALK,
@@ -88,3 +91,9 @@ def test_the_sanitized_builds_take_them_too(project):
     body = "seen[0][size % 32]++; IJON_STATE(size); IJON_MIN(size); if (size == 3) abort();"
     project.write("t.c", harness(body, EXTRA))
     assert project.fuzz("t.c", sanitize=None).kinds == ["abort"]
+
+
+def test_strict_builds_and_their_own_empty_macros_still_compile(project):
+    project.write("t.c", "#define IJON_SET(x)\nint main(void) { IJON_SET(1); return 0; }\n")
+    compiler = Path(PYFUZZ).with_name("pyfuzz-cc")
+    assert not subprocess.call([compiler, "-std=c89", "-pedantic", "-Werror", "-c", "t.c"])

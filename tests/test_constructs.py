@@ -129,6 +129,24 @@ IN_C = {
         200_000,
         (off.no_descent,),
     ),
+    "varint": Puzzle(
+        """uint64_t value = 0;
+        for (size_t n = 1; n < size && n < 10; n++) {
+          value |= (uint64_t)(data[n] & 127) << 7 * (n - 1);
+          if (data[n] < 128) break;
+        }
+        if (value == 0x123456789AB) abort();""",
+        20_000,
+        (off.no_input_to_state, off.no_descent),
+    ),
+    "scanf": Puzzle(
+        """char text[64] = {0};
+        int major, minor;
+        if (size < 64 && sscanf(memcpy(text, data, size), "version %d.%d", &major, &minor) == 2)
+          if (major == 17 && minor == 4021) abort();""",
+        100_000,
+        (off.no_programs_tokens,),
+    ),
     "two equations": Puzzle(
         """if (size < 4) return 0;
         int x = *(uint16_t *)data, y = *(uint16_t *)(data + 2);
@@ -230,3 +248,15 @@ def test_the_solver_works_under_post_process(project):
     project.write("mend.py", f"def post_process(data):\n    return {mend}\n")
     run = project.fuzz("t.c", "--mutator", "mend.py", "--stop-on-finding", runs=200_000)
     assert run.kinds == ["abort"]
+
+
+def test_a_start_without_seeds_is_post_processed_too(project):
+    project.write("t.c", harness('if (size < 4 || memcmp(data, "HDR:", 4)) abort();'))
+    project.write("mend.py", "def post_process(data):\n    return b'HDR:' + data[4:]\n")
+    assert project.fuzz("t.c", "--mutator", "mend.py", runs=5000).kinds == []
+
+
+def test_a_long_chain_of_table_lookups_builds(project):
+    body = "uint8_t h = size;" + "h = box[h & 63];" * 200 + "if (size && h == data[0]) abort();"
+    project.write("t.c", harness(body, "static const uint8_t box[64] = {9, 3, 7};"))
+    assert project.fuzz("t.c", runs=5000).kinds == ["abort"]

@@ -1,6 +1,7 @@
 """Grammars: reading them, mutating their trees, and fuzzing with them."""
 
 import json
+import re
 from random import Random
 
 import numpy as np
@@ -135,3 +136,14 @@ def test_a_bad_grammar_is_refused_with_its_cause(project, content, cause):
     run = project.text("run", project.write("t.c", harness("")), "--grammar", "g.lark", "--runs", 1)
     assert run.status == 2
     assert cause in run.err
+
+
+def test_an_ambiguous_seed_that_would_take_minutes_is_given_up(project):
+    grammar = load_grammar(project.root / project.write("g.lark", AMBIGUOUS))
+    assert Parser(grammar).parse(b"print " + b"1+" * 3000, is_thorough=True) is None
+
+
+@pytest.mark.parametrize("pattern", ["x{8,}", r"[^\x00-\x7f]+", r"\w+(?<!a)"])
+def test_a_terminal_is_spelt_as_its_pattern_says(project, pattern):
+    (samples,) = load_grammar(project.root / project.write("g.lark", f"start: /{pattern}/")).samples
+    assert all(re.fullmatch(pattern, each.decode()) for each in samples)

@@ -22,17 +22,14 @@ _IJON = {
     "IJON_STATE(x)": _runtime_call(
         "void", "__pyfuzz_ijon_state", "unsigned long", "(unsigned long)(x)"
     ),
-    # The numbers at the end count the arguments, which may be one or two.
-    "IJON_MAX(...)": "__PYFUZZ_MAX(1, __VA_ARGS__, 2, 1, 0)",
-    "IJON_MIN(...)": "__PYFUZZ_MAX(-1, __VA_ARGS__, 2, 1, 0)",
-    "__PYFUZZ_MAX(sign,a,b,count,...)": _ijon_call(
-        "max", "int, double, double, int", "sign, (double)(a), (double)(b), count"
-    ),
+    "IJON_MAX(x)": _ijon_call("max", "double", "(double)(x)"),
+    "IJON_MIN(x)": _ijon_call("max", "double", "-(double)(x)"),
     "ijon_hashint(a,b)": "((unsigned)(a) * 0x9E3779B1u + (unsigned)(b))",
 }
 
 FUZZING_DEFINES = [
     *(f"-D{macro}={text}" for macro, text in _IJON.items()),
+    "-Wno-macro-redefined",  # Annotated code defines these as nothing for other compilers.
     "-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION=1",
     "-D__AFL_COMPILER=1",
     "-D__AFL_HAVE_MANUAL_CONTROL=1",

@@ -119,23 +119,28 @@ class Descent:
         for _ in range(_MAX_ROUNDS * (1 + patience)):
             if not now.any() or not np.isfinite(now).all() or dead_ends > patience:
                 break
-            field = self._field(influence[:, self._random.choice(np.flatnonzero(now))])
+            failing = self._random.choice(np.flatnonzero(now))
+            field = self._field(influence[:, failing])
+            gap = np.sqrt(now[failing]) if measure is distances.squared_gap else 0
             if is_blind := not len(field) or (is_stuck and not self._random.integers(6)):
                 moves = self._mutants(data)
             else:
-                moves = self._each_value(data, field) if is_stuck else _steps(data, field, now[0])
+                moves = self._each_value(data, field) if is_stuck else _steps(data, field, gap)
             results = self._measure(moves, measure)
             scores = results @ weights
             best = self._random.choice(np.flatnonzero(scores == scores.min()))
-            if has_moved := scores[best] < now @ weights:
-                data, now = moves[best], results[best]
-                influence = self._probe(data)[0] if is_blind else influence
-            else:
-                weights += (now > 0) * is_stuck
-            dead_ends, is_stuck = dead_ends + (not has_moved), not has_moved
+            if not scores[best] < now @ weights:
+                if is_stuck:
+                    weights[now > 0] += 1
+                is_stuck, dead_ends = True, dead_ends + 1
+                yield []
+                continue
+            data, now, is_stuck = moves[best], results[best], False
+            if is_blind:
+                influence = self._probe(data)[0]
             if (progress := (int(np.count_nonzero(now)), now.sum())) < nearest:
-                nearest, dead_ends = progress, dead_ends * (not has_moved)
-            yield [data] * bool(has_moved)
+                nearest, dead_ends = progress, 0
+            yield [data]
         # An ordered comparison changes its result beside the point where its operands are equal.
         yield _steps(data, field[field < len(data)], 1) if len(field) else []
         return not now.any()
@@ -183,7 +188,7 @@ def _steps(data: bytes, field: Places, gap: float) -> list[bytes]:
     """The field with a bit flipped, or a power of two or the gap added or taken, in each order."""
     width = len(field)
     powers = np.uint64(1) << np.arange(8 * width, dtype=np.uint64)
-    steps = np.append(powers, np.uint64(min(np.sqrt(gap), 2.0**63)))
+    steps = np.append(powers, np.uint64(min(gap, 2.0**63)))
     copies = np.tile(
         np.frombuffer(data, np.uint8), (min(width, 2), 2 * len(steps) + len(powers), 1)
     )

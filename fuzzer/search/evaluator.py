@@ -110,12 +110,13 @@ class Evaluator:
         runner.executions = executions
 
     def start_from_nothing(self) -> None:
-        for data in _FALLBACK_SEEDS:
+        seeds = list(map(self._state.post_process or bytes, _FALLBACK_SEEDS))
+        for data in seeds:
             self.import_inputs([Entry(data, SEED)])
             if len(self._state.corpus) or self._runner.limits.interrupted():
                 return
         # Every one of them fails, but mutants of one may yet get through.
-        self._add(Entry(_FALLBACK_SEEDS[0], SEED), np.zeros(0, np.uint32), 0)
+        self._add(Entry(seeds[0], SEED), np.zeros(0, np.uint32), 0)
 
     def admit(self, entry: Entry, outcome: Outcome) -> bool:
         """Add an entry to the corpus. Tells whether it has a feature that no other has.

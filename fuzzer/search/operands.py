@@ -15,7 +15,7 @@ from pyfuzz.search.structure import word_end
 
 _MAX_PLACES = 12
 """Tried for one pair of operands."""
-_MAX_CASES = 24
+_MAX_CASES, _MAX_VARINTS = 24, 4
 _MAX_OFFSET = 12
 _MAX_SCAN = 4096
 _MIN_PREFIX = 3
@@ -135,6 +135,23 @@ def _replace_numerals(edits: Edits, found: int, wanted: int, base: int, spread: 
 
 
 @inlined
+def _replace_varints(edits: Edits, found: int, wanted: int) -> None:
+    """LEB128: seven bits in a byte, and the eighth says that another follows."""
+    parent, tried, length, rest = edits.parent, 0, 0, np.uint64(wanted)
+    while rest:
+        edits.text[length] = rest & np.uint64(0x7F) | np.uint64(0x80)
+        length, rest = length + 1, rest >> np.uint64(7)
+    edits.text[length - 1] &= 0x7F
+    for at in range(min(len(parent), _MAX_SCAN)):
+        end, value = at + 1, parent[at] & 0x7F
+        while parent[end - 1] & 0x80 and end < min(len(parent), at + 10):
+            end, value = end + 1, value | (parent[end] & 0x7F) << 7 * (end - at)
+        if value == found and tried < _MAX_VARINTS:
+            tried += 1
+            _emit(edits, at, end - at, length)
+
+
+@inlined
 def _continue_past_end(edits: Edits, found: int, wanted: int, width: int) -> None:
     """A trimmed input ends where the target would read on, and what is missing reads as zeros."""
     size = len(edits.parent)
@@ -180,6 +197,8 @@ def _solve_integer(
     if width < 2:
         return
     unsigned = wanted & ((1 << 8 * width) - 1) if width < 8 else wanted
+    if not spread and not 0 <= unsigned < 0x80:
+        _replace_varints(edits, found, unsigned)
     numerals = _replace_numerals(edits, found, wanted, 10, spread)
     numerals += _replace_numerals(edits, found, unsigned, 16, 0)
     if not numerals and found == 0 and narrow > 1:  # What text with no number in it parses as.

@@ -19,6 +19,7 @@ from pyfuzz.search.rng import Rng, below
 from pyfuzz.search.structure import IS_WORD
 
 _DONORS, _MAX_NODES, _MAX_EXPANSIONS_LOG = 128, 4096, 7
+_SPACES = (b" ", b"\n", b"\t")
 _SYMBOL, _START, _END, _SIZE = range(4)
 
 
@@ -59,6 +60,8 @@ class Forest:
         self._donors = np.zeros((grammar.symbols, _DONORS), np.int64)
         self._donor_counts = np.zeros(grammar.symbols, np.int64)
         self._room = _Subtree(np.zeros((_MAX_NODES, 4), np.int64), np.zeros(_MAX_NODES, np.int64))
+        self._last = np.zeros(0, np.int64), np.zeros(0, np.uint64), 0
+        """The last batch's parents, the random state before each mutant, and the length limit."""
 
     def __len__(self) -> int:
         return len(self._roots.values)
@@ -115,7 +118,7 @@ def _tabulate(grammar: Grammar, tokens: Sequence[bytes]) -> _Rules:
     ]
     text_counts = np.array(list(map(len, texts)), np.int64)
     rule_counts = np.bincount([each.symbol for each in grammar.rules])[grammar.start :]
-    is_spaced = any(grammar.matching(each, [b" "]) for each in grammar.ignored)
+    spaces = [text for each in grammar.ignored for text in grammar.matching(each, _SPACES)]
     return _Rules(
         first=np.concatenate([each.cumsum() - each for each in (text_counts, rule_counts)]),
         ways=np.concatenate([text_counts, rule_counts]),
@@ -123,7 +126,7 @@ def _tabulate(grammar: Grammar, tokens: Sequence[bytes]) -> _Rules:
         parts=np.array([part for each in grammar.rules for part in each.parts], np.int64),
         texts=pack(text for each in texts for text in each),
         terminals=grammar.start,
-        separator=pack([b" " * is_spaced]).data,
+        separator=pack(sorted(spaces, key=_SPACES.index)[:1]).data,
     )
 
 

@@ -33,6 +33,7 @@ class CmpLogStage(SolvingStage):
         self._leads: deque[tuple[bytes, int]] = deque(maxlen=256)
         """Inputs that pass a keyword but take no new edge, as happens in a loop over keywords."""
         self._words = Words(state, self._random)
+        self._candidates, self._descents = np.zeros(0, np.intp), np.zeros(0, np.bool_)
         self._tries, self._is_outdated = np.zeros(len(sites)), True
 
     def on_entry(self, index: int, outcome: Outcome, has_new_feature: bool) -> None:

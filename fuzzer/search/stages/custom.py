@@ -64,7 +64,7 @@ class CustomSolvingStage(CmpLogStage):
         return CustomMutatorStage.applies(state)
 
     def vary(self, data: bytes, parent: int) -> bytes:
-        count = self._mutate([data], self.state.havoc.mutate)
+        count = self._run_mutator([data], self.state.havoc.mutate)
         return self.state.runner.channel.input(0) if count else data
 
     def edit(self, data: bytes, parent: int, log: Log, limit: int) -> int:
@@ -81,9 +81,9 @@ class CustomSolvingStage(CmpLogStage):
             return len(edited)
 
         count = min(_MUTANTS_PER_COMPARISON * len(log.entries), _MAX_EDITS)
-        return self._mutate([data] * count, substitute) if count else 0
+        return self._run_mutator([data] * count, substitute) if count else 0
 
-    def _mutate(self, inputs: list[bytes], serve: Serve) -> int:
+    def _run_mutator(self, inputs: list[bytes], serve: Serve) -> int:
         limit = self.state.corpus.length_limit.for_parent(len(inputs[0]), len(inputs[0]) // 4)
         return _mutate(self.state, CUSTOM_MUTATOR, inputs, limit, serve)
 

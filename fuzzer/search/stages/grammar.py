@@ -50,7 +50,7 @@ class GrammarStage(MutatingStage):
             self._unparsed.append(index)
 
     def step(self) -> Result:
-        while self._unparsed and self._credit > 0:
+        while self._unparsed and self._credit > 0 and not self.state.runner.limits.interrupted():
             self._parse(self._unparsed.popleft())
         result = super().step()
         self._credit += tuning.PARSING_SHARE * result.cost * bool(self._unparsed)
