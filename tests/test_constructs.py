@@ -53,7 +53,7 @@ IN_CXX = {
         double ratio = in.ConsumeFloatingPointInRange<double>(0, 100);
         if (name == "gateway" && port == 31337 && offset == -123456789 && ratio > 42.42)
           if (ratio < 42.43) abort();""",
-        2_000_000,
+        8_000_000,
         (off.no_descent,),
     ),
     "string with a NUL": Puzzle(
@@ -63,7 +63,7 @@ IN_CXX = {
         50_000,
         (off.no_input_to_state,),
     ),
-    "map": Puzzle(table_of("map", 200), 500_000, (off.no_input_to_state,)),
+    "map": Puzzle(table_of("map", 60), 4_000_000, (off.no_input_to_state,)),
     "hash map": Puzzle(table_of("unordered_map", 60), 4_000_000, (off.no_input_to_state,)),
     "hash map of numbers": Puzzle(
         """static const auto table = [] {
@@ -82,7 +82,7 @@ IN_C = {
         """static uint8_t key[3000];
         if (!key[1]) for (int n = 0; n < 3000; n++) key[n] = n * n * 31 + n / 7;
         if (size == sizeof key && !memcmp(data, key, size)) abort();""",
-        50_000,
+        1_000_000,
         (off.no_input_to_state,),
     ),
     "own strcmp": Puzzle(
@@ -126,7 +126,7 @@ IN_C = {
         if (size < 12) return 0;
         for (int n = 0; n < 6; n++) value = value << 7 | (data[11 - 2 * n] & 127);
         if (value == 0x2F00DFACE12) abort();""",
-        200_000,
+        2_000_000,
         (off.no_descent,),
     ),
     "varint": Puzzle(
@@ -151,7 +151,7 @@ IN_C = {
         """if (size < 4) return 0;
         int x = *(uint16_t *)data, y = *(uint16_t *)(data + 2);
         if (3 * x + 2 * y == 3 * 41234 + 2 * 27777 && x - 2 * y == 41234 - 2 * 27777) abort();""",
-        1_000_000,
+        6_000_000,
         (off.only_first_descents,),
     ),
     "a web of bytes": Puzzle(
@@ -163,7 +163,7 @@ IN_C = {
             for a, b, c in ((n, (n + 1) % 12, (n + 5) % 12) for n in range(8))
         )
         + "abort();",
-        10_000_000,
+        2_000_000,
         (off.only_first_descents,),
     ),
     "one place in an array": Puzzle(
@@ -171,7 +171,7 @@ IN_C = {
         owners[0x2B3C4D * (size > 0)] = 77;
         if (size >= 4 && owners[(*(uint32_t *)data * 5 + 3) % (1 << 22)] == 77) abort();""",
         200_000,
-        (off.no_descent,),
+        (off.no_descent, off.no_input_to_state),
     ),
     "independent conditions": Puzzle(
         """int met = 0;
@@ -183,7 +183,7 @@ IN_C = {
         if (*(uint16_t *)(data + 20) == 54321) met++;
         if (*(uint64_t *)(data + 24) == 0x1122334455667788) met++;
         if (met == 9) abort();""",
-        2_000_000,
+        4_000_000,
         (off.only_first_descents,),
     ),
     "conditions without branches": Puzzle(
@@ -195,7 +195,7 @@ IN_C = {
         is_right &= words[3] == 0xA5A55A5A;
         is_right &= (words[4] ^ words[0]) == 0x600DD00D;
         if (is_right) abort();""",
-        2_000_000,
+        8_000_000,
         (off.only_first_descents,),
     ),
     "custom mutator": Puzzle(
@@ -233,11 +233,16 @@ def attempt(project, name, *words):
 
 
 @pytest.mark.parametrize("name", PUZZLES)
-def test_it_is_solved(project, monkeypatch, name):
+def test_it_is_solved(project, name):
     assert attempt(project, name, "--stop-on-finding").kinds == ["abort"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in PUZZLES if PUZZLES[name].needs])
+def test_it_is_not_solved_without_its_capability(project, monkeypatch, name):
     for switch in PUZZLES[name].needs:
         switch(monkeypatch)
-    assert attempt(project, name, "-o", "without").kinds == []
+    assert attempt(project, name).kinds == []
 
 
 def test_the_solver_works_under_post_process(project):

@@ -184,8 +184,8 @@ def test_havoc_learns_under_a_post_processor(project, monkeypatch):
 
     monkeypatch.setattr(Havoc, "learn", watched)
     project.write("t.c", harness(CHECKED, SUM))
-    run = project.fuzz("t.c", "--mutator", project.write("m.py", MENDS), runs=2000)
-    assert len(rewarded) == run["corpus_count"] - 1 > 0
+    project.fuzz("t.c", "--mutator", project.write("m.py", MENDS), runs=2000)
+    assert len(rewarded) == len(list(project.root.glob("out/default/queue/*havoc*"))) > 0
 
 
 def test_a_python_mutator_takes_turns_with_ours(project):

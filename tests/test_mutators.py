@@ -61,9 +61,9 @@ def test_mutants_keep_to_the_limit_and_follow_the_seed(parent, limit):
 
 
 def test_a_span_takes_the_place_of_one_between_the_same_tokens():
-    other = b"SELECT f(1, 2) FROM u WHERE x<3 LIMIT 9"
+    other = b"SELECT f(1, 2) FROM u WHERE x=3 LIMIT 9"
     made = mutants([Mutator.REPLACE_SPAN], b"select a from t limit 1", 64, other=other)
-    assert {b"select f(1, 2) from t limit 1", b"select a from u WHERE x<3 limit 1"} <= set(made)
+    assert {b"select f(1, 2) from t limit 1", b"select a from u WHERE x=3 limit 1"} <= set(made)
     assert sum(each.lower().startswith(b"select ") for each in made) == COUNT
 
 

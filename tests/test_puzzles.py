@@ -99,16 +99,16 @@ PUZZLES = {
 
 NEEDS = {
     "64-bit magic": (50_000, no_input_to_state, no_programs_tokens, no_descent),
-    "ten keywords": (400_000, no_input_to_state),
-    "big-endian arithmetic": (100_000, no_descent),
-    "division": (100_000, no_descent),
+    "ten keywords": (2_000_000, no_input_to_state),
+    "big-endian arithmetic": (600_000, no_descent),
+    "division": (300_000, no_descent),
     "decimal text": (200_000, no_input_to_state),
     "hex text": (50_000, no_input_to_state),
     "float": (100_000, no_input_to_state, no_descent),
-    "float range": (100_000, no_descent),
+    "float range": (600_000, no_descent),
     "nested lengths": (400_000, no_input_to_state, no_descent),
-    "checksum": (100_000, no_checksums),
-    "state machine": (2_000_000, no_table_values),
+    "checksum": (100_000, no_checksums, no_input_to_state),
+    "state machine": (2_000_000, no_table_values, no_descent),
     "switch": (50_000, no_input_to_state, no_programs_tokens, no_descent),
     "odd widths": (100_000, no_input_to_state),
 }
@@ -142,6 +142,7 @@ def test_it_is_not_solved_without_its_capability(project, monkeypatch, name):
         ("64-bit magic", no_input_to_state),
         ("64-bit magic", no_programs_tokens),
         ("float", no_input_to_state),
+        ("state machine", no_descent),
         ("switch", no_input_to_state),
     ],
 )

@@ -69,7 +69,8 @@ class Feedback:
         """From now on, a known feature is new in another bucket."""
         if self._ignored:
             self._ignored = np.uint8(0)
-            self._seen[self._known != 0] = self._known[self._known != 0]
+            features = np.flatnonzero(self._known)
+            self._seen[features] = self._known[features]
 
     def _old(self, features: Numbers) -> NDArray[np.uint8]:
         known = self._known[features]

@@ -218,7 +218,7 @@ def _solve_bytes(rng: Rng, edits: Edits, found: Bytes, wanted: Bytes) -> None:
     parent, tried = edits.parent, 0
     move(edits.text, 0, wanted, 0, len(wanted))
     places = min(len(parent) + 1, _MAX_SCAN)
-    first = below(rng, len(parent) + 1)
+    first = below(rng, max(len(parent) - len(found), 0) + 1)
     for step in range(places):
         at, matched = (first + step) % (len(parent) + 1), 0
         while matched < min(len(found), len(parent) - at):
