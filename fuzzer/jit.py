@@ -7,6 +7,7 @@ from typing import Any, cast
 import numba
 import numpy as np
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -19,11 +20,19 @@ Integers = NDArray[np.int64]
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first load its whole compiler, which takes a quarter of a run's start."""
+        return self._load_overload(signature, context)
+
+
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A compiled function that Python calls. Its machine code is cached."""
     previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_directory()
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        compiled = numba.njit(**_OPTIONS)(function)
+        compiled._cache = _KernelCache(function)
+        return cast(Function, compiled)
     finally:
         numba.config.CACHE_DIR = previous
 

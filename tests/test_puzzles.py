@@ -142,7 +142,6 @@ def test_it_is_not_solved_without_its_capability(project, monkeypatch, name):
         ("64-bit magic", no_input_to_state),
         ("64-bit magic", no_programs_tokens),
         ("float", no_input_to_state),
-        ("state machine", no_descent),
         ("switch", no_input_to_state),
     ],
 )

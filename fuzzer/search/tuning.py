@@ -74,7 +74,7 @@ KEYS_PATIENCE = 30_000
 halve the executions on expat if they come sooner."""
 
 # Finds.
-ERRORS_DELAY = 200_000_000
+ERRORS_DELAY = 2_000_000_000
 """The work before an input is kept for having fewer errors. Sooner, that slows the search."""
 COUNTS_PATIENCE = 10_000
 """Executions without a new feature, after which a new hit count is a find too."""
@@ -91,7 +91,7 @@ MAX_REPAIRED_FAILURES = 4
 """For each batch with forced checksums."""
 VARIED_SOLVING = 0.5
 """Of the old entries that the solver takes, the share that it mutates first."""
-MAX_SOLVED_COMPARISONS = 16
+MAX_SOLVED_COMPARISONS = 48
 """Of one input's log, in one step."""
 
 # Grammars.
