@@ -58,3 +58,10 @@ def test_a_long_loop_costs_more_than_a_short_one_even_without_checks(project):
     with project.target(project.write("t.c", harness(body))).fast_executor() as executor:
         short, long = (executor.run(bytes(size)).fuel for size in (1, 100))
     assert 90 < long / short < 110
+
+
+def test_the_seeds_hit_counts_are_not_found_again_once_counts_matter(project):
+    project.write("t.c", harness("for (size_t n = 0; n < size; n++) putchar(0);"))
+    seeds = [bytes(size) for size in (0, 1, 2, 3, 4, 8, 16, 32, 128)]
+    project.fuzz("t.c", "-i", project.seeds(*seeds), runs=50_000)
+    assert sorted(project.corpus()) == seeds

@@ -178,7 +178,7 @@ class Evaluator:
     ) -> tuple[bytes, Outcome] | None:
         """Trim a find, repair its checksums, and run it twice. None if it is not new after all."""
         runner, feedback = self._runner, self._feedback
-        novelty = feedback.novel(outcome)
+        novelty = feedback.sought(outcome)
         if not len(novelty.features):
             return None
         self._finds += 1
@@ -197,7 +197,7 @@ class Evaluator:
         if repaired is not None and [each.status for each in reruns] == [Status.OK] * 2:
             is_new = feedback.has_new_feature(reruns[1])
             feedback.note_unstable(reruns[0].differs_from(reruns[1]))
-            if is_new or len(feedback.novel(reruns[1]).features):
+            if is_new or len(feedback.sought(reruns[1]).features):
                 return repaired, reruns[1]
         if forced:
             feedback.forget(novelty)

@@ -59,11 +59,18 @@ class Feedback:
         return np.flatnonzero((self._known >= _TOP_BUCKET) & ~self._unstable)
 
     def novel(self, run: Outcome | Novelty) -> Novelty:
+        """What no entry has."""
         buckets = run.buckets
-        is_novel = (buckets & ~self._old(run.features)) != 0
-        if isinstance(run, Outcome) and run.errors < MAX_ERRORS:
-            is_novel |= self._fewest_errors[run.features] > run.errors
+        is_novel = (buckets & ~self._known[run.features]) != 0
         return Novelty(run.features[is_novel], buckets[is_novel])
+
+    def sought(self, outcome: Outcome) -> Novelty:
+        """What makes the input a find, as the search now stands."""
+        buckets = outcome.buckets
+        is_sought = (buckets & ~self._old(outcome.features)) != 0
+        if outcome.errors < MAX_ERRORS:
+            is_sought |= self._fewest_errors[outcome.features] > outcome.errors
+        return Novelty(outcome.features[is_sought], buckets[is_sought])
 
     def heed_counts(self) -> None:
         """From now on, a known feature is new in another bucket."""

@@ -34,6 +34,7 @@ BYTES_PER_UNIT = 2
 """Bytes of input that cost one unit."""
 CRASH_COST, TIMEOUT_COST, OUT_OF_MEMORY_COST = 300_000, 10_000_000, 1_000_000_000
 LOGGED_HANG_COST = 100_000_000
+"""The cmplog build has a longer time limit."""
 IDLE_STEP_COST = 1000
 """Charged to a stage that had nothing to do, so that the others get their turn."""
 SOLVER_STEP_COST = 100_000

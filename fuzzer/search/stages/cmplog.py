@@ -85,7 +85,7 @@ class CmpLogStage(SolvingStage):
         count = self.state.substitution.write(batch, data, log, limit)
         return channel.load([*keys, *map(channel.input, range(count))]) if keys else count
 
-    def vary(self, data: bytes, parent: int) -> bytes:
+    def vary(self, data: bytes) -> bytes:
         """A mutant meets other keys in a table, and has bytes where its parent had run out."""
         limit = self.state.corpus.length_limit.for_parent(len(data), growth=0)
         return self.state.havoc.mutants(data, 1, limit)[0]
@@ -109,4 +109,4 @@ class CmpLogStage(SolvingStage):
         parent = fresh.pop() if is_fresh else int(state.scheduler.pick(state.rng, 1)[0])
         data = state.corpus[parent][:_MAX_INPUT_BYTES]
         is_varied = not is_fresh and self._random.random() < tuning.VARIED_SOLVING
-        return self.vary(data, parent) if is_varied else data, parent
+        return (self.vary(data) if is_varied else data), parent

@@ -63,7 +63,7 @@ class CustomSolvingStage(CmpLogStage):
     def applies(cls, state: State) -> bool:
         return CustomMutatorStage.applies(state)
 
-    def vary(self, data: bytes, parent: int) -> bytes:
+    def vary(self, data: bytes) -> bytes:
         count = self._run_mutator([data], self.state.havoc.mutate)
         return self.state.runner.channel.input(0) if count else data
 
