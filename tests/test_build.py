@@ -155,6 +155,18 @@ def test_remembered_headers_never_hide_a_change(project, monkeypatch, change):
     assert "new.h" in files()[1]
 
 
+@pytest.mark.parametrize(("test", "is_remembered"), [('"sub/v.h"', True), ("NAME", False)])
+def test_a_header_that_is_only_tested_for_is_noticed(project, monkeypatch, test, is_remembered):
+    monkeypatch.setattr(headers, "_SETTLING_NANOSECONDS", 0)
+    lines = ['#define NAME "sub/v.h"', "#ifdef __has_include", f"#if __has_include({test})"]
+    project.write("t.c", harness("", "\n".join([*lines, "#include NAME", "#endif", "#endif"])))
+    project.write("more/sub/unused.h", "")
+    asked = [" -M " in project.text("edges", "t.c", "-Imore", "-v").err for _ in range(2)]
+    assert asked == [True, not is_remembered]
+    project.write("more/sub/v.h", "")
+    assert "v.h" in {Path(path).name for path in project.target("t.c", "-Imore").program.files}
+
+
 COROUTINE = """
     #include <coroutine>
     struct Task {

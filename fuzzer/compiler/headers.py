@@ -17,7 +17,11 @@ from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.corpus.store import write_atomically
 
 _PLAIN_FLAG = re.compile(r"-(?:[DUOgm]|W(?!p,)|f(?!module)|std=|pthread$)")
-_PROBING = re.compile(rb"__has_(?:include|embed)")
+_PROBE = re.compile(
+    rb"""(?:# *(?:ifn?def|define) +|defined[ (]*)__has_include"""
+    rb"""|__has_include *\( *[<"]([^>"]+)[>"]|(__has_(?:include|embed))"""
+)
+"""Only a mention, a test for the file in the first group, or a test for who knows what."""
 _SEARCH_VARIABLES = {"CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "OBJC_INCLUDE_PATH"}
 _SETTLING_NANOSECONDS = 2 * 10**9
 """Some file systems' clocks are this coarse, and would not show a second change."""
@@ -46,22 +50,29 @@ def list_headers(
     roots = {*searched, *(each.parent for each in own), Path("/usr/local/include")}
     if any(option in ("-include", "-imacros") for option, _ in arguments):
         roots.add(directory)
-    watched = sorted(map(str, _watched([directory / each for each in headers], roots)))
+    # clang does not tell which files it has looked for in vain.
+    texts = [os.fsencode(" ".join(flags)), *map(Path.read_bytes, own)]
+    probes = {each for text in texts if b"__has_" in text for each in _PROBE.findall(text)}
+    probed = {os.fsdecode(name) for name, _ in probes if name}
+    watched = sorted(map(str, _watched([directory / each for each in headers], roots, probed)))
     stamps = _stamps(watched)
     has_settled = all(not each or each[0] < asked_at - _SETTLING_NANOSECONDS for each in stamps)
-    texts = [os.fsencode(" ".join(flags)), *map(Path.read_bytes, own)]
-    # clang does not tell which files it has looked for in vain.
-    if has_settled and not any(_PROBING.search(text) for text in texts):
+    if has_settled and not any(is_unknown for _, is_unknown in probes):
         draft = memo.with_name(f"draft-{os.getpid()}")
         write_atomically(memo, json.dumps([headers, watched, stamps]).encode(), draft)
     return headers
 
 
-def _watched(headers: list[Path], roots: Iterable[Path]) -> set[Path]:
+def _watched(headers: list[Path], roots: set[Path], probed: set[str]) -> set[Path]:
     """`a/b/c.h` may have been included as `c.h` or as `b/c.h`, and so on."""
     folders = {each.parent for each in headers}
     spellings = {each.parts[start:] for each in folders for start in range(1, len(each.parts) + 1)}
-    return {*headers, *folders, *(root.joinpath(*each) for root in roots for each in spellings)}
+    return {
+        *headers,
+        *folders,
+        *(root.joinpath(*each) for root in roots for each in spellings),
+        *(root / each for root in {*roots, *folders, Path("/usr/include")} for each in probed),
+    }
 
 
 def _stamps(paths: list[str]) -> list[list[int]]:

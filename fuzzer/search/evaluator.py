@@ -85,7 +85,7 @@ class Evaluator:
             (channel.input(n.index), n) for n in outcomes if n.status is Status.OK
         ]:
             if not stage.keeps_hit_counts and not self._feedback.has_new_feature(outcome):
-                self._feedback.forget(self._feedback.novel(outcome))
+                self._feedback.forget(self._feedback.sought(outcome))
             elif find := self._calibrate(data, outcome, forced):
                 entry = Entry(find[0], stage.name, state.corpus[parents[outcome.index]])
                 rewards[outcome.index] = 1.0 if self.admit(entry, find[1]) else tuning.BUCKET_REWARD
