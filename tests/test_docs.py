@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import pyfuzz
+from pyfuzz.corpus.grammar import load_grammar
 from tests.project import PYFUZZ, harness, program
 
 ROOT = Path(__file__).parents[1]
@@ -163,8 +164,10 @@ def project(project, monkeypatch):
 @pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
 def test_the_examples_of_a_page_run_in_order(project, monkeypatch, capsys, page):
     for language, text in runnable(page):
-        assert language in ("sh", "python"), f"nothing runs this example:\n{text}"
-        if language == "python":
+        assert language in ("sh", "python", "lark"), f"nothing runs this example:\n{text}"
+        if language == "lark":
+            assert load_grammar(Path(project.write("example.lark", text))).rules
+        elif language == "python":
             exec(re.sub(r"seconds=\d+", "seconds=1", text), {})
             assert "finding" not in text or "heap-buffer-overflow" in capsys.readouterr().out
         elif text.startswith("pyfuzz "):

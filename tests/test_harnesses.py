@@ -169,10 +169,10 @@ def test_a_post_processor_mends_what_is_run_and_saved(project):
 def test_a_post_processor_follows_the_harnesss_own_mutator(project):
     before = """size_t LLVMFuzzerCustomMutator(char *data, size_t size, size_t limit, unsigned n) {
       return sprintf(data, "custom"); }"""
-    project.write("t.c", harness('if (size) puts("");', before))
+    project.write("t.c", harness('if (size > 2) puts("");', before))
     project.write("m.py", "def post_process(data): return b'<' + data + b'>'")
     project.fuzz("t.c", "--mutator", "m.py", runs=200)
-    assert project.corpus() == [b"", b"<custom>"]
+    assert project.corpus() == [b"<>", b"<custom>"]
 
 
 def test_havoc_learns_under_a_post_processor(project, monkeypatch):

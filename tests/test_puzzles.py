@@ -99,7 +99,7 @@ PUZZLES = {
 
 NEEDS = {
     "64-bit magic": (50_000, no_input_to_state, no_programs_tokens, no_descent),
-    "ten keywords": (2_000_000, no_input_to_state),
+    "ten keywords": (2_000_000, no_input_to_state, no_descent, no_programs_tokens),
     "big-endian arithmetic": (600_000, no_descent),
     "division": (300_000, no_descent),
     "decimal text": (200_000, no_input_to_state),

@@ -16,7 +16,7 @@ from pyfuzz.search.state import State
 
 _MAX_PROBED_BYTES, _MAX_FIELD_BYTES = 128, 8
 _MAX_CONDITIONS, _MAX_ROUNDS, _MAX_PATIENCE = 40, 70, 256
-_MUTANTS = 1024
+_MUTANTS, _MAX_GROWTH = 1024, 32
 
 Places = NDArray[np.intp]
 Rounds = Iterator[list[bytes]]
@@ -35,7 +35,8 @@ class Descent:
         self._effort = effort
         self._state, self._cmplog, self._random = state, state.cmplog, random
         self._data, self._target = data, site
-        self._limit = state.corpus.length_limit.for_parent(len(data), growth=2 * _MAX_FIELD_BYTES)
+        room = len(data) + _MAX_GROWTH
+        self._limit = min(room, state.corpus.length_limit.for_parent(room, growth=0))
         self._sites = np.array([site])
         """The conditions: the target first."""
         self._forced: Places = self._sites[:0]
@@ -102,9 +103,8 @@ class Descent:
         keys = differences * np.uint64(2 * _MAX_CONDITIONS + 1) + columns.astype(np.uint64)
         is_moved = ~np.isin(keys, keys[log["input"] == 0])
         influence = np.zeros((len(data), len(self._sites)), np.bool_)
-        influence[np.array(places * 2, np.intp)[log["input"][is_moved] - 1], columns[is_moved]] = (
-            True
-        )
+        probed = np.array(places * 2, np.intp)[log["input"][is_moved] - 1]
+        influence[probed, columns[is_moved]] = True
         own = log[(log["input"] == 0) & (columns == 0)]
         return influence, int(distances.gap(own["operands"], 8).min(initial=2.0**63))
 
@@ -114,6 +114,8 @@ class Descent:
         """Tells whether all conditions hold in the end."""
         weights = np.ones(len(self._sites))
         patience = min(4 * self._effort * len(self._sites), _MAX_PATIENCE)
+        if len(self._sites) == 1 and influence.any():  # Another start is then the better way on.
+            patience = min(patience, 1)
         now, is_stuck, dead_ends = self._measure([data], measure)[0], False, 0
         nearest, field = (np.inf, np.inf), self._sites[:0]
         for _ in range(_MAX_ROUNDS * (1 + patience)):
