@@ -38,7 +38,7 @@ KERNELS_AFTER_LOADING = """
 import sys
 from numba.core.dispatcher import Dispatcher
 from pyfuzz.cli.main import execute
-from pyfuzz.search.worker import load_kernels
+from pyfuzz.search.kernels import load_kernels
 
 def compiled():
     modules = [module for name, module in sys.modules.items() if name.startswith("pyfuzz.")]

@@ -22,6 +22,7 @@ from benchmarks.tools import announce
 from pyfuzz.compiler.builds import CMPLOG, FAST
 from pyfuzz.search import havoc, tuning, worker
 from pyfuzz.search.havoc import Mutator
+from pyfuzz.search.kernels import load_kernels
 from pyfuzz.search.messages import SEED, Entry, Request, WorkerConfig
 
 _NOTHING, _TABLE_VALUES = "nothing", "table-values"
@@ -58,7 +59,7 @@ def define(parser: ArgumentParser) -> None:
 
 def measure(options: Namespace) -> None:
     results, edges = Results("parts", [Pyfuzz()], options.targets), dict[str, list[float]]()
-    worker.load_kernels()
+    load_kernels()
     for name in options.targets:
         target = prepare(name)
         built = pyfuzz.build(*target.arguments, sanitize="none")

@@ -30,10 +30,10 @@ from pyfuzz.executor.channel import MAX_BATCH
 from pyfuzz.executor.executor import Executor
 from pyfuzz.search.cmplog import CmpLog
 from pyfuzz.search.havoc import Havoc
+from pyfuzz.search.kernels import load_kernels
 from pyfuzz.search.scheduler import Scheduler
 from pyfuzz.search.stages.cmplog import CmpLogStage
 from pyfuzz.search.stages.sanitized import SanitizedStage
-from pyfuzz.search.worker import load_kernels
 from pyfuzz.triage.triage import Triage
 
 _COLUMNS = ("target", "probes", "scan", "mutation", "hand-over", "Python", "sanitizers", "solver")

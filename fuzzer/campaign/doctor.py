@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
+from pyfuzz.campaign.local import usable_cores
 from pyfuzz.compiler.toolchain import Toolchain, install_advice
 from pyfuzz.corpus.cases import Case
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
-from pyfuzz.search.worker import load_kernels
+from pyfuzz.search.kernels import load_kernels
 from pyfuzz.spec import TargetSpec
 from pyfuzz.target import Target
 from pyfuzz.triage.reproducer import Reproducer
@@ -32,5 +33,5 @@ def check_toolchain(toolchain: Toolchain, progress: Progress) -> Iterator[str]:
     except PyfuzzError as error:
         raise PyfuzzError(f"{error}\n{install_advice(toolchain.version)}") from error
     progress.stage("Compiling the mutators")
-    load_kernels()
+    load_kernels(usable_cores())
     yield "the mutators are compiled"

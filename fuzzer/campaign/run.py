@@ -179,9 +179,9 @@ def _prepare(project: Project, late: LateBuilds) -> None:
 
         use_spare_core()
         with target.meanwhile(*[partial(build, step) for step in unfinished]):
-            from pyfuzz.search.worker import load_kernels
+            from pyfuzz.search.kernels import load_kernels
 
-            load_kernels()
+            load_kernels(usable_cores())
 
     _allow_descriptors(_DESCRIPTORS_PER_HARNESS * len(project.targets))
     project.build_each(prepare)

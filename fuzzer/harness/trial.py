@@ -190,7 +190,7 @@ class Trial:
             partial(target.build, each) for each in dict.fromkeys((TRIAL, SANITIZED, logging))
         )
         with target.meanwhile(*builds):
-            from pyfuzz.search.worker import load_kernels
+            from pyfuzz.search.kernels import load_kernels
 
             load_kernels()
         fast, enter = target.executable(TRIAL), self._resources.enter_context

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from pyfuzz.executor.executor import Executor, SiteNumbers
 from pyfuzz.executor.outcome import Status
-from pyfuzz.jit import Bytes
 from pyfuzz.passes.table import Records
 from pyfuzz.search import tuning
+from pyfuzz.search.jit import Bytes
 from pyfuzz.search.runner import Runner
 
 _TIMEOUT_SECONDS = 0.1

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pyfuzz.jit import Bytes, Integers, inlined
 from pyfuzz.search import tuning
+from pyfuzz.search.jit import Bytes, Integers, inlined
 from pyfuzz.search.messages import Entry
 from pyfuzz.search.rng import Rng, below
 

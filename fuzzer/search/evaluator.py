@@ -7,10 +7,10 @@ import numpy as np
 
 from pyfuzz.executor.executor import EVERY_OUTCOME, BatchOptions
 from pyfuzz.executor.outcome import MAX_ERRORS, Outcome, Reporting, Status
-from pyfuzz.jit import Integers
 from pyfuzz.passes.features import Numbers
 from pyfuzz.passes.table import Records
 from pyfuzz.search import tuning
+from pyfuzz.search.jit import Integers
 from pyfuzz.search.messages import OVERSIZED, SEED, SYNC, Entry
 from pyfuzz.search.scheduler import NOBODY
 from pyfuzz.search.state import State

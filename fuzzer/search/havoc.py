@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pyfuzz.jit import Bytes, Integers, inlined, kernel, move
 from pyfuzz.search import mutators, structure, tuning
 from pyfuzz.search.budget import Bandit
 from pyfuzz.search.corpus import Corpus, Strings, pack, span
+from pyfuzz.search.jit import Bytes, Integers, inlined, kernel, move
 from pyfuzz.search.rng import Rng, below
 from pyfuzz.search.spans import Spans, learn_spans, no_spans, replace_span
 from pyfuzz.search.vocabulary import Tokens, Vocabulary

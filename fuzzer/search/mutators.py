@@ -6,8 +6,8 @@ size. Only those that insert may be given an empty input.
 
 import numpy as np
 
-from pyfuzz.jit import Bytes, inlined, move
 from pyfuzz.search.corpus import Strings, random_span
+from pyfuzz.search.jit import Bytes, inlined, move
 from pyfuzz.search.rng import Rng, below, bits
 
 _MAX_STEP = 35

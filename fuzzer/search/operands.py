@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pyfuzz.jit import Bytes, Integers, inlined, kernel, move
 from pyfuzz.passes.table import ComparisonKind, Mask, Records
 from pyfuzz.search.cmplog import Log
 from pyfuzz.search.havoc import BATCH_BYTES, Batch
+from pyfuzz.search.jit import Bytes, Integers, inlined, kernel, move
 from pyfuzz.search.mutators import load_integer, store_integer
 from pyfuzz.search.rng import Rng, below
 from pyfuzz.search.structure import word_end

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pyfuzz.jit import inlined, kernel
+from pyfuzz.search.jit import inlined, kernel
 
 Rng = NDArray[np.uint64]
 

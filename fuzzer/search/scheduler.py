@@ -8,12 +8,12 @@ have had little so far.
 import numpy as np
 from numpy.typing import NDArray
 
-from pyfuzz.jit import Integers, inlined, kernel
 from pyfuzz.passes.features import FeatureMap
 from pyfuzz.passes.frontier import find_gates, frontier_edges
 from pyfuzz.passes.table import Mask
 from pyfuzz.search import tuning
 from pyfuzz.search.corpus import Corpus, Growing
+from pyfuzz.search.jit import Integers, inlined, kernel
 from pyfuzz.search.rng import Rng, fraction
 
 NOBODY = -1

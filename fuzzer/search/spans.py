@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pyfuzz.jit import Bytes, inlined, kernel
+from pyfuzz.search.jit import Bytes, inlined, kernel
 from pyfuzz.search.mutators import insertion_point
 from pyfuzz.search.rng import Rng, below
 from pyfuzz.search.structure import (

@@ -5,8 +5,8 @@ They keep to the contract of those in mutators.py.
 
 import numpy as np
 
-from pyfuzz.jit import Bytes, inlined, move
 from pyfuzz.search.corpus import Strings, random_span
+from pyfuzz.search.jit import Bytes, inlined, move
 from pyfuzz.search.mutators import (
     block_length,
     insertion_point,

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyfuzz.corpus.grammar import Grammar
-from pyfuzz.jit import Bytes, Integers, inlined, kernel, move
 from pyfuzz.search.corpus import Growing, GrowingStrings, Strings, pack, span
 from pyfuzz.search.havoc import BATCH_BYTES, Batch
+from pyfuzz.search.jit import Bytes, Integers, inlined, kernel, move
 from pyfuzz.search.rng import Rng, below
 from pyfuzz.search.structure import IS_WORD
 

@@ -4,21 +4,12 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
-import numpy as np
-
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.executor.channel import COMPARISON
-from pyfuzz.passes import table
 from pyfuzz.search import tuning
 from pyfuzz.search.budget import Budget
-from pyfuzz.search.cmplog import Log
-from pyfuzz.search.corpus import Corpus
 from pyfuzz.search.evaluator import Evaluator
-from pyfuzz.search.havoc import Batch, Havoc
-from pyfuzz.search.messages import Entry, Report, Request, WorkerConfig
-from pyfuzz.search.operands import Edits, Sites, write_operands
-from pyfuzz.search.rng import draw, seeded
-from pyfuzz.search.scheduler import Policy, Scheduler
+from pyfuzz.search.messages import Report, Request, WorkerConfig
+from pyfuzz.search.scheduler import Policy
 from pyfuzz.search.stages import (
     audit,
     boundary,
@@ -36,7 +27,6 @@ from pyfuzz.search.stages import (
 from pyfuzz.search.stages.stage import Result, Stage
 from pyfuzz.search.state import State
 from pyfuzz.search.validity import ErrorFinder
-from pyfuzz.search.vocabulary import Vocabulary
 
 STAGES: list[type[Stage]] = [
     havoc.HavocStage,
@@ -175,21 +165,3 @@ class Workers:
             return self._workers[request.harness].work(request)
         except PyfuzzError as error:
             return error
-
-
-def load_kernels() -> None:
-    """Call each kernel once, before the clock starts. The first call on a machine compiles it."""
-    rng, counts, data = seeded(0), np.zeros(1, np.uint32), np.zeros(1, np.uint8)
-    draw(rng)
-    scheduler = Scheduler(corpus := Corpus(), feature_count=1)
-    scheduler.consider(corpus.add(Entry(b""), work=1), counts)
-    scheduler.prefer(np.zeros(1))
-    parents = scheduler.pick(rng, 1)
-    scheduler.charge(parents, counts, counts, 1)
-    havoc = Havoc(rng, corpus, Vocabulary([]))
-    havoc.study(0)
-    havoc.mutate(data, 0)
-    sites = Sites(np.zeros(0, table.COMPARISON), parents, np.zeros(0, np.bool_))
-    edits = Edits(data, Batch(data, counts, counts), parents, 0, data)
-    write_operands(rng, Log(np.zeros(0, COMPARISON), data), sites, edits)
-    sanitized.RarePaths().find(np.zeros(0, np.uint64), counts)

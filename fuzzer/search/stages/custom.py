@@ -5,12 +5,12 @@ import numpy as np
 from pyfuzz.executor.executor import Mutation, Serve
 from pyfuzz.executor.failure import Failure
 from pyfuzz.executor.outcome import Reporting
-from pyfuzz.jit import Bytes, Integers
 from pyfuzz.runtime import CUSTOM_CROSS_OVER, CUSTOM_MUTATOR
 from pyfuzz.search import tuning
 from pyfuzz.search.budget import Share
 from pyfuzz.search.cmplog import Log
 from pyfuzz.search.havoc import BATCH_BYTES
+from pyfuzz.search.jit import Bytes, Integers
 from pyfuzz.search.rng import draw
 from pyfuzz.search.stages.cmplog import CmpLogStage
 from pyfuzz.search.stages.stage import MutatingStage

@@ -5,9 +5,9 @@ from collections import deque
 import numpy as np
 
 from pyfuzz.executor.outcome import Outcome
-from pyfuzz.jit import Integers
 from pyfuzz.search import tuning
 from pyfuzz.search.havoc import Batch
+from pyfuzz.search.jit import Integers
 from pyfuzz.search.messages import SEED
 from pyfuzz.search.rng import draw
 from pyfuzz.search.stages.stage import MutatingStage, Result

@@ -1,8 +1,8 @@
 """The stage of pyfuzz's own mutators."""
 
-from pyfuzz.jit import Integers
 from pyfuzz.runtime import CUSTOM_MUTATOR
 from pyfuzz.search.havoc import Batch
+from pyfuzz.search.jit import Integers
 from pyfuzz.search.stages.stage import MutatingStage
 from pyfuzz.search.state import State
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from pyfuzz.executor.failure import FailingFeatures, telling_features
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
-from pyfuzz.jit import Integers
 from pyfuzz.search import tuning
 from pyfuzz.search.budget import Pay, Share
+from pyfuzz.search.jit import Integers
 from pyfuzz.search.messages import OVERSIZED, Entry
 from pyfuzz.search.stages.stage import Result, Stage
 from pyfuzz.search.state import State

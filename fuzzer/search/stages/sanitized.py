@@ -17,11 +17,11 @@ from pyfuzz.executor.channel import MAX_BATCH
 from pyfuzz.executor.executor import BatchOptions, Executor
 from pyfuzz.executor.failure import Failure, stack_offsets
 from pyfuzz.executor.outcome import Outcome, Status
-from pyfuzz.jit import Integers, kernel
 from pyfuzz.sanitizers import UNINITIALIZED
 from pyfuzz.search import tuning
 from pyfuzz.search.budget import Pay, Share
 from pyfuzz.search.cmplog import CmpLog
+from pyfuzz.search.jit import Integers, kernel
 from pyfuzz.search.runner import Runner
 from pyfuzz.search.stages.stage import Result, Stage
 from pyfuzz.search.state import State

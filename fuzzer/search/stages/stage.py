@@ -7,11 +7,11 @@ import numpy as np
 
 from pyfuzz.executor.channel import MAX_BATCH
 from pyfuzz.executor.outcome import Outcome
-from pyfuzz.jit import Integers
 from pyfuzz.runtime import CUSTOM_MUTATOR
 from pyfuzz.search import tuning
 from pyfuzz.search.budget import Share
 from pyfuzz.search.evaluator import NOTHING
+from pyfuzz.search.jit import Integers
 from pyfuzz.search.state import State
 
 

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.core import cgutils
-from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from pyfuzz.cache import digest, empty_entry, sources_digest
+from pyfuzz.search.numba_hooks import HelperCompiler, HelperDispatcher, KernelCache, KernelCompiler
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
@@ -20,18 +21,12 @@ Integers = NDArray[np.int64]
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-class _KernelCache(FunctionCache):  # type: ignore[misc]
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """numba would first load its whole compiler, which takes a quarter of a run's start."""
-        return self._load_overload(signature, context)
-
-
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A compiled function that Python calls. Its machine code is cached."""
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_directory()
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_directory())
     try:
-        compiled = numba.njit(**_OPTIONS)(function)
-        compiled._cache = _KernelCache(function)
+        compiled = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
+        compiled._cache = KernelCache(function)
         return cast(Function, compiled)
     finally:
         numba.config.CACHE_DIR = previous
@@ -39,14 +34,14 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
 
 def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A compiled function that only kernels call."""
-    compiler = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-    return cast(Function, compiler(function))
+    options = _OPTIONS | {"nopython": True, "forceinline": True, "no_cpython_wrapper": True}
+    return cast(Function, HelperDispatcher(function, {}, options, pipeline_class=HelperCompiler))
 
 
 @cache
-def _cache_directory() -> str:
+def cache_directory() -> Path:
     """numba would notice a change only in a kernel's own file, not in what it inlines."""
-    return str(empty_entry(digest("kernels", sources_digest("search", "passes"))))
+    return empty_entry(digest("kernels", sources_digest("search", "passes")))
 
 
 def _memmove(_context: Any, target: Any, to: Any, source: Any, start: Any, length: Any) -> Any:
