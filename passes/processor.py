@@ -26,6 +26,8 @@ ENTROPY_IN_SOURCE = rb"_rd(?:rand|seed)(?:\d|\s*##)|(?:\b_+|_ia32_)rdtsc|readcyc
 AUDIT_ARCH = 0xC000003E
 FIRST_FOREIGN_SYSCALL = 0x40000000  # The numbers of the x32 ABI start here.
 CHATTR_IOCTLS = (0x40086602, 0x401C5820)
+ASKING_IOCTLS = (0x5401, 0x5413)
+"""They ask whether a descriptor is a terminal, and how large."""
 
 SYSCALLS = {
     "futex": 202, "kill": 62, "rt_sigqueueinfo": 129, "tgkill": 234, "socket": 41, "ioctl": 16,

@@ -31,10 +31,7 @@ _Noreturn void pyfuzz_die(const char *what) {
 
 /* The kernel reads the new signal mask before it rejects the request, and so tells without a fault. */
 bool pyfuzz_is_readable(const void *address) {
-  int saved_errno = errno;
-  bool faults = syscall(SYS_rt_sigprocmask, -1, (uintptr_t)address & ~(uintptr_t)7, NULL, 8) && errno == EFAULT;
-  errno = saved_errno;
-  return !faults;
+  return pyfuzz_syscall(SYS_rt_sigprocmask, (long[6]){-1, (uintptr_t)address & ~(uintptr_t)7, 0, 8}) != -EFAULT;
 }
 
 static void note_own_mapping(const void *start) {
@@ -74,6 +71,9 @@ bool pyfuzz_install_filter(const struct filter *filter) {
   for (uint32_t index = 0; index < filter->length; index++) {
     if (code[index].k == OWN_CALL_SITE) code[index].k = (uintptr_t)pyfuzz_syscall_site;
     else if (code[index].k == OWN_LIBC) code[index].k = (uintptr_t)stdout >> 32;
+    uint32_t habits = code[index].k & SECCOMP_RET_DATA;
+    bool is_trap = code[index].code == (BPF_RET | BPF_K) && code[index].k - habits == SECCOMP_RET_TRAP;
+    if (is_trap && habits && !(habits & ~pyfuzz_channel->habits)) code[index].k = SECCOMP_RET_ALLOW;
   }
   struct sock_fprog program = {filter->length, code};
   /* Without the flag, some kernels slow the process down against Spectre. */

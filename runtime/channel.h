@@ -16,7 +16,7 @@ enum mutation { MUTATION_NONE, MUTATION_CUSTOM, MUTATION_CROSS_OVER };
 enum { MAX_MUTATION = 16777216 };
 
 enum mode { MODE_PERSISTENT, MODE_RESET, MODE_FORK };
-enum phase { PHASE_IDLE, PHASE_STARTING, PHASE_RUNNING, PHASE_ABANDONED };
+enum phase { PHASE_IDLE, PHASE_STARTING, PHASE_RUNNING, PHASE_ABANDONED, PHASE_RETRIED };
 
 /* Which inputs get a report, besides those that fail. */
 enum reporting { REPORT_FAILURES, REPORT_NOVEL, REPORT_ALL };
@@ -89,7 +89,7 @@ struct report {
 
 /* A seccomp filter. The runtime replaces OWN_CALL_SITE with the address from which it makes its
  * own system calls, and OWN_LIBC with the upper 32 bits of its libc's address. */
-enum { MAX_FILTER = 192, OWN_CALL_SITE = 0x5173C0DE, OWN_LIBC = 0x11BC0DE5 };
+enum { MAX_FILTER = 256, OWN_CALL_SITE = 0x5173C0DE, OWN_LIBC = 0x11BC0DE5 };
 struct filter {
   uint32_t length;
   struct {
@@ -114,6 +114,10 @@ struct confinement {
   struct file_call file_calls[64];
   char writable[MAX_PATH]; /* Paths, each ended by a NUL, and then an empty one. */
 };
+
+/* What a program does that a reset must undo. Undoing takes system calls, so it is done only once
+ * the program is seen to need it. Until then the filter traps those calls, with these bits as data. */
+enum habit { USES_FILES = 1, CHANGES_STANDARD_STREAMS = 2, CHANGES_SIGNAL_MASK = 4, ALL_HABITS = 7 };
 
 /* Values of `obstacle` for when something other than a system call prevented a reset. */
 enum { NO_SNAPSHOT = -1, SIGNALS_BLOCKED = -2 };
@@ -153,6 +157,9 @@ struct channel {
   /* How many inputs could not be reset and ran in a fresh process, and the latest cause. */
   uint64_t abandoned;
   int32_t obstacle;
+
+  /* What children in reset mode have learnt. See late_snapshot.c for the last two. */
+  uint32_t habits, awaits_first_read, snapshots_early;
 
   /* Set once by the engine. Offsets count from the start of this structure. */
   uint32_t entry, has_checks;

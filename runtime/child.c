@@ -23,7 +23,7 @@ void pyfuzz_next_input(enum status status) {
   pyfuzz_account_for_leaks();
   pyfuzz_finish_input(status);
   bool is_spent = pyfuzz_is_tainted && channel->earlier_inputs >= TAINTED_INPUTS;
-  if (pyfuzz_mode != MODE_PERSISTENT || (is_spent && channel->cursor >= channel->count)) _exit(0);
+  if (pyfuzz_mode != MODE_PERSISTENT || (is_spent && channel->cursor >= channel->count)) pyfuzz_end_input();
   if (pyfuzz_end_quarantine) pyfuzz_end_quarantine();
   pyfuzz_await_input();
   channel->has_recovered |= pyfuzz_is_tainted;
@@ -37,7 +37,7 @@ static void finish_main(void) {
   if (!pyfuzz_is_child || pyfuzz_channel->needs_whole_exit) return;
   /* Skip the system libraries' destructors, which are slow compared with a small input. */
   fflush(NULL);
-  _exit(0);
+  pyfuzz_end_input();
 }
 
 __attribute__((section(".fini_array.00000"), used)) static void (*finish_entry)(void) = finish_main;

@@ -45,6 +45,21 @@ void pyfuzz_set_startup_counters_aside(void) {
   }
 }
 
+/* What main() counted before a late snapshot. Each input starts with it, as in a fresh process. */
+static struct carried {
+  uint64_t word, counts;
+} *carried;
+static size_t carried_count;
+
+void pyfuzz_carry_counters(void) {
+  uint64_t *counters = (uint64_t *)__pyfuzz_counters;
+  size_t words = chunk_count * (CHUNK_BYTES / sizeof *counters);
+  carried = pyfuzz_map_guarded((words + 1) * sizeof *carried, MAP_PRIVATE, -1);
+  for (size_t word = 0; word < words; word++)
+    if (counters[word]) carried[carried_count++] = (struct carried){word, counters[word]};
+  pyfuzz_discard_coverage();
+}
+
 static uint8_t bucket(uint8_t count) {
   static const uint8_t low[] = {LOW_NIBBLE_BUCKETS}, high[] = {HIGH_NIBBLE_BUCKETS};
   return count >> 4 ? high[count >> 4] : low[count];
@@ -131,5 +146,7 @@ void __pyfuzz_afl_skip(void) {
 
 void pyfuzz_start_counting(void) {
   is_off = false;
+  for (size_t index = 0; UNLIKELY(index < carried_count); index++)
+    ((uint64_t *)__pyfuzz_counters)[carried[index].word] = carried[index].counts;
   if (UNLIKELY(&__pyfuzz_afl_starts_off)) __pyfuzz_afl_skip();
 }

@@ -51,9 +51,8 @@ static bool visit_written(void (*visit)(struct page page, bool by_this_process))
     for (uintptr_t at = region->start; at < region->end;) {
       size_t count = (region->end - at) / PAGE_BYTES, width = sizeof *self->entries;
       count = count < PAGEMAP_BATCH ? count : PAGEMAP_BATCH;
-      if (pread(self->pagemap, self->entries, count * width, at / PAGE_BYTES * width) !=
-          (ssize_t)(count * width))
-        return false;
+      long reading[6] = {self->pagemap, (long)self->entries, count * width, at / PAGE_BYTES * width};
+      if (pyfuzz_syscall(SYS_pread64, reading) != (long)(count * width)) return false;
       for (size_t index = 0; index < count; index++, number++, at += PAGE_BYTES) {
         uint64_t entry = self->entries[index];
         if (entry & (PRESENT | SWAPPED) && !(entry & FILE_BACKED))

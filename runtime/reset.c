@@ -3,7 +3,9 @@
  * pages.c puts the memory back, and with it all that libc and other libraries remember. What the
  * kernel remembers is changed only by system calls. A seccomp filter allows those that leave no
  * trace, and sends the rest here, where they are logged to be undone. An input that makes a call
- * which cannot be undone is abandoned, and the server runs it again in a process of its own. */
+ * which cannot be undone is abandoned, and the server runs it again in a process of its own.
+ *
+ * System calls are most of what a small input costs, so undoing follows the program's `habits`. */
 #include "runtime.h"
 
 #include <malloc.h>
@@ -13,18 +15,21 @@
 #include <sys/time.h>
 
 enum { MAX_DESCRIPTORS = 32, MAX_MAPPINGS = 256, HEAP_RESERVE = 16 << 20, KERNEL_SIGSET_BYTES = 8 };
+enum { FIRST_PRIVATE = 64, STACK_BYTES = 1 << 18 };
 
 /* This state is in a mapping of its own, which the snapshot leaves out. */
 static struct {
   jmp_buf start;
   bool armed;
+  enum habit habits;
+  _Alignas(16) char stack[STACK_BYTES];
 
-  /* The state at the snapshot. Descriptors from `first_private` up are the runtime's. */
+  /* The state at the snapshot. Descriptors from FIRST_PRIVATE to `next_private` are the runtime's. */
   struct descriptor {
     int copy, flags, status;
     off_t offset;
   } descriptors[MAX_DESCRIPTORS];
-  int descriptor_count, first_private, next_private, directory, input;
+  int descriptor_count, next_private, directory, input;
   bool has_startup_files;
   sigset_t signal_mask;
   uint64_t float_modes;
@@ -56,6 +61,14 @@ _Noreturn static void abandon_input(long number) {
   retire();
 }
 
+/* The filter cannot be loosened, so the input goes to a new child that expects these. */
+void pyfuzz_note_habits(enum habit habits) {
+  if (!pyfuzz_is_resetting() || !(habits & ~self->habits)) return;
+  pyfuzz_channel->habits |= habits;
+  pyfuzz_channel->phase = PHASE_RETRIED;
+  retire();
+}
+
 static bool is_inputs_own(uintptr_t start, size_t length) {
   for (size_t index = 0; index < self->mapping_count; index++)
     if (start >= self->mappings[index].start && start + length <= self->mappings[index].end)
@@ -65,6 +78,7 @@ static bool is_inputs_own(uintptr_t start, size_t length) {
 
 static long map(long number, long arguments[6]) {
   bool is_new = number == SYS_mmap && !(arguments[3] & MAP_FIXED);
+  if (number == SYS_mmap && !(arguments[3] & MAP_ANONYMOUS)) pyfuzz_note_habits(USES_FILES);
   bool moves_onto = number == SYS_mremap && arguments[3] & MREMAP_FIXED;
   if (self->mapping_count == MAX_MAPPINGS || moves_onto ||
       !(is_new || is_inputs_own(arguments[0], arguments[1])))
@@ -89,8 +103,16 @@ static void save_action(long signal) {
   call(SYS_rt_sigaction, signal, 0, (long)self->actions[signal], KERNEL_SIGSET_BYTES);
 }
 
+static bool close_new_descriptors(void) {
+  return !call(SYS_close_range, self->descriptor_count, FIRST_PRIVATE - 1, 0, 0) &&
+         !call(SYS_close_range, self->next_private, INT32_MAX, 0, 0);
+}
+
 static bool undo_descriptors(void) {
-  if (call(SYS_close_range, self->descriptor_count, self->first_private - 1, 0, 0)) return false;
+  if (!(self->habits & USES_FILES)) return true;
+  if (!close_new_descriptors()) return false;
+  if (!(self->habits & CHANGES_STANDARD_STREAMS))
+    return !pyfuzz_channel->input_on_stdin || !lseek(STDIN_FILENO, 0, SEEK_SET);
   for (int number = 0; number < self->descriptor_count; number++) {
     struct descriptor kept = self->descriptors[number];
     if (kept.copy < 0) close(number);
@@ -109,12 +131,13 @@ static void undo_process(void) {
     call(SYS_setitimer, timer, (long)&(struct itimerval){0}, 0, 0);
 }
 
-static bool undo_input(void) {
+static bool undo_input(bool may_be_in_handler) {
   if (self->process) undo_process();
   for (int signal = 1; self->signals; signal++, self->signals >>= 1)
     if (self->signals & 1)
       call(SYS_rt_sigaction, signal, (long)self->actions[signal], 0, KERNEL_SIGSET_BYTES);
-  call(SYS_rt_sigprocmask, SIG_SETMASK, (long)&self->signal_mask, 0, KERNEL_SIGSET_BYTES);
+  if (may_be_in_handler || self->habits & CHANGES_SIGNAL_MASK)
+    call(SYS_rt_sigprocmask, SIG_SETMASK, (long)&self->signal_mask, 0, KERNEL_SIGSET_BYTES);
   if (!undo_descriptors() || !pyfuzz_restore_memory()) return false;
   while (self->mapping_count) {
     struct range mapping = self->mappings[--self->mapping_count];
@@ -130,18 +153,26 @@ static bool undo_input(void) {
   return true;
 }
 
-/* Runs on the signal stack, and jumps back to where the snapshot was taken. */
+/* Runs on a stack outside the snapshot, and jumps back to where the snapshot was taken. */
 _Noreturn static void next_input(void) {
   struct channel *channel = pyfuzz_channel;
   if (channel->verdict && !is_stop(channel->verdict)) retire(); /* It may have damaged anything. */
+  bool may_be_in_handler = channel->verdict || self->process; /* The latter may have set a timer. */
   if (channel->phase == PHASE_RUNNING) pyfuzz_finish_input(STATUS_OK);
-  if (!undo_input()) retire();
+  if (!undo_input(may_be_in_handler)) retire();
   pyfuzz_await_input();
-  if (self->input >= 0 && !pyfuzz_fill_input_file(self->input, self->input_size)) retire();
+  bool needs_file = self->input >= 0 && self->habits & USES_FILES;
+  if (needs_file && !pyfuzz_fill_input_file(self->input, self->input_size)) retire();
   self->input_size = channel->sizes[channel->cursor];
   channel->earlier_inputs = 0;
   pyfuzz_set_float_modes(self->float_modes);
   _longjmp(self->start, 1);
+}
+
+/* Like `_exit(0)`, but without the cost of a trap. */
+_Noreturn void pyfuzz_end_input(void) {
+  if (pyfuzz_is_resetting()) pyfuzz_run_on_stack(next_input, self->stack + STACK_BYTES);
+  __real__exit(0);
 }
 
 /* Makes a system call that the filter has stopped, in such a way that it can be undone. */
@@ -172,13 +203,15 @@ long pyfuzz_call_undoably(long number, long arguments[6], bool changes_files) {
     break;
   default:
     if (!changes_files) abandon_input(number);
+    pyfuzz_note_habits(USES_FILES);
     self->files = true;
   }
   return pyfuzz_syscall(number, arguments);
 }
 
 static int privately(int descriptor) {
-  int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, self->next_private++);
+  int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, self->next_private);
+  if (copy >= 0) self->next_private = copy + 1;
   close(descriptor);
   return copy;
 }
@@ -186,13 +219,13 @@ static int privately(int descriptor) {
 static bool keep_descriptors(void) {
   struct rlimit limit;
   getrlimit(RLIMIT_NOFILE, &limit);
-  rlim_t top = limit.rlim_cur < FD_SETSIZE ? limit.rlim_cur : FD_SETSIZE;
-  if (top < 4 * MAX_DESCRIPTORS || fcntl(MAX_DESCRIPTORS, F_GETFD) >= 0) return false;
-  self->next_private = self->first_private = top - 2 * MAX_DESCRIPTORS;
+  if (limit.rlim_cur < 2 * FIRST_PRIVATE || fcntl(MAX_DESCRIPTORS, F_GETFD) >= 0) return false;
+  self->next_private = FIRST_PRIVATE;
   for (int number = 0; number < MAX_DESCRIPTORS; number++) {
     struct descriptor *kept = &self->descriptors[number];
-    kept->copy = fcntl(number, F_DUPFD_CLOEXEC, self->next_private++);
+    kept->copy = fcntl(number, F_DUPFD_CLOEXEC, self->next_private);
     if (kept->copy < 0) continue;
+    self->next_private = kept->copy + 1;
     bool is_output = number == STDOUT_FILENO || number == STDERR_FILENO;
     kept->offset = is_output ? -1 : lseek(number, 0, SEEK_CUR);
     /* A pipe's content cannot be restored, nor can an input that start-up has begun to read. */
@@ -201,9 +234,7 @@ static bool keep_descriptors(void) {
     kept->status = fcntl(number, F_GETFL);
     self->descriptor_count = number + 1;
   }
-  /* The limit keeps the target from descriptors above the runtime's, which no reset closes. */
-  limit.rlim_cur = top;
-  return !setrlimit(RLIMIT_NOFILE, &limit);
+  return true;
 }
 
 /* Grows the heap in advance, so that most allocations and frees need no system call. */
@@ -216,7 +247,13 @@ void pyfuzz_reserve_heap(void) {
 
 static bool arm(void) {
   if (!is_alone() || !keep_descriptors()) return false;
-  if (call(SYS_close_range, self->descriptor_count, self->first_private - 1, 0, 0)) return false;
+  if (call(SYS_close_range, self->descriptor_count, FIRST_PRIVATE - 1, 0, 0)) return false;
+  if (self->descriptor_count > STDERR_FILENO + 1) pyfuzz_channel->habits |= USES_FILES | CHANGES_STANDARD_STREAMS;
+  self->habits = pyfuzz_channel->habits;
+  if (pyfuzz_take_over_streams()) {
+    pyfuzz_streams.serves_input = pyfuzz_channel->input_on_stdin && !(self->habits & USES_FILES);
+    pyfuzz_streams.drops_output = pyfuzz_is_output_dropped() && !(self->habits & CHANGES_STANDARD_STREAMS);
+  }
   self->directory = privately(open(".", O_PATH));
   self->input = privately(pyfuzz_open_input_file());
   self->input_size = SIZE_MAX;

@@ -154,6 +154,7 @@ extern uint8_t __pyfuzz_flags[] WEAK; /* The link defines it, with a byte for ea
 /* coverage.c */
 void pyfuzz_share_counters(int descriptor);
 void pyfuzz_set_startup_counters_aside(void);
+void pyfuzz_carry_counters(void);
 bool pyfuzz_collect_coverage(uint32_t index, enum status status, bool wanted);
 void pyfuzz_discard_coverage(void);
 uint32_t pyfuzz_counter_count(void);
@@ -188,10 +189,20 @@ bool pyfuzz_snapshot_memory(int pagemap);
 bool pyfuzz_restore_memory(void);
 long pyfuzz_map_without_faults(long arguments[6]);
 
+/* streams.c */
+extern struct standard_streams {
+  bool serves_input, drops_output;
+  void (*before_first_read)(void);
+} pyfuzz_streams;
+bool pyfuzz_take_over_streams(void);
+bool pyfuzz_is_output_dropped(void);
+
 /* reset.c */
 void pyfuzz_reserve_heap(void);
 void pyfuzz_reset_from_here(void);
 bool pyfuzz_is_resetting(void);
+_Noreturn void pyfuzz_end_input(void);
+void pyfuzz_note_habits(enum habit habits);
 long pyfuzz_call_undoably(long number, long arguments[6], bool changes_files);
 
 /* traps.c */
@@ -202,6 +213,9 @@ void pyfuzz_confine_child(void);
 extern enum mode pyfuzz_mode; /* The mode in which this child runs its inputs. */
 void pyfuzz_finish_starting(void);
 void pyfuzz_next_input(enum status status);
+
+/* late_snapshot.c */
+bool pyfuzz_put_snapshot_off(void);
 
 /* delivery.c */
 void pyfuzz_deliver_input(int argc, char **argv);

@@ -111,14 +111,18 @@ static bool await_child(pid_t child, enum mode mode) {
   if (channel->phase == PHASE_IDLE) return false;
   /* A call that the filter stops while the target blocks its signal ends the process. */
   bool was_stopped = mode == MODE_RESET && WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS;
-  if (channel->phase == PHASE_ABANDONED || was_stopped) {
+  bool may_try_again = channel->phase == PHASE_RETRIED || channel->awaits_first_read;
+  if (was_stopped && channel->habits != ALL_HABITS) channel->habits = ALL_HABITS, may_try_again = true;
+  if (channel->phase == PHASE_ABANDONED || was_stopped || may_try_again) {
     pyfuzz_discard_coverage();
-    channel->abandoned++;
+    channel->snapshots_early |= channel->awaits_first_read;
+    channel->awaits_first_read = false;
+    channel->abandoned += !may_try_again;
     channel->allocated = channel->site = channel->check = channel->verdict = channel->signal = 0;
     channel->text_end = channel->text_start;
     if (was_stopped) channel->obstacle = SIGNALS_BLOCKED;
     channel->phase = PHASE_IDLE;
-    return true;
+    return !may_try_again;
   }
   if (WIFSIGNALED(status) && !channel->verdict) {
     channel->verdict = STATUS_CRASH;
@@ -185,7 +189,7 @@ int __wrap_main(int argc, char **argv, char **environment) {
   if (LLVMFuzzerTestOneInput && !&pyfuzz_has_driver)
     return pyfuzz_run_harness(argc, argv, LLVMFuzzerTestOneInput);
   if (pyfuzz_is_child && pyfuzz_channel->entry == ENTRY_MAIN) {
-    pyfuzz_finish_starting();
+    if (!pyfuzz_put_snapshot_off()) pyfuzz_finish_starting();
     pyfuzz_deliver_input(argc, argv);
     environment = environ;
   }

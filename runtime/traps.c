@@ -60,6 +60,7 @@ static void report_denial(long number, const long arguments[6], const struct fil
 
 static void on_trap(int signal, siginfo_t *info, void *context) {
   (void)signal;
+  pyfuzz_note_habits(info->si_errno);
   int saved_errno = errno;
   long number = info->si_syscall, arguments[6];
   pyfuzz_syscall_arguments(context, arguments);

@@ -79,6 +79,10 @@ __asm__(".pushsection .text\n"
         "pyfuzz_syscall_site:\n"
         "  ret\n"
         "  .cfi_endproc\n"
+        ".globl pyfuzz_run_on_stack\n"
+        "pyfuzz_run_on_stack:\n"
+        "  mov %rsi, %rsp\n"
+        "  call *%rdi\n"
         ".popsection");
 
 void pyfuzz_syscall_arguments(const void *context, long arguments[6]) {
@@ -87,6 +91,12 @@ void pyfuzz_syscall_arguments(const void *context, long arguments[6]) {
 }
 
 void pyfuzz_set_syscall_result(void *context, long result) { REGISTERS(context)[REG_RAX] = result; }
+
+void pyfuzz_repeat_syscall(void *context, long number) {
+  enum { SYSCALL_BYTES = 2 };
+  REGISTERS(context)[REG_RIP] -= SYSCALL_BYTES;
+  REGISTERS(context)[REG_RAX] = number;
+}
 
 /* A signal handler runs with default floating-point modes, and a jump out of it keeps those. */
 uint64_t pyfuzz_float_modes(void) {

@@ -30,3 +30,5 @@ long pyfuzz_syscall(long number, const long arguments[6]);
 extern const char pyfuzz_syscall_site[];
 void pyfuzz_syscall_arguments(const void *context, long arguments[6]);
 void pyfuzz_set_syscall_result(void *context, long result);
+void pyfuzz_repeat_syscall(void *context, long number);
+_Noreturn void pyfuzz_run_on_stack(void (*function)(void), void *top);

@@ -18,6 +18,13 @@ _ALLOW, _TRAP, _DENY = 0x7FFF0000, 0x00030000, 0x00050000 | errno.EACCES
 _SKIP = 0x00050000  # The call does nothing, and succeeds.
 _HARMLESS_PRCTLS = (3, 4, 15, 16)  # Getting and setting "dumpable", and the thread's name.
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_WITHOUT_FILES = (
+    *("write", "writev", "futex", "getrusage", "rt_sigreturn", "getpid", "gettid", "getrandom"),
+    *("clock_gettime", "getuid", "geteuid", "getgid", "getegid"),
+)
+"""The usual calls that neither read the input's file nor make a descriptor."""
+_WITH_SIGPIPE = ("pipe", "pipe2", "socket", "socketpair")
+"""Its handler may end an input while the signal is blocked."""
 
 
 class Step(NamedTuple):
@@ -51,11 +58,22 @@ def confining(*, allow_network: bool, guard_signals: bool, is_server: bool) -> P
 @cache
 def resetting() -> Program:
     """The filter of reset mode. It traps each call whose effect could outlast the input."""
-    allow, trap = _answer(_ALLOW), _trap_unless_own()
+    allow, trap, calls = _answer(_ALLOW), _trap_unless_own(), processor.TRACELESS
+    files = _trap_unless_own(lib.USES_FILES)
+    streams = _trap_unless_own(lib.USES_FILES | lib.CHANGES_STANDARD_STREAMS)
+    signals = _trap_unless_own(lib.USES_FILES | lib.CHANGES_SIGNAL_MASK)
+
     return [
         *_native_calls_only(_TRAP),
-        *_for_calls(processor.TRACELESS.values(), allow),
-        *_opens_for_writing(),
+        *_for_calls([calls[name] for name in _WITHOUT_FILES], allow),
+        *_by_argument(calls["close"], 0, _IF_EQUAL, range(3), streams, files),
+        *_by_argument(calls["fcntl"], 0, _IF_EQUAL, range(3), streams, files),
+        *_by_argument(calls["ioctl"], 1, _IF_EQUAL, processor.ASKING_IOCTLS, allow, streams),
+        *_for_calls([calls["dup2"], calls["dup3"]], streams),
+        *_for_calls([calls["rt_sigprocmask"]], _trap_unless_own(lib.CHANGES_SIGNAL_MASK)),
+        *_for_calls([calls[name] for name in _WITH_SIGPIPE], signals),
+        *_for_calls([calls[name] for name in calls if name not in _WITHOUT_FILES], files),
+        *_opens_for_writing(files),
         *_by_argument(SYSCALLS["tgkill"], 2, _IF_EQUAL, [signal.SIGABRT], allow, trap),
         *_by_argument(SYSCALLS["prlimit64"], 2, _IF_EQUAL, [0], allow, trap),
         *_by_argument(SYSCALLS["prctl"], 0, _IF_EQUAL, _HARMLESS_PRCTLS, allow, trap),
@@ -71,7 +89,7 @@ def watching() -> Program:
     return [
         Step(_LOAD, 0, 0, _NUMBER),
         *_for_calls([*watched, SYSCALLS["socket"]], _trap_unless_own()),
-        *_opens_for_writing(),
+        *_opens_for_writing(_answer(_ALLOW)),
         *_answer(_ALLOW),
     ]
 
@@ -117,10 +135,13 @@ def _by_argument(
     return _for_calls([number], [load, *_if_any(test, values, then), *otherwise])
 
 
-def _trap_unless_own() -> Program:
-    """Trap a call, unless it comes from the address where the runtime makes its own calls."""
+def _trap_unless_own(habits: int = 0) -> Program:
+    """Trap a call, unless it comes from the address where the runtime makes its own calls.
+
+    The runtime allows it instead if the program is known to have these `habits`.
+    """
     own = _if_any(_IF_EQUAL, [lib.OWN_CALL_SITE], _answer(_ALLOW))
-    return [Step(_LOAD, 0, 0, _CALL_SITE), *own, *_answer(_TRAP)]
+    return [Step(_LOAD, 0, 0, _CALL_SITE), *own, *_answer(_TRAP | habits)]
 
 
 def _trap_if_handled(otherwise: int) -> Program:
@@ -129,10 +150,10 @@ def _trap_if_handled(otherwise: int) -> Program:
     return [Step(_LOAD, 0, 0, _CALL_SITE + 4), *ours, *_answer(otherwise)]
 
 
-def _opens_for_writing() -> Program:
-    trap, allow = _trap_unless_own(), _answer(_ALLOW)
+def _opens_for_writing(otherwise: Program) -> Program:
+    trap = _trap_unless_own()
     return [
         step
         for call, place in processor.OPENS.items()
-        for step in _by_argument(call.number, place, _IF_ANY_BIT, [_WRITING], trap, allow)
+        for step in _by_argument(call.number, place, _IF_ANY_BIT, [_WRITING], trap, otherwise)
     ]
