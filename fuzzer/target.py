@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pyfuzz import sanitizers
 from pyfuzz.compiler.builder import Build, Builder
-from pyfuzz.compiler.builds import FAST, MEMORY, SANITIZED, BuildKind
+from pyfuzz.compiler.builds import CMPLOG, FAST, MEMORY, SANITIZED, BuildKind
 from pyfuzz.compiler.commands import BuildError, Commands
 from pyfuzz.compiler.gather import Gatherer
 from pyfuzz.compiler.program import Library, NativeObject, Program
@@ -41,12 +41,13 @@ class Target:
         progress: Progress = SILENT,
         program: Program | None = None,
         harnesses: int = 1,
+        is_provisional: bool = False,
     ) -> None:
         """Read the target's files, unless `program` stands in for them. Builds are made on use.
 
-        `harnesses` is how many targets its project has.
+        `harnesses` is how many targets its project has. A provisional one is not optimised.
         """
-        self.spec, self.harnesses = spec, harnesses
+        self.spec, self.harnesses, self.is_provisional = spec, harnesses, is_provisional
         self.progress = progress
         self._native: set[Path] = set()
         """Libraries that the target opens, and that pyfuzz-cc did not build."""
@@ -105,7 +106,8 @@ class Target:
                 plain,
                 features=build.features,
                 has_checks=build.kind.has_checks,
-                scanned_features=len(build.features),
+                checks_accesses=build.kind.has_checks and build.kind.is_optimised,
+                scanned_features=0 if kind == CMPLOG else len(build.features),
             )
         options = plain.options
         if resolve_mode(options, build.interface) == "reset":
@@ -203,12 +205,12 @@ class Target:
         build, spec = self.builder.build(kind), self.spec
         options = replace(
             usual,
-            timeout_ms=usual.timeout_ms * kind.slowdown,
+            timeout_ms=usual.timeout_ms * build.kind.slowdown,
             memory_mb=usual.memory_mb + kind.extra_memory_mb,
         )
         place = spec.directory, spec.binary, bool(self.program.libraries)
         return Executable(
-            kind.name, build.binary, build.interface, options, kind.stack_bytes, *place
+            kind.name, build.binary, build.interface, options, build.kind.stack_bytes, *place
         )
 
     def _environment(self, own: sanitizers.Options, thorough: bool) -> dict[str, str]:
@@ -262,5 +264,10 @@ class Target:
         self.program = program
         commands = Commands(self.progress)
         self.builder: Builder = Builder(
-            program, self.spec.sanitizers, self.toolchain, commands, self.harnesses
+            program,
+            self.spec.sanitizers,
+            self.toolchain,
+            commands,
+            self.harnesses,
+            self.is_provisional,
         )

@@ -1,5 +1,6 @@
 """The passes that make each build, in order."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +23,20 @@ from pyfuzz.passes.tabulate import add_search_aids, mark_implied, tabulate
 
 def fast(module: Module, symbols: MapSymbols, has_checks: bool) -> EdgeTable:
     """A byte for each edge that no others imply, and for each value read from a constant table."""
+    return _count(module, symbols, has_checks, allow_forcing)
+
+
+def quick(module: Module, symbols: MapSymbols, has_checks: bool) -> EdgeTable:
+    """The fast build's counters, and the cmplog build's log."""
+    return _count(module, symbols, has_checks, log_operands)
+
+
+def _count(
+    module: Module,
+    symbols: MapSymbols,
+    has_checks: bool,
+    use_flags: Callable[[Flags, list[Comparison]], None],
+) -> EdgeTable:
     numbering = number_edges(module)
     comparisons, flow = _comparisons(module, numbering, has_checks), Flow(module, numbering)
     implied, tight = flow.implied_edges(), flow.tight_edges()
@@ -34,7 +49,7 @@ def fast(module: Module, symbols: MapSymbols, has_checks: bool) -> EdgeTable:
             _counters(module, symbols, Domain.HEADROOM), comparisons
         )
         sizes[Domain.PEAKS] = PEAK_FEATURES * symbols.is_main  # The runtime marks them.
-    allow_forcing(Flags(module, symbols.flags, symbols.is_imported), comparisons)
+    use_flags(Flags(module, symbols.flags, symbols.is_imported), comparisons)
     count_edges(_counters(module, symbols, Domain.EDGES), numbering, implied, tight)
     reuse_blocks(module, symbols.is_imported)
     return table.with_domains(sizes)

@@ -16,7 +16,7 @@ struct domain {
 };
 
 static bool counts(struct domain domain) {
-  return domain.size && pyfuzz_is_child && pyfuzz_channel->phase == PHASE_RUNNING;
+  return domain.size && pyfuzz_counter_count() && pyfuzz_is_child && pyfuzz_channel->phase == PHASE_RUNNING;
 }
 
 static uint8_t *counter_for(struct domain domain, uint64_t first, uint64_t second) {

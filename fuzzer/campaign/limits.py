@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 
 from pyfuzz.campaign.options import CampaignOptions
 from pyfuzz.campaign.stats import Monitor
@@ -11,8 +12,11 @@ _LAST_INPUT_SECONDS = 0.3
 
 
 class Limits:
-    def __init__(self, options: CampaignOptions, monitor: Monitor) -> None:
-        self._options, self._monitor = options, monitor
+    def __init__(
+        self, options: CampaignOptions, monitor: Monitor, is_superseded: Callable[[], bool] = bool
+    ) -> None:
+        """`is_superseded` tells when another run is ready to carry on in this one's place."""
+        self._options, self._monitor, self.is_superseded = options, monitor, is_superseded
         self.started: float | None = None
         self.ended: float | None = None
         self.executions = 0
@@ -40,7 +44,8 @@ class Limits:
     def is_out_of_time(self) -> bool:
         seconds, plateau, elapsed = self._options.seconds, self._options.plateau, self.elapsed()
         is_flat = plateau is not None and elapsed - self.last_edge_at >= plateau
-        return is_flat or (seconds is not None and elapsed >= seconds) or self._monitor.wants_stop
+        is_up = seconds is not None and elapsed >= seconds
+        return is_flat or is_up or self._monitor.wants_stop or self.is_superseded()
 
     def is_due(self) -> bool:
         """Whether the run should have ended by now. One with only `--runs` can take its time."""

@@ -3,6 +3,7 @@
 import resource
 import secrets
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,7 +28,7 @@ from pyfuzz.diff.git import Edits, read_edits
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.passes.table import Mask
 from pyfuzz.progress import once_each
-from pyfuzz.project import Project
+from pyfuzz.project import Project, cancelling
 from pyfuzz.search.messages import WorkerConfig
 from pyfuzz.target import Target
 from pyfuzz.triage.finding import Finding
@@ -73,7 +74,7 @@ def run_campaign(
     """A library with no entry point gets its harnesses first."""
     directory.check_writable(project)
     edits = read_edits(options.diff, project) if options.diff is not None else None
-    run = _Run(directory, options, edits, monitor, find_launcher).on
+    run = _Run(directory, options, edits, monitor, find_launcher).soonest
     if project.first.spec.harnesses or (project.has_several and not options.api):
         return run(project)
     if project.has_several:
@@ -95,11 +96,41 @@ class _Run:
     edits: Edits | None
     monitor: Monitor
     find_launcher: Callable[[CampaignOptions], Launcher]
+    is_superseded: Callable[[], bool] = bool
+
+    def soonest(self, project: Project) -> CampaignResult:
+        """A large target is fuzzed on its quick build while the fast one is being optimised.
+
+        That costs none of `--time`, since the quick build is many times slower. A run that counts
+        its executions waits instead, so that it can repeat.
+        """
+        target, options = project.first, self.options
+        may_hurry = options.runs is None and not options.ray and usable_cores() > 1
+        if not (may_hurry and target.builder.is_large) or target.builder.has(FAST):
+            return self.on(project)
+        early = Target(target.spec, target.progress, target.program, is_provisional=True)
+        with ThreadPoolExecutor(1) as thread:
+            optimised = thread.submit(target.build, FAST)
+            try:
+                endless = replace(options, seconds=None, plateau=None, jobs=1)
+                first = replace(self, options=endless, is_superseded=optimised.done)
+                result = first.on(Project.of(early))
+            finally:
+                with cancelling([target]):
+                    thread.shutdown()
+        has_enough = options.stop_on_finding and not all(each.known for each in result.findings)
+        if has_enough or self.monitor.wants_stop:
+            return result
+        target.add_plugins(map(Path, early.spec.plugins))
+        return self.on(project)
 
     def on(self, project: Project) -> CampaignResult:
         options, monitor = self.options, self.monitor
         seeds, settings = self._read_inputs(project)
-        known, limits = KnownInputs(options.known, monitor), Limits(options, monitor)
+        known, limits = (
+            KnownInputs(options.known, monitor),
+            Limits(options, monitor, self.is_superseded),
+        )
         with ExitStack() as resources:
             late = resources.enter_context(closing(LateBuilds()))
             _prepare(project, late)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pyfuzz.cache import cached, digest, evict, is_cached, temporary_directory
-from pyfuzz.compiler.builds import CMPLOG, FAST, MEMORY, BuildKind, Concession, build_key
+from pyfuzz.compiler.builds import CMPLOG, FAST, MEMORY, QUICK, BuildKind, Concession, build_key
 from pyfuzz.compiler.commands import BuildError, Commands
 from pyfuzz.compiler.jobs import TABLE
 from pyfuzz.compiler.linker import (
@@ -31,6 +31,9 @@ from pyfuzz.passes.graph import Graph
 from pyfuzz.passes.options import SourceSettings
 from pyfuzz.passes.roles import Roles, join_roles
 from pyfuzz.passes.table import EdgeTable, MapSymbols, unpack_texts
+
+LARGE_BYTES = 1 << 20
+"""Of sources and headers. Optimising more than this keeps a user waiting."""
 
 _Inputs = Callable[[ModuleCompiler, list[str]], list[str]]
 """Gives a module's inputs to the linker, given the libraries that it is linked with."""
@@ -67,8 +70,14 @@ class Builder:
         toolchain: Toolchain,
         commands: Commands,
         harnesses: int = 1,
+        is_provisional: bool = False,
     ) -> None:
-        """`harnesses` is how many programs have much the same sources."""
+        """`harnesses` is how many programs have much the same sources. A provisional builder
+        gives the quick build for the fast one.
+        """
+        self.is_large = harnesses == 1 and sum(map(len, program.files.values())) > LARGE_BYTES
+        self._stand_ins = {CMPLOG: QUICK} if self.is_large else {}
+        self._stand_ins |= {FAST: QUICK} if is_provisional else {}
         self._sanitizers, self._harnesses = sanitizers, harnesses
         self._builds: dict[BuildKind, Build] = {}
         self.program, self.toolchain, self.commands = program, toolchain, commands
@@ -85,8 +94,7 @@ class Builder:
         self._digest = digest([module.digest for module in self._modules], links)
 
     def build(self, kind: BuildKind) -> Build:
-        if "address" not in self._sanitizers:
-            kind = kind._replace(has_checks=False)
+        kind = self._actual(kind)
 
         def attempt(directory: Path, concession: Concession) -> None:
             if kind.is_whole_program:
@@ -113,7 +121,7 @@ class Builder:
 
     def has(self, kind: BuildKind) -> bool:
         """Whether `build` would return at once."""
-        return is_cached(self._key(kind))
+        return is_cached(self._key(self._actual(kind)))
 
     def listings(self, is_wanted: Callable[[Source], bool] = bool) -> list[EdgeTable]:
         return [table for module in self._modules for table in module.listings(is_wanted)]
@@ -154,6 +162,10 @@ class Builder:
     def emit_llvm(self, before: Path, after: Path) -> None:
         fast = self.build(FAST)
         self._main.emit(fast.kind, self._linked(fast.directory), before, after)
+
+    def _actual(self, kind: BuildKind) -> BuildKind:
+        kind = self._stand_ins.get(kind, kind)
+        return kind if "address" in self._sanitizers else kind._replace(has_checks=False)
 
     def _key(self, kind: BuildKind) -> str:
         harnesses = self._harnesses * kind.is_whole_program

@@ -46,6 +46,8 @@ FAST = BuildKind(
     "fast", is_optimised=True, has_meters=True, has_checks=True, stack_bytes=8 << 20, slowdown=1
 )
 CMPLOG = BuildKind("cmplog", has_meters=True, has_checks=True)
+QUICK = CMPLOG._replace(name="quick")
+"""A large target's cmplog build. It has counters too, to stand in until the fast one is ready."""
 TRIAL = FAST._replace(is_optimised=False)
 """For trying out harnesses, which takes less time than optimising them would."""
 EXACT = BuildKind("exact", counter_bytes=4)

@@ -35,6 +35,8 @@ class Executable:
     has_libraries: bool
     features: FeatureMap | None = None
     has_checks: bool = False
+    checks_accesses: bool = False
+    """Without this, the checks see only indexes and calls such as `memcpy`."""
     scanned_features: int = 0
     """How many features, from the first, the runtime reports on."""
     environment: Mapping[str, str] = field(default_factory=dict)

@@ -77,7 +77,7 @@ class Runner:
         outcomes = self.executor.run_batch(count, options)
         self.executions += self.executor.completed
         self.checked += self.executor.completed * (
-            options.stops and self.executor.executable.has_checks
+            options.stops and self.executor.executable.checks_accesses
         )
         for outcome in outcomes:
             if not (outcome.failed or outcome.check) or outcome.status is Status.OVERSIZED:

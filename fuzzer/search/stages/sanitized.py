@@ -26,7 +26,7 @@ from pyfuzz.search.runner import Runner
 from pyfuzz.search.stages.stage import Result, Stage
 from pyfuzz.search.state import State
 
-_BACKLOG = 2048
+_BACKLOG, _LARGE_BYTES = 2048, 1 << 20
 _BATCH_SECONDS, _MAX_BATCH_SECONDS, _MAX_LEAD_SECONDS = 0.005, 0.02, 0.1
 _KEEPS_BLOCKS, _KEEPS_UNUSUAL_BLOCKS = 1, 2
 """What runtime/sanitizers.c says of an input that may have leaked."""
@@ -39,6 +39,8 @@ class SanitizedStage(Stage):
     def __init__(self, state: State) -> None:
         super().__init__(state)
         self._entries: list[int] = []
+        self._large: list[int] = []
+        """These wait until the other entries are checked, since one can use up many seconds."""
         self._checked = {SANITIZED.name: 0, MEMORY.name: 0}
         """How many of the entries each build has run."""
         self._seconds = dict.fromkeys(self._checked, 0.0)
@@ -56,7 +58,8 @@ class SanitizedStage(Stage):
 
     def on_entry(self, index: int, outcome: Outcome, has_new_feature: bool) -> None:
         if self.state.config.checks_corpus:
-            self._entries.append(index)
+            is_large = len(self.state.corpus[index]) > _LARGE_BYTES
+            (self._large if is_large else self._entries).append(index)
 
     def on_batch(self, parents: Integers, outcomes: list[Outcome]) -> None:
         """Take the mutants on rare paths, and others too if there is time to spare."""
@@ -73,6 +76,8 @@ class SanitizedStage(Stage):
 
     def step(self) -> Result | None:
         started, builds = time.perf_counter(), self._builds
+        if self._large and builds and self._backlog == len(self._large):
+            self._entries.append(self._large.pop())
         if behind := [each for each in builds if self._checked[each] < len(self._entries)]:
             build, start = behind[0], self._checked[behind[0]]
             indexes = self._entries[start : start + self._batch_size]
@@ -100,7 +105,8 @@ class SanitizedStage(Stage):
 
     @property
     def _backlog(self) -> int:
-        return max((len(self._entries) - self._checked[each] for each in self._builds), default=0)
+        total = len(self._entries) + len(self._large)
+        return max((total - self._checked[each] for each in self._builds), default=0)
 
     def _executor(self, build: str) -> Executor:
         if build not in self._executors:
