@@ -5,13 +5,14 @@ Reductions that preserve an optimum usually leave almost nothing, and HiGHS solv
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, batched, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-_MAX_LISTED_OWNERS = 1 << 20
+_MAX_LISTED_OWNERS, _SETS_AT_ONCE = 1 << 20, 128
 
 Features = NDArray[np.uint32]
 Indexes = NDArray[np.intp]
@@ -60,26 +61,43 @@ def _distinct(sets: dict[int, Features]) -> dict[int, Features]:
     return kept
 
 
-def _restricted(sets: dict[int, Features], wanted: NDArray[np.bool_]) -> dict[int, Features]:
-    return _distinct({index: features[wanted[features]] for index, features in sets.items()})
+def _joined(sets: Iterable[Features]) -> Iterator[tuple[Indexes, Indexes]]:
+    """Many at a time, end to end and with their bounds, since a call for each would be slow."""
+    for some in batched(sets, _SETS_AT_ONCE, strict=False):
+        yield np.concatenate(some, dtype=np.intp), np.array([0, *accumulate(map(len, some))])
+
+
+def _parts(sets: dict[int, Features], wanted: NDArray[np.bool_]) -> dict[int, Features]:
+    """The wanted features of each set that has any."""
+    parts, indexes = {}, iter(sets)
+    for features, bounds in _joined(sets.values()):
+        places = np.flatnonzero(wanted[features])
+        kept = features[places].astype(np.uint32)
+        for (start, end), index in zip(pairwise(places.searchsorted(bounds).tolist()), indexes):  # noqa: B905 - The indexes go on.
+            if start < end:
+                parts[index] = kept[start:end]
+    return parts
+
+
+def owner_counts(sets: Iterable[Features], size: int) -> Indexes:
+    """For each of so many features, the number of sets that have it."""
+    counts = np.zeros(size, np.intp)
+    for features, _ in _joined(sets):
+        np.add.at(counts, features, 1)
+    return counts
 
 
 def _owner_counts(sets: dict[int, Features]) -> Indexes:
-    counts = np.zeros(1 + max(int(features[-1]) for features in sets.values()), np.intp)
-    for features in sets.values():
-        counts[features] += 1
-    return counts
+    return owner_counts(sets.values(), 1 + int(max(each[-1] for each in sets.values())))
 
 
 def _take_essential(sets: dict[int, Features], forced: list[int]) -> dict[int, Features]:
     """Take each set that is the only one with some feature, because every cover needs it."""
     counts = _owner_counts(sets)
-    is_unique, uncovered = counts == 1, counts > 0
-    for index, features in sets.items():
-        if is_unique[features].any():
-            forced.append(index)
-            uncovered[features] = False
-    return _restricted(sets, uncovered)
+    essential = list(_parts(sets, counts == 1))
+    forced += essential
+    is_uncovered = owner_counts(map(sets.__getitem__, essential), len(counts)) == 0
+    return _distinct(_parts(sets, is_uncovered))
 
 
 def _drop_implied_features(sets: dict[int, Features]) -> dict[int, Features]:
@@ -105,7 +123,7 @@ def _drop_implied_features(sets: dict[int, Features]) -> dict[int, Features]:
             implied = implied[theirs.take(theirs.searchsorted(implied), mode="clip") == implied]
         needed[implied] = False
         needed[feature] = True
-    return _restricted(sets, needed)
+    return _distinct(_parts(sets, needed))
 
 
 def _greedy(sets: list[Indexes], feature_count: int) -> list[int]:

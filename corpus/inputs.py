@@ -5,6 +5,7 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from io import FileIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ MAX_INPUT_BYTES = 256 << 20
 Warn = Callable[[str], None]
 _INSTANCES = ("", "*/", "targets/*/*/")
 """Where an output directory has its queues, also one with several harnesses."""
+_SURELY_PORTABLE = re.compile(r"[\w,+=-]{8,100}", re.ASCII)
 _MAX_NAME_BYTES = 120
 """Windows limits a whole path to 260 characters."""
 
@@ -47,22 +49,28 @@ def read_inputs(paths: Iterable[Path], warn: Warn) -> Iterator[Input]:
 
 def read_input(path: Path) -> bytes:
     try:
-        with open(path, "rb", buffering=0, opener=_open_without_waiting) as file:
-            status = os.fstat(file.fileno())
-            if not stat.S_ISREG(status.st_mode):
-                raise PyfuzzError(f"{path}: it is not a regular file.")
-            if status.st_size > MAX_INPUT_BYTES:
-                raise PyfuzzError(f"{path}: it is over the limit of {MAX_INPUT_BYTES >> 20} MiB.")
-            return file.readall()
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A named pipe would wait.
+        try:
+            return _read_whole(descriptor, path)
+        finally:
+            os.close(descriptor)
     except OSError as error:
         dangling = isinstance(error, FileNotFoundError) and path.is_symlink()
         cause = "it links to nothing" if dangling else error.strerror
         raise PyfuzzError(f"{path}: {cause}.") from error
 
 
-def _open_without_waiting(path: str, flags: int) -> int:
-    """Opening a named pipe would otherwise wait for a writer."""
-    return os.open(path, flags | os.O_NONBLOCK)
+def _read_whole(descriptor: int, path: Path) -> bytes:
+    """With few system calls, since a corpus may have a million small files."""
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode):
+        raise PyfuzzError(f"{path}: it is not a regular file.")
+    if status.st_size > MAX_INPUT_BYTES:
+        raise PyfuzzError(f"{path}: it is over the limit of {MAX_INPUT_BYTES >> 20} MiB.")
+    data = os.read(descriptor, status.st_size + 1)
+    return (
+        data if len(data) == status.st_size else data + FileIO(descriptor, closefd=False).readall()
+    )
 
 
 def in_chunks[Item](
@@ -98,8 +106,9 @@ def _walk(directory: Path, visited: set[tuple[int, int]], warn: Warn) -> Iterato
             yield from _walk(stats.with_name("queue"), visited, warn)
         return
     for entry in entries:
-        if not os.path.isdir(entry):  # noqa: PTH112 - Unlike is_dir, it allows a link loop.
-            yield directory / entry.name
+        # Unlike is_dir, isdir allows a link loop.
+        if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):  # noqa: PTH112
+            yield Path(entry.path)
         elif entry.name not in (".git", ".state"):  # The latter is AFL's book-keeping.
             yield from _walk(directory / entry.name, visited, warn)
 
@@ -130,6 +139,8 @@ def numbered(name: str, separator: str = ".") -> Iterator[str]:
 
 def portable_name(name: str) -> str:
     """One that Windows can check out, and that CI services neither refuse nor skip as hidden."""
+    if _SURELY_PORTABLE.fullmatch(name):
+        return name
     from pathvalidate import sanitize_filename  # It is slow to load, and few commands export.
 
     text = os.fsencode(name)[:_MAX_NAME_BYTES].decode(errors="ignore")

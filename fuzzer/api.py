@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from pyfuzz.campaign.options import CampaignOptions
 from pyfuzz.campaign.project_directory import ProjectDirectory
-from pyfuzz.campaign.run import CampaignResult, run_campaign
 from pyfuzz.campaign.stats import Monitor
 from pyfuzz.cmin import Minimized, Minimizer
 from pyfuzz.compiler.builds import EXACT
@@ -31,6 +30,7 @@ from pyfuzz.triage.reproducer import Reproducer
 from pyfuzz.triage.tmin import minimize_input
 
 if TYPE_CHECKING:
+    from pyfuzz.campaign.run import CampaignResult
     from pyfuzz.harness.output import Harnesses
 
 AnyPath = str | Path
@@ -77,6 +77,8 @@ def fuzz(
     monitor: Monitor | None = None,
 ) -> CampaignResult:
     """Start or resume the campaign in `output`."""
+    from pyfuzz.campaign.run import run_campaign  # Other commands need not load it.
+
     directory = ProjectDirectory(Path(output).absolute())
     return run_campaign(_as_project(target), directory, options, monitor or Monitor())
 

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from pyfuzz.compiler.builds import FAST, SANITIZED
-from pyfuzz.corpus.cover import Cover, Features, smallest_cover
+from pyfuzz.corpus.cover import Cover, Features, owner_counts, smallest_cover
 from pyfuzz.corpus.inputs import Input, in_chunks, read_inputs
+from pyfuzz.executor.channel import Reports
 from pyfuzz.executor.executor import BatchOptions, Executor
 from pyfuzz.executor.options import MODES
-from pyfuzz.executor.outcome import BUCKET_FLOORS, Outcome, Reporting, Status
+from pyfuzz.executor.outcome import BUCKET_FLOORS, Reporting, Status
 from pyfuzz.executor.server import resolve_mode
 from pyfuzz.passes.table import Mask
 from pyfuzz.target import Target
@@ -32,6 +33,16 @@ class Survey:
     set_aside: dict[Path, Status] = field(default_factory=dict)
     files: int = 0
     bytes: int = 0
+
+    def add(self, given: Input, status: int, features: Features) -> None:
+        self.files += 1
+        self.bytes += len(given.data)
+        if status == Status.OK:
+            self.paths.append(given.path)
+            self.sizes.append(len(given.data))
+            self.features.append(features)
+        else:
+            self.set_aside[given.path] = Status(status)
 
 
 @dataclass(frozen=True)
@@ -124,24 +135,26 @@ class Minimizer:
             executor.run(b"", options)  # What a harness sets up in its first call is not credited.
         for chunk in in_chunks(inputs):
             self.target.progress.stage(f"{verb} the inputs", survey.files, total)
-            for outcome in executor.run_all([each.data for each in chunk], options):
-                path, data = chunk[outcome.index]
-                survey.files += 1
-                survey.bytes += len(data)
-                if outcome.status is Status.OK:
-                    survey.paths.append(path)
-                    survey.sizes.append(len(data))
-                    survey.features.append(self._features(outcome))
-                else:
-                    survey.set_aside[path] = outcome.status
+            for start, count in executor.batches([each.data for each in chunk]):
+                for reports in executor.run_in_bulk(count, options):
+                    ends = reports.records[["index", "status"]].tolist()
+                    for (index, status), features in zip(
+                        ends, self._features(reports), strict=True
+                    ):
+                        survey.add(chunk[start + index], status, features)
             executor.recycle_if_bloated()
         return survey
 
-    def _features(self, outcome: Outcome) -> Features:
-        """A number for each pair of a feature and a bucket."""
-        wanted = self._wanted[outcome.features]
-        features: Features = outcome.features[wanted] * np.uint32(_BUCKETS)
-        return features if self.edges_only else features + _BUCKET_NUMBERS[outcome.hits[wanted]]
+    def _features(self, reports: Reports) -> list[Features]:
+        """For each input, a number for each pair of a feature and a bucket."""
+        features, counts = reports.hits.T
+        numbers = features * np.uint32(_BUCKETS)
+        if not self.edges_only:
+            numbers += _BUCKET_NUMBERS.take(counts)
+        ranges = np.stack([reports.records["hits_start"], reports.records["hits_end"]], axis=1)
+        if len(unwanted := np.flatnonzero(~self._wanted.take(features))):
+            numbers, ranges = np.delete(numbers, unwanted), ranges - unwanted.searchsorted(ranges)
+        return [numbers[start:end] for start, end in ranges.tolist()]
 
     @cached_property
     def _wanted(self) -> Mask:
@@ -149,10 +162,8 @@ class Minimizer:
 
     def _union(self, survey: Survey) -> Mask:
         """A row for each feature, and a column for each bucket."""
-        present = np.zeros(len(self._wanted) * _BUCKETS, np.bool_)
-        for features in survey.features:
-            present[features] = True
-        return present.reshape(-1, _BUCKETS)
+        counts = owner_counts(survey.features, len(self._wanted) * _BUCKETS)
+        return counts.reshape(-1, _BUCKETS) > 0
 
     def _edge_count(self, present: Mask) -> int:
         return int(self.target.fast.features.edges_taken(np.flatnonzero(present.any(axis=1))).sum())

@@ -7,8 +7,6 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-import filelock
-
 from pyfuzz.compiler.gather import Gatherer
 from pyfuzz.compiler.program import Program, may_embed_texts
 from pyfuzz.corpus.inputs import find_inputs
@@ -28,6 +26,8 @@ _MANIFEST = "campaign.json"
 
 @contextmanager
 def exclusive(folder: Path, root: Path) -> Iterator[None]:
+    import filelock  # It is slow to load, and few commands lock.
+
     lock = filelock.FileLock(folder / ".lock")
     try:
         lock.acquire(blocking=False)

@@ -9,7 +9,6 @@ from pyfuzz.compiler.toolchain import Toolchain, install_advice
 from pyfuzz.corpus.cases import Case
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.progress import Progress
-from pyfuzz.search.kernels import load_kernels
 from pyfuzz.spec import TargetSpec
 from pyfuzz.target import Target
 from pyfuzz.triage.reproducer import Reproducer
@@ -33,5 +32,7 @@ def check_toolchain(toolchain: Toolchain, progress: Progress) -> Iterator[str]:
     except PyfuzzError as error:
         raise PyfuzzError(f"{error}\n{install_advice(toolchain.version)}") from error
     progress.stage("Compiling the mutators")
+    from pyfuzz.search.kernels import load_kernels  # Other commands must not wait for numba.
+
     load_kernels(usable_cores())
     yield "the mutators are compiled"

@@ -5,7 +5,7 @@ import os
 from bisect import bisect
 from collections.abc import Sequence, Sized
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,12 @@ COMPARISON = _record_type("struct comparison")
 _MIN_HITS_CAPACITY = 1 << 18
 _LOAD_BYTES = 4 << 20
 _HEADER_BYTES = ffi.sizeof("struct channel")
+
+
+class Reports(NamedTuple):
+    records: NDArray[np.void]
+    hits: NDArray[np.uint32]
+    """Rows of a feature and its count. A record has those from its `hits_start` to `hits_end`."""
 
 
 class Channel:
@@ -90,6 +96,7 @@ class Channel:
         self.paths: NDArray[np.uint64] = _view(self.header.paths, np.uint64)
         self.novelty: NDArray[np.uint32] = _view(self.header.novelty, np.uint32)
         self.readings = _view(self.header.readings, _record_type("struct reading"))
+        self._reports = _view(self.header.reports, _record_type("struct report"))
         self.failure_sites = _view(self.header.failure_sites, _record_type("struct failure_site"))
         self.unfreed: NDArray[np.int32] = _view(self.header.unfreed, np.int32)
 
@@ -130,8 +137,19 @@ class Channel:
     def take_outcomes(self, feature_map: FeatureMap | None) -> list[Outcome]:
         header = self.header
         outcomes = [self._outcome(n, feature_map) for n in header.reports[0 : header.report_count]]
-        header.report_count = header.hits_end = header.text_start = header.text_end = 0
+        self._clear_reports()
         return outcomes
+
+    def take_reports(self) -> Reports:
+        """They are valid until the target runs again."""
+        header = self.header
+        reports = Reports(self._reports[: header.report_count], self._hits[: header.hits_end])
+        self._clear_reports()
+        return reports
+
+    def _clear_reports(self) -> None:
+        header = self.header
+        header.report_count = header.hits_end = header.text_start = header.text_end = 0
 
     def take_comparisons(self) -> tuple[NDArray[np.void], NDArray[np.uint8]]:
         """The log, and the strings that it points into."""

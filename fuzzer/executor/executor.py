@@ -12,7 +12,7 @@ import psutil
 from numpy.typing import NDArray
 
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.executor.channel import MAX_BATCH, Channel
+from pyfuzz.executor.channel import MAX_BATCH, Channel, Reports
 from pyfuzz.executor.launch import Executable
 from pyfuzz.executor.native import ffi, futex_wait, futex_wake, lib, system_call_name
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
@@ -116,6 +116,19 @@ class Executor:
 
     def run_batch(self, count: int, options: BatchOptions = ONLY_FAILURES) -> list[Outcome]:
         """Run the inputs that are loaded in the channel. A hang ends the batch early."""
+        outcomes = []
+        for _ in self._turns(count, options):
+            outcomes += self.channel.take_outcomes(self.executable.features)
+        if self._header.has_recovered and outcomes and outcomes[-1].status is Status.TIMEOUT:
+            self._header.never_recovers = True  # A stopped input may well have left a lock held.
+        return outcomes
+
+    def run_in_bulk(self, count: int, options: BatchOptions) -> Iterator[Reports]:
+        """The same, without the cost of an `Outcome` for each input."""
+        return (self.channel.take_reports() for _ in self._turns(count, options))
+
+    def _turns(self, count: int, options: BatchOptions) -> Iterator[None]:
+        """Yields whenever the channel has reports, which the caller must take."""
         header, mode = self._header, MODE_NUMBERS[options.mode or self.mode]
         if header.mode != mode:
             self.restart_child()
@@ -133,14 +146,10 @@ class Executor:
             header.mutation, header.mutant_limit = kind, change.limit
             header.mutation_seed = change.seed
         self.channel.flag_comparisons(options.logged, options.forced)
-        outcomes = []
         while header.cursor < header.count:
             self._hand_over(options)
             if header.report_count:
-                outcomes += self.channel.take_outcomes(self.executable.features)
-        if header.has_recovered and outcomes and outcomes[-1].status is Status.TIMEOUT:
-            header.never_recovers = True  # A stopped input may well have left a lock held.
-        return outcomes
+                yield
 
     def batches(
         self, inputs: Sequence[bytes], interrupted: Callable[[], bool] = bool

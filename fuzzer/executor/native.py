@@ -1,24 +1,43 @@
 """The runtime's types, and the few system calls that Python's library lacks."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any
 
-import cffi
+from _cffi_backend import __version__
 
 from pyfuzz import runtime
+from pyfuzz.cache import cached, digest
 from pyfuzz.passes.processor import MACHINE, SYSCALLS
 
-ffi: Any = cffi.FFI()
-ffi.cdef(
-    (runtime.DIRECTORY / "channel.h").read_text()
-    + """
+_PROTOTYPES = """
     long syscall(long number, long first, long second, long third, long fourth);
     int fallocate(int descriptor, int mode, long offset, long length);
     int prctl(int option, unsigned long value);
     int personality(unsigned long persona);
-    """
-)
+"""
+
+
+def _load_types() -> Any:
+    """Parsing C takes a tenth of a short command's time, so the result is cached."""
+    declarations = (runtime.DIRECTORY / "channel.h").read_text() + _PROTOTYPES
+
+    def parse(directory: Path) -> None:
+        import cffi
+
+        builder = cffi.FFI()
+        builder.cdef(declarations)
+        builder.set_source("types", None)
+        with redirect_stdout(None):
+            builder.emit_python_code(str(directory / "types.py"))
+
+    namespace: dict[str, Any] = {}
+    exec((cached(digest(declarations, __version__), parse) / "types.py").read_text(), namespace)
+    return namespace["ffi"]
+
+
+ffi = _load_types()
 lib: Any = ffi.dlopen(None)
 
 _FUTEX, _FUTEX_WAIT, _FUTEX_WAKE = SYSCALLS["futex"], 0, 1

@@ -20,6 +20,7 @@ from pyfuzz.cli.paths import (
     write_output,
 )
 from pyfuzz.cli.terminal import Terminal, styled
+from pyfuzz.cmin import Minimizer
 from pyfuzz.compiler.builds import FAST, SANITIZED
 from pyfuzz.compiler.toolchain import find_toolchain
 from pyfuzz.corpus.cover import Cover
@@ -94,9 +95,8 @@ def cmin(options: Namespace, terminal: Terminal) -> Result:
 def _cmin(
     target: Target, paths: list[Path], output: Path, options: Namespace, terminal: Terminal
 ) -> dict[str, Any]:
-    result = api.minimize_corpus(
-        target, paths, edges_only=options.edges_only, solver_seconds=options.solver_time
-    )
+    target.find_plugins_in(paths)
+    result = Minimizer(target, options.edges_only, options.solver_time).minimize(paths)
     survey = result.survey
     for path, status in survey.set_aside.items():
         terminal.note(f"Set aside {short_path(path)}: {status.words}.")
