@@ -47,7 +47,8 @@ scan_function *pyfuzz_widest_scan(void) {
     for (int bit = 0; bit < 8; bit++)
       if (byte >> bit & 1) bit_places[byte][bit_counts[byte]++] = bit;
   __builtin_cpu_init();
-  if (__builtin_cpu_supports("avx512bw")) return scan_avx512;
+  /* Processors before those with VBMI2 slow down for all code when they meet 512-bit vectors. */
+  if (__builtin_cpu_supports("avx512vbmi2")) return scan_avx512;
   return __builtin_cpu_supports("avx2") ? scan_avx2 : scan_ssse3;
 }
 

@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 from numba.core.dispatcher import Dispatcher
 
-from pyfuzz import cache, jit, runtime
+from pyfuzz import cache, runtime
 from pyfuzz.compiler.builds import build_key
 from pyfuzz.compiler.toolchain import Toolchain, find_toolchain
+from pyfuzz.search import jit
 from tests.project import harness
 
 IMPORTED_FILES = """
