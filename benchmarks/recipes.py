@@ -250,6 +250,7 @@ def _gather_yajl(library: Path, yajl: Path) -> None:
         path.write_bytes(path.read_bytes().replace(b'"api/', b'"yajl/'))
 
 
+_PCRE2_DEFINES = ("HAVE_CONFIG_H", "PCRE2_CODE_UNIT_WIDTH=8", "SUPPORT_UNICODE")
 HARNESSES = {
     EMPTY_TARGET: Recipe((), _gather_nothing),
     "cjson": Recipe(("cjson",), _gather_cjson),
@@ -261,9 +262,7 @@ HARNESSES = {
         _gather_libxml2,
         ("FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION=1",),
     ),
-    "pcre2": Recipe(
-        ("pcre2",), _gather_pcre2, ("HAVE_CONFIG_H", "PCRE2_CODE_UNIT_WIDTH=8", "SUPPORT_UNICODE")
-    ),
+    "pcre2": Recipe(("pcre2",), _gather_pcre2, _PCRE2_DEFINES),
     "re2": Recipe(("re2",), _gather_re2, ("NDEBUG",)),
     "sqlite": Recipe(
         ("sqlite3",), _gather_sqlite, ("SQLITE_THREADSAFE=0", "SQLITE_OMIT_LOAD_EXTENSION")
@@ -304,6 +303,7 @@ PROGRAMS = {
         ("expat",), _gather_xmlwf, ("HAVE_UNISTD_H",), has_main=True, program_arguments=("@@",)
     ),
     "iostream": Recipe((), _gather_nothing, has_main=True),
+    "rule-matcher": Recipe(("pcre2",), _gather_pcre2, _PCRE2_DEFINES, has_main=True),
 }
 CRASHERS = {
     "crash-harness": Recipe((), _gather_nothing),
@@ -311,7 +311,7 @@ CRASHERS = {
 }
 RECIPES = HARNESSES | UNTUNED | BUGGY | FOR_GENERATION | PROGRAMS | CRASHERS
 LIBRARIES = [name for name in HARNESSES if name != EMPTY_TARGET]
-PROGRAM_NAMES = (*PROGRAMS, READELF.name)
+PROGRAM_NAMES = (*PROGRAMS, READELF.name, "fribidi-meson")
 
 
 def library_versions(name: str) -> dict[str, str]:

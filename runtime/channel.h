@@ -158,8 +158,11 @@ struct channel {
   uint64_t abandoned;
   int32_t obstacle;
 
-  /* What children in reset mode have learnt. See late_snapshot.c for the last two. */
-  uint32_t habits, awaits_first_read, snapshots_early;
+  uint32_t habits; /* What children in reset mode have learnt. */
+
+  /* See late_snapshot.c. */
+  uint32_t may_fork_late, awaits_first_read, snapshots_early;
+  int32_t late_server;
 
   /* Set once by the engine. Offsets count from the start of this structure. */
   uint32_t entry, has_checks;

@@ -1,5 +1,6 @@
-/* Taking reset mode's snapshot where a main() first turns to its input, so that all it does before
- * is done once. Until then the kernel hands each system call to this file (Linux 5.11).
+/* Taking the snapshot where a main() first turns to its input, so that all it does before is done
+ * once. Until then the kernel hands each system call to this file (Linux 5.11). In fork mode the
+ * snapshot is the process itself, which becomes a second server.
  *
  * If anything goes wrong before the snapshot, the server takes later ones at the start of main(). */
 #include "runtime.h"
@@ -23,6 +24,7 @@ static void take_snapshot(void) {
   __sigaction(SIGSYS, &usual_action, NULL);
   pyfuzz_streams.before_first_read = NULL;
   pyfuzz_carry_counters();
+  if (pyfuzz_mode == MODE_FORK) pyfuzz_fork_from_here();
   pyfuzz_finish_starting();
   pyfuzz_channel->awaits_first_read = false;
   errno = saved_errno;
@@ -39,10 +41,12 @@ static bool precedes_input(long number, const long arguments[6]) {
   int descriptor = arguments[0];
   switch (number) {
   case SYS_brk: case SYS_munmap: case SYS_mremap: case SYS_mprotect: case SYS_madvise:
-  case SYS_getpid: case SYS_gettid: case SYS_getuid: case SYS_geteuid: case SYS_getgid: case SYS_getegid:
+  case SYS_getuid: case SYS_geteuid: case SYS_getgid: case SYS_getegid:
   case SYS_uname: case SYS_sysinfo: case SYS_getcwd: case SYS_getrandom: case SYS_clock_gettime:
   case SYS_readlinkat: case SYS_faccessat: case SYS_futex: case SYS_sched_getaffinity:
     return true;
+  case SYS_getpid: case SYS_gettid:
+    return pyfuzz_mode == MODE_RESET;
   case SYS_read: case SYS_pread64: case SYS_lseek: case SYS_fstat: case SYS_getdents64: case SYS_fcntl:
   case SYS_write: case SYS_writev:
     return descriptor != STDIN_FILENO;
@@ -51,6 +55,7 @@ static bool precedes_input(long number, const long arguments[6]) {
   case SYS_ioctl:
     return arguments[1] == TCGETS || arguments[1] == TIOCGWINSZ;
   case SYS_mmap:
+    if (arguments[3] & MAP_SHARED && arguments[3] & MAP_ANONYMOUS) return false;
     return arguments[3] & MAP_ANONYMOUS || (int)arguments[4] != STDIN_FILENO;
   case SYS_rt_sigaction:
     return arguments[0] != SIGSYS;
@@ -91,7 +96,8 @@ static void on_call(int signal, siginfo_t *info, void *context) {
 bool pyfuzz_put_snapshot_off(void) {
   struct channel *channel = pyfuzz_channel;
   bool is_in_file = !channel->input_in_arguments && !*channel->input_variable;
-  if (pyfuzz_mode != MODE_RESET || channel->snapshots_early || !is_in_file) return false;
+  bool is_wanted = pyfuzz_mode == MODE_RESET ? !channel->snapshots_early : pyfuzz_forks_late(pyfuzz_mode);
+  if (!is_wanted || !is_in_file) return false;
   if (pyfuzz_syscall(SYS_newfstatat, (long[6]){AT_FDCWD, (long)channel->input_path, (long)&input})) return false;
   struct sigaction action = {.sa_sigaction = on_call, .sa_flags = SA_SIGINFO | SA_NODEFER};
   __sigaction(SIGSYS, &action, &usual_action);

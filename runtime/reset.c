@@ -246,7 +246,7 @@ void pyfuzz_reserve_heap(void) {
 }
 
 static bool arm(void) {
-  if (!is_alone() || !keep_descriptors()) return false;
+  if (!is_alone() || !pyfuzz_is_input_unread() || !keep_descriptors()) return false;
   if (call(SYS_close_range, self->descriptor_count, FIRST_PRIVATE - 1, 0, 0)) return false;
   if (self->descriptor_count > STDERR_FILENO + 1) pyfuzz_channel->habits |= USES_FILES | CHANGES_STANDARD_STREAMS;
   self->habits = pyfuzz_channel->habits;

@@ -182,6 +182,8 @@ int pyfuzz_open_input_file(void);
 bool pyfuzz_is_input_file(int file);
 bool pyfuzz_fill_input_file(int file, size_t old_size);
 void pyfuzz_rewrite_input_file(void);
+void pyfuzz_mark_input_unread(void);
+bool pyfuzz_is_input_unread(void);
 void pyfuzz_leave_input_file(void);
 
 /* pages.c */
@@ -208,11 +210,18 @@ long pyfuzz_call_undoably(long number, long arguments[6], bool changes_files);
 /* traps.c */
 void pyfuzz_confine_server(void);
 void pyfuzz_confine_child(void);
+void pyfuzz_close_ruleset(void);
 
 /* child.c */
 extern enum mode pyfuzz_mode; /* The mode in which this child runs its inputs. */
 void pyfuzz_finish_starting(void);
 void pyfuzz_next_input(enum status status);
+
+/* forks.c */
+void pyfuzz_serve(void);
+bool pyfuzz_forks_late(enum mode mode);
+void pyfuzz_fork_from_here(void);
+void pyfuzz_end_descendants(void);
 
 /* late_snapshot.c */
 bool pyfuzz_put_snapshot_off(void);

@@ -117,7 +117,21 @@ void pyfuzz_prepare_scratch(void) {
   fcntl(STDIN_FILENO, F_SETFL, 0);
 }
 
-void pyfuzz_leave_input_file(void) { close(servers_file); }
+/* A snapshot of a start-up that has read the input would give every input that one's bytes. */
+void pyfuzz_mark_input_unread(void) {
+  struct timespec times[] = {{0, 0}, {.tv_nsec = UTIME_OMIT}};
+  if (*input_path) pyfuzz_syscall(SYS_utimensat, (long[6]){servers_file, 0, (long)times});
+}
+
+bool pyfuzz_is_input_unread(void) {
+  struct stat status;
+  return !*input_path || (!status_of(input_path, &status) && !status.st_atime);
+}
+
+void pyfuzz_leave_input_file(void) {
+  close(servers_file);
+  servers_file = -1;
+}
 
 /* A persistent child that reads its inputs from the file calls this between them. */
 void pyfuzz_rewrite_input_file(void) {

@@ -24,9 +24,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
-pid_t _Fork(void) WEAK;
 int __real_main(int argc, char **argv, char **environment);
 
 enum { ORPHANED_SIGNAL = SIGHUP };
@@ -49,31 +47,10 @@ static void set_soft_limit(int resource, rlim_t value) {
   setrlimit(resource, &limit);
 }
 
-/* As a subreaper, the server inherits each orphan, even one that has left its session. */
-static void end_descendants(void) {
-  while (waitpid(-1, NULL, WNOHANG) >= 0) {
-    char children[256];
-    int list = open("/proc/thread-self/children", O_RDONLY);
-    if (list < 0) return;
-    ssize_t length = read(list, children, sizeof children);
-    close(list);
-    pid_t child = 0;
-    for (ssize_t at = 0; at < length; at++) {
-      if (children[at] != ' ') {
-        child = 10 * child + (children[at] - '0');
-      } else {
-        pyfuzz_syscall(SYS_kill, (long[6]){child, SIGKILL});
-        waitpid(child, NULL, 0);
-        child = 0;
-      }
-    }
-  }
-}
-
 static void shut_down(int signal) {
   /* The signal also comes when only the engine's thread that started the server has ended. */
   if (signal == ORPHANED_SIGNAL && getppid() == pyfuzz_channel->engine) return;
-  end_descendants();
+  pyfuzz_end_descendants();
   pyfuzz_remove_scratch();
   _exit(0);
 }
@@ -85,71 +62,6 @@ static void handle_shutdown_with(void (*handler)(int)) {
 }
 
 static void disown_child(void) { pyfuzz_is_child = false; }
-
-static void become_child(enum mode mode) {
-  pyfuzz_mode = mode;
-  handle_shutdown_with(SIG_DFL);
-  setpgid(0, 0);
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  pyfuzz_is_child = true;
-  pyfuzz_channel->child = getpid();
-  pyfuzz_leave_input_file();
-  pyfuzz_confine_child();
-  if (mode == MODE_RESET) pyfuzz_reserve_heap();
-  if (pyfuzz_channel->is_watched) pyfuzz_report_default_options();
-}
-
-/* Tells whether the input in progress must run again, in a process of its own. */
-static bool await_child(pid_t child, enum mode mode) {
-  struct channel *channel = pyfuzz_channel;
-  int status;
-  for (pid_t ended; (ended = wait(&status)) != child;)
-    if (ended < 0 && errno != EINTR) pyfuzz_die("cannot wait for the child");
-  channel->child = 0;
-  end_descendants();
-
-  if (channel->phase == PHASE_IDLE) return false;
-  /* A call that the filter stops while the target blocks its signal ends the process. */
-  bool was_stopped = mode == MODE_RESET && WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS;
-  bool may_try_again = channel->phase == PHASE_RETRIED || channel->awaits_first_read;
-  if (was_stopped && channel->habits != ALL_HABITS) channel->habits = ALL_HABITS, may_try_again = true;
-  if (channel->phase == PHASE_ABANDONED || was_stopped || may_try_again) {
-    pyfuzz_discard_coverage();
-    channel->snapshots_early |= channel->awaits_first_read;
-    channel->awaits_first_read = false;
-    channel->abandoned += !may_try_again;
-    channel->allocated = channel->site = channel->check = channel->verdict = channel->signal = 0;
-    channel->text_end = channel->text_start;
-    if (was_stopped) channel->obstacle = SIGNALS_BLOCKED;
-    channel->phase = PHASE_IDLE;
-    return !may_try_again;
-  }
-  if (WIFSIGNALED(status) && !channel->verdict) {
-    channel->verdict = STATUS_CRASH;
-    channel->signal = WTERMSIG(status);
-  }
-  if (channel->phase == PHASE_STARTING) channel->verdict = STATUS_NO_START;
-  pyfuzz_finish_input(STATUS_OK);
-  return false;
-}
-
-/* Forks one child after another. It returns only in the child. */
-static void serve(void) {
-  struct channel *channel = pyfuzz_channel;
-  for (bool needs_fork = false;;) {
-    pyfuzz_await_input();
-    pyfuzz_prepare_scratch();
-    enum mode mode = needs_fork ? MODE_FORK : channel->mode;
-    channel->earlier_inputs = 0;
-    channel->phase = PHASE_STARTING;
-    /* The server has no threads, so _Fork is safe. It skips libc's locks and their page faults. */
-    bool needs_hooks = __sanitizer_set_death_callback && !__msan_unpoison; /* MSan's take 15 ms. */
-    pid_t child = _Fork && !needs_hooks ? _Fork() : fork();
-    if (child < 0) pyfuzz_die("cannot fork");
-    if (child == 0) return become_child(mode);
-    needs_fork = await_child(child, mode);
-  }
-}
 
 static void start(void) {
   const char *descriptor = getenv("PYFUZZ_CHANNEL");
@@ -178,7 +90,8 @@ static void start(void) {
   void *volatile block = malloc(1); /* Sets the heap up once for all children. */
   free(block);
   pyfuzz_confine_server();
-  serve();
+  pyfuzz_serve();
+  handle_shutdown_with(SIG_DFL);
 }
 
 /* This runs before all other constructors: its priority is 0, and the runtime is linked first. */

@@ -102,10 +102,9 @@ void pyfuzz_confine_server(void) {
 /* The server stays outside Landlock: it must remove the scratch directory, and no child can
  * then signal it. */
 void pyfuzz_confine_child(void) {
-  if (confinement.ruleset >= 0) {
-    if (syscall(SYS_landlock_restrict_self, confinement.ruleset, 0))
-      pyfuzz_die("cannot confine the target");
-    close(confinement.ruleset);
-  }
+  if (confinement.ruleset >= 0 && syscall(SYS_landlock_restrict_self, confinement.ruleset, 0))
+    pyfuzz_die("cannot confine the target");
   if (pyfuzz_channel->is_watched) pyfuzz_install_filter(&pyfuzz_channel->watch_filter);
 }
+
+void pyfuzz_close_ruleset(void) { close(confinement.ruleset); }

@@ -123,6 +123,7 @@ class Campaign:
             runs=0 if cursor.entries < known else None,
             builds=fresh,
             needs_fork_mode=self._mode == "fork",
+            distrusts_snapshots=self.triage.blames_snapshot,
             muted=self.triage.muted,
             longest_input=self._limits.longest_input(),
             harness=self.name,
@@ -159,7 +160,7 @@ class Campaign:
 
     def follow_triage(self) -> bool:
         """Start it once it has its build, and act on its news. False while a build is awaited."""
-        if self.triage.blames_reset and self._mode == "reset":
+        if self.triage.blames_snapshot and self._mode == "reset":
             self._mode = "fork"
             self.note("Using fork mode: a crash after a reset did not repeat.")
         if not self.config.sanitizes and self.triage.jobs.are_done:

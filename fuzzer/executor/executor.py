@@ -24,7 +24,7 @@ _BLOAT_CHECK_SECONDS = 0.1
 _FUTILE_SHARE = 0.2
 """The share of inputs that reset mode may abandon. Each costs as much as several forks."""
 _OBSTACLES = OBSTACLES | {
-    lib.NO_SNAPSHOT: "has threads, pipes or shared memory from the start, or Linux is too old",
+    lib.NO_SNAPSHOT: "starts with threads, pipes, shared memory or input read, or Linux is too old",
     lib.SIGNALS_BLOCKED: "starts threads or processes",  # libc blocks all signals for that.
 }
 
@@ -190,8 +190,21 @@ class Executor:
         """Run an input in a fresh process, so that its report names denials and libraries."""
         return self.run(data, BatchOptions(Reporting.ALL, "fork", timeout_seconds, is_watched=True))
 
+    def allow_late_forks(self) -> None:
+        """Let fork mode fork a `main()` where it first reads its input, and not before."""
+        self._header.may_fork_late = True
+
+    @property
+    def uses_snapshot(self) -> bool:
+        """If so, an input may behave otherwise than in a fresh process."""
+        return self.mode == "reset" or bool(self._header.late_server)
+
     def use_fork_mode(self) -> None:
         self.mode = "fork"
+
+    def give_up_snapshots(self) -> None:
+        self.use_fork_mode()
+        self._header.may_fork_late = False
 
     def leave_reset_if_futile(self) -> str | None:
         """Switch to fork mode if many inputs need a process of their own, and give the reason."""
@@ -220,7 +233,7 @@ class Executor:
                 self.restart_child()
 
     def _start_server(self) -> None:
-        self._header.phase, self._header.child = lib.PHASE_IDLE, 0
+        self._header.phase, self._header.child, self._header.late_server = lib.PHASE_IDLE, 0, 0
         self.server = Server(self.executable, self.channel, self._keep_output)
         self._watchdog = Watchdog(self._header, self.server, self.executable.options.memory_mb)
 

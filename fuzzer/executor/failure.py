@@ -39,6 +39,7 @@ class Failure:
     """The address of the fast build's check that fired. It may be a false alarm."""
     is_other_way: bool = False
     """It came to a known site by edges that the corpus has too, but that no failure had taken."""
+    used_snapshot: bool = False
     stamp: dict[str, int] = field(default_factory=dict)
     """The campaign's time and executions when it heard of it."""
 
@@ -60,6 +61,7 @@ class Failure:
             telling_features(outcome),
             outcome.check,
             is_other_way,
+            executor.uses_snapshot,
         )
 
     @property

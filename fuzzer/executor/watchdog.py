@@ -29,7 +29,10 @@ class Watchdog:
         """Return the server's child. The target can corrupt the channel, so the ID is checked."""
         with suppress(psutil.Error, ValueError):
             child = psutil.Process(self._header.child)
-            if child.ppid() == self._server.pid:
+            parent = child.ppid()
+            if parent == self._header.late_server:
+                parent = psutil.Process(parent).ppid()
+            if parent == self._server.pid:
                 return child
         return None
 

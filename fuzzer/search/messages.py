@@ -62,6 +62,7 @@ class Request(NamedTuple):
     """The most executions to search for."""
     builds: Mapping[str, Executable] = {}
     needs_fork_mode: bool = False
+    distrusts_snapshots: bool = False
     muted: Sequence[int] = ()
     """The addresses of the checks that have raised only false alarms."""
     longest_input: float = math.inf

@@ -78,6 +78,8 @@ class Worker:
         state.builds |= request.builds
         if request.needs_fork_mode:
             runner.executor.use_fork_mode()
+        if request.distrusts_snapshots:
+            runner.executor.give_up_snapshots()
         runner.limits = runner.limits._replace(muted=request.muted)
         self._overdue, self._longest = float("inf"), request.longest_input
         runner.last_execution = None if request.runs is None else runner.executions + request.runs

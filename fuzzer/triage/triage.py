@@ -72,7 +72,7 @@ class Triage:
         """`corpus` may go on growing. `stamp` gives the time and executions, for file names."""
         self.findings = FindingSet(store, Conditions.of(target), known, stamp)
         self.jobs, self._stamp = Jobs(target), stamp
-        self.blames_reset = False
+        self.blames_snapshot = False
         """Set once a crash in reset mode has not happened again in a fresh process."""
         self.slow_inputs: deque[bytes] = deque()
         """Suspected hangs that ended well, for the campaign to take."""
@@ -237,9 +237,9 @@ class Triage:
             # A long history is slow to replay, so only a check's last chance gets one.
             failure = replace(failure, earlier_inputs=len(failure.preceding))
         verdict = reproducer.reproduce(failure, self._corpus)
-        was_reset = failure.mode == "reset" and self._target.options.mode == "auto"
-        if was_reset and not verdict.reproduced:
-            self.blames_reset = True
+        may_blame_snapshot = failure.used_snapshot and self._target.options.mode != "reset"
+        if may_blame_snapshot and not verdict.reproduced:
+            self.blames_snapshot = True
             return []
         if failure.status is Status.TIMEOUT and not any(n.is_fatal for n in verdict.faults):
             self.slow_inputs.append(failure.data)

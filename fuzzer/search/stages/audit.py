@@ -35,7 +35,7 @@ class AuditStage(Stage):
             tuning.AUDIT_SHARES[self._executor.mode], Pay.BY_CLOCK, tuning.FIRST_CREDIT
         )
         self._waiting: deque[bytes] = deque(maxlen=_BACKLOG)
-        self._compares, self._next_comparison = state.options.mode == "auto", 0
+        self._compares, self._next_comparison = state.options.mode in ("auto", "fork"), 0
         self._denials: set[str] = set()
 
     @classmethod
@@ -55,7 +55,7 @@ class AuditStage(Stage):
         if denial and len(self._denials) < _MAX_DENIALS:
             self._denials.add(denial)
             report.notes.append(denial)
-        if self._executor.mode == "reset":
+        if self._executor.uses_snapshot:
             self._compare(data)
         return Result()
 
@@ -101,7 +101,7 @@ class AuditStage(Stage):
                 f"The harness keeps state from one input to the next, as shows at {place}. "
                 "--mode reset gives each input a clean one."
             )
-            if self._executor.mode == "reset":
-                self._executor.use_fork_mode()
-                note = f"Using fork mode: reset mode takes another path at {place}."
+            if self._executor.uses_snapshot:
+                self._executor.give_up_snapshots()
+                note = f"Using fork mode: a snapshot takes another path at {place}."
             self.state.outbox.report.notes.append(note)
