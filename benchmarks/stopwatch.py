@@ -1,6 +1,8 @@
 """Timing a command from outside."""
 
+import os
 import resource
+import signal
 import subprocess
 import tempfile
 import time
@@ -44,17 +46,17 @@ def cpu_seconds(command: Command, cwd: Path, env: Mapping[str, str] | None = Non
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def seconds_to_first_file(command: Command, directory: Path, statuses: Collection[int]) -> float:
-    """How long `command` takes to put a file into `directory`. It then runs to its end."""
+def seconds_to_first_file(command: Command, directory: Path) -> float:
+    """How long `command` takes to put a file into `directory`. It is then interrupted."""
     sightings: list[float] = []
 
-    def look() -> None:
+    def look(pid: int) -> None:
         if not sightings and any(directory.glob("[!.]*")):
             sightings.append(time.monotonic())
+            os.kill(pid, signal.SIGINT)
 
     start = time.monotonic()
-    _watch(command, lambda _pid: look(), _FILE_POLL_SECONDS, statuses)
-    look()  # The file may have come after the last poll.
+    _watch(command, look, _FILE_POLL_SECONDS, statuses=(0, 128 + signal.SIGINT))
     if not sightings:
         raise BenchmarkError(f"{command[0]} ended without writing to {directory}")
     return sightings[0] - start

@@ -262,6 +262,18 @@ def test_tmin_keeps_the_bug_that_it_started_with(project):
     assert project.json("tmin", "t.c", "-i", "big", "-o", "big").status == 2
 
 
+@pytest.mark.parametrize("other_bug", ["", "if (size < 9) free(block);"])
+def test_tmin_keeps_an_overflow_whose_check_may_serve_another_bug(project, other_bug):
+    body = f"""char *volatile block = malloc(4);
+      {other_bug}
+      block[size && data[size - 1] == '!' ? 4 : 0] = 1;
+      free(block);"""
+    project.write("t.c", harness(body))
+    run = project.json("tmin", "t.c", "-i", project.write("big", "x" * 999 + "!"), "-o", "small")
+    assert run["kind"] == "heap-buffer-overflow"
+    assert (project.root / "small").read_bytes() == b"0" * 8 * bool(other_bug) + b"!"
+
+
 def test_tmin_keeps_the_edges_of_an_input_that_ends_well(project):
     body = """static int warm; if (!warm++) sink++;
       for (size_t n = 0; n < size; n++)

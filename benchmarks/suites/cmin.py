@@ -4,7 +4,7 @@ import tempfile
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 
 from rich.table import Table
@@ -12,7 +12,6 @@ from rich.table import Table
 from benchmarks import judge, lcov, stopwatch
 from benchmarks.corpora import CAMPAIGN_TARGETS, campaign_corpus, padded_corpus
 from benchmarks.fuzzers import FUZZERS, aflplusplus, libfuzzer, pyfuzz
-from benchmarks.fuzzers.pyfuzz import Pyfuzz
 from benchmarks.inputs import inputs_in
 from benchmarks.options import (
     add_corpus_size,
@@ -51,6 +50,7 @@ class Reduction:
 
 @dataclass(frozen=True)
 class ScalingStep:
+    minimizer: str
     files_in: int
     files_out: int
     cost: stopwatch.Cost
@@ -71,8 +71,8 @@ def measure(options: Namespace) -> None:
     for target in map(prepare, options.targets):
         if target.name != SCALING_TARGET:
             reductions += _compare(target, minimizers, options.files, results.directory)
-        elif Pyfuzz.name in options.fuzzers:
-            scaling += _measure_scaling(target, results.directory)
+        else:
+            scaling += _measure_scaling(target, minimizers, results.directory)
         results.save(reductions=reductions, scaling=scaling)
     results.finish(_reductions_table(reductions), _scaling_table(scaling))
 
@@ -93,12 +93,13 @@ def _libfuzzer_merge(target: Target, corpus: Path, output: Path, options: Sequen
 
 
 _PYFUZZ_CMIN = Minimizer("pyfuzz cmin", pyfuzz.Pyfuzz.name, _pyfuzz_cmin)
+_MERGE = Minimizer("libFuzzer -merge=1", libfuzzer.LibFuzzer.name, _libfuzzer_merge)
 MINIMIZERS = (
     _PYFUZZ_CMIN,
     Minimizer("pyfuzz cmin --edges-only", pyfuzz.Pyfuzz.name, _pyfuzz_cmin, ("--edges-only",)),
     Minimizer("afl-cmin", aflplusplus.AflPlusPlus.name, _afl_cmin),
     Minimizer("afl-cmin -e", aflplusplus.AflPlusPlus.name, _afl_cmin, ("-e",)),
-    Minimizer("libFuzzer -merge=1", libfuzzer.LibFuzzer.name, _libfuzzer_merge),
+    _MERGE,
 )
 
 
@@ -123,12 +124,15 @@ def _compare(
         )
 
 
-def _measure_scaling(target: Target, directory: Path) -> Iterator[ScalingStep]:
+def _measure_scaling(
+    target: Target, minimizers: Sequence[Minimizer], directory: Path
+) -> Iterator[ScalingStep]:
     entries = campaign_corpus(target, _SCALING_CAMPAIGN_FILES)
-    for files in SCALING_FILES:
+    chosen = [each for each in minimizers if each in (_PYFUZZ_CMIN, _MERGE)]
+    for files, minimizer in product(SCALING_FILES, chosen):
         corpus, output = padded_corpus(entries, files), _new_output(directory, target)
-        cost = stopwatch.cost_of(_warm_command(_PYFUZZ_CMIN, target, corpus, output))
-        yield ScalingStep(files, len(inputs_in(output)), cost)
+        cost = stopwatch.cost_of(_warm_command(minimizer, target, corpus, output))
+        yield ScalingStep(minimizer.name, files, len(inputs_in(output)), cost)
 
 
 def _warm_command(minimizer: Minimizer, target: Target, corpus: Path, output: Path) -> Command:
@@ -170,16 +174,16 @@ def _reductions_table(reductions: Sequence[Reduction]) -> Table:
 
 def _scaling_table(steps: Sequence[ScalingStep]) -> Table:
     table = new_table(
-        "pyfuzz cmin on SQLite's corpus and mutations of it, once each",
-        labels=(),
-        figures=("files", "kept", "time", "ratio", "peak memory"),
+        "SQLite's corpus and mutations of it, once each",
+        labels=("tool",),
+        figures=("files", "kept", "time", "peak memory"),
     )
     for step in steps:
         table.add_row(
+            step.minimizer,
             f"{step.files_in:,}",
             f"{step.files_out:,}",
             f"{step.cost.seconds:.1f} s",
-            f"{step.cost.seconds / steps[0].cost.seconds:.2f}",
             step.cost.peak_memory,
         )
     table.caption = stopwatch.MEMORY_CAPTION

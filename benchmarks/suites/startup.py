@@ -3,7 +3,7 @@
 import secrets
 import tempfile
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -25,11 +25,11 @@ _NEW_FILE_LINES = 100
 
 @dataclass(frozen=True)
 class Wait:
-    """Median seconds from the command to the first execution."""
+    """Median seconds until `run --runs 1` exits."""
 
     case: str
-    unsanitized_seconds: float  # Until `--runs 1 --sanitize none` exits.
-    sanitized_seconds: float  # Until the queue's first file, with the default sanitizers.
+    unsanitized_seconds: float
+    sanitized_seconds: float
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,9 @@ def measure(_options: Namespace) -> None:
     clang, version = pyfuzz.clang()
     results = Results("startup", [Pyfuzz()], clang=version)
     waits, cold_build = list(_measure_waits(results.directory)), _measure_cold_build(clang)
-    results.save(waits=waits, cold_build=cold_build)
-    results.finish(_waits_table(waits), _cold_build_table(cold_build))
+    firsts = dict(_measure_first_executions())
+    results.save(waits=waits, cold_build=cold_build, first_executions=firsts)
+    results.finish(_waits_table(waits), _cold_build_table(cold_build), _firsts_table(firsts))
 
 
 def _measure_waits(directory: Path) -> Iterator[Wait]:
@@ -62,10 +63,30 @@ def _measure_waits(directory: Path) -> Iterator[Wait]:
     yield _measure_wait(f"new {_NEW_FILE_LINES}-line file", lambda: [_write_new_file(directory)])
 
 
+def _changed_sqlite() -> list[str]:
+    """A limit that ends up in the code defeats a cache of bitcode as well as one of commands."""
+    limit = 1_000_000_000 + secrets.randbelow(1_000_000_000)
+    return [*prepare("sqlite").arguments, f"-DSQLITE_MAX_LENGTH={limit}"]
+
+
+def _measure_first_executions() -> Iterator[tuple[str, float]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        cases = {
+            "a new file, with an empty cache": (
+                ["env", f"PYFUZZ_CACHE={scratch}/cache"],
+                [_write_new_file(Path(scratch))],
+            ),
+            "SQLite, from source": ([], _changed_sqlite()),
+        }
+        for number, (case, (prefix, arguments)) in enumerate(cases.items()):
+            announce(f"Timing the first execution: {case}")
+            output = Path(scratch, str(number))
+            command = [*prefix, *pyfuzz.run_command(arguments, output, sanitize=True)]
+            yield case, stopwatch.seconds_to_first_file(command, output / "default" / "queue")
+
+
 def _measure_cold_build(clang: Path) -> ColdBuild:
-    # A limit that ends up in the code defeats a cache of bitcode as well as a cache of commands.
-    unique_flag = f"-DSQLITE_MAX_LENGTH={1_000_000_000 + secrets.randbelow(1_000_000_000)}"
-    arguments = [*prepare("sqlite").arguments, unique_flag]
+    arguments = _changed_sqlite()
     with tempfile.TemporaryDirectory() as scratch:
         announce("Building sqlite with pyfuzz")
         ours = stopwatch.cost_of([pyfuzz.executable(), "build", *arguments, "-o", f"{scratch}/a"])
@@ -86,9 +107,6 @@ def _time_start(arguments: Sequence[str], *, sanitize: bool) -> float:
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch) / "out"
         command = [*pyfuzz.run_command(arguments, output, sanitize=sanitize), "--runs", "1"]
-        if sanitize:
-            queue = output / "default" / "queue"
-            return stopwatch.seconds_to_first_file(command, queue, pyfuzz.RUN_STATUSES)
         return stopwatch.seconds_to_exit(command)
 
 
@@ -112,17 +130,24 @@ def _write_new_file(directory: Path) -> str:
 
 def _waits_table(waits: Sequence[Wait]) -> Table:
     table = new_table(
-        f"From the command to the first execution, median of {REPEATS}",
+        f"The whole of `pyfuzz run --runs 1`, median of {REPEATS}",
         labels=("case",),
         figures=("no sanitizers", "default sanitizers"),
     )
     for wait in waits:
         seconds = (wait.unsanitized_seconds, wait.sanitized_seconds)
         table.add_row(wait.case, *(f"{value:.2f} s" for value in seconds))
-    table.caption = (
-        "No sanitizers: until `pyfuzz run --runs 1` exits.\n"
-        "Default sanitizers: until the first file is in the queue."
+    return table
+
+
+def _firsts_table(seconds: Mapping[str, float]) -> Table:
+    table = new_table(
+        "Until the first file is in the queue, with the default sanitizers, once",
+        labels=("case",),
+        figures=("time",),
     )
+    for case, value in seconds.items():
+        table.add_row(case, f"{value:.1f} s")
     return table
 
 

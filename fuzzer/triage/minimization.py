@@ -6,7 +6,7 @@ from pyfuzz.compiler.builds import FAST, BuildKind
 from pyfuzz.corpus.cases import Case
 from pyfuzz.corpus.shrink import Shrinker, cut, simplify
 from pyfuzz.executor.executor import BatchOptions
-from pyfuzz.executor.outcome import Outcome, Status
+from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.triage.fault import LEAK, OUT_OF_MEMORY, TIMEOUT, Detector, Fault
 from pyfuzz.triage.reproducer import Reproducer
 
@@ -15,6 +15,8 @@ _HANG_SECONDS = 0.01
 """Each candidate that still hangs would cost the whole limit, so this stands in for it."""
 _MIN_TIMEOUT_SECONDS, _TIMEOUT_MARGIN = 0.05, 10
 """Any other candidate may take this long, or so many times as long as the original."""
+_UNTIL_FAILURE = BatchOptions(stop_on_failure=True)
+_CHECKING = BatchOptions(Reporting.ALL, stops=True)
 
 
 class Minimization:
@@ -26,7 +28,9 @@ class Minimization:
         """What its steps have taken so far."""
         self._history, self._input = Shrinker(case.earlier, cut), Shrinker(case.data, simplify)
         self._build: BuildKind | None = None
-        self._options = BatchOptions(stop_on_failure=True, check_leaks=fault.kind == LEAK)
+        self._alarm = 0
+        """The fast build's check that stands in for the sanitizer's report, while one does."""
+        self._options = _UNTIL_FAILURE._replace(check_leaks=fault.kind == LEAK)
         if fault.kind == TIMEOUT:
             self._build, self._options = FAST, BatchOptions(timeout_seconds=_HANG_SECONDS)
         elif fault.kind == OUT_OF_MEMORY:
@@ -36,12 +40,15 @@ class Minimization:
     def is_done(self) -> bool:
         if self.fault.kind == TIMEOUT and self._case.earlier:
             return True
-        return not (self._history.candidates or self._input.candidates)
+        return not (self._history.candidates or self._input.candidates or self._alarm)
 
     def step(self, reproducer: Reproducer) -> None:
         started, history, inputs = time.monotonic(), self._history, self._input
         if self._build is None:
+            self._listen_for_alarm(reproducer)
             self._choose_build(reproducer)
+        elif self._alarm and not inputs.candidates:
+            self._confirm(reproducer)
         elif history.candidates:
             if self._shows(reproducer, self._build, Case(inputs.best, history.candidates[0])):
                 history.accept(0)
@@ -64,9 +71,23 @@ class Minimization:
                     return again, smaller
         return self.fault, self._case
 
+    def _listen_for_alarm(self, reproducer: Reproducer) -> None:
+        is_checked = self.fault.is_bad_access and self.fault.detector is Detector.SANITIZER
+        if is_checked and not self._case.earlier:
+            self._alarm = reproducer.run(FAST, self._case, _CHECKING).check
+        if self._alarm:
+            self._options = _CHECKING
+
+    def _confirm(self, reproducer: Reproducer) -> None:
+        """One check may serve two bugs, so the sanitizer has the last word."""
+        self._alarm, self._options = 0, _UNTIL_FAILURE
+        if not self._shows(reproducer, reproducer.build_for(self.fault), Case(self._input.best)):
+            self._input = Shrinker(self._case.data, simplify)
+            self._choose_build(reproducer)
+
     def _choose_build(self, reproducer: Reproducer) -> None:
         """The fast build is ten times quicker, if it shows the same bug."""
-        builds = [FAST] * (self.fault.detector is Detector.SYSTEM)
+        builds = [FAST] * (self.fault.detector is Detector.SYSTEM or bool(self._alarm))
         for build in [*builds, reproducer.build_for(self.fault)]:
             self._build, started = build, time.monotonic()
             if self._shows(reproducer, build, self._case):
@@ -91,6 +112,8 @@ class Minimization:
 
     def _matches(self, reproducer: Reproducer, build: BuildKind, outcome: Outcome) -> bool:
         reproducer.executor(build).server.take_output()
+        if self._alarm:
+            return outcome.check == self._alarm
         if self.fault.kind == TIMEOUT:
             return outcome.status is Status.TIMEOUT
         return any(map(self._is_same, reproducer.read(outcome, build.name)))
