@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from pyfuzz.compiler.sections import is_instrumented
+from pyfuzz.compiler.sections import embedded_program
 from pyfuzz.compiler.toolchain import find_toolchain
 from tests.project import harness, program
 
@@ -106,7 +106,7 @@ def test_any_kind_of_object_takes_the_artefact(project, shell, flags, sections):
     project.write("many.c", "".join(f"int v{n} = 1;" for n in range(sections)))
     linker = find_toolchain().tool("ld.lld")
     assert not shell(f"$CC {flags} -fdata-sections -c many.c; {linker} -e0 many.o -o linked")
-    assert is_instrumented(Path("linked"))
+    assert embedded_program(Path("linked").read_bytes(), "linked") is not None
 
 
 @pytest.mark.parametrize(

@@ -39,10 +39,6 @@ def embedded_library(elf: bytes, path: Path, *, is_linked: bool) -> Library | No
     return program and Library(soname or path.name, str(path.resolve()), program, is_linked)
 
 
-def is_instrumented(path: Path) -> bool:
-    return path.is_file() and embedded_program(path.read_bytes(), str(path)) is not None
-
-
 def embed(program: Program, elf: Path, with_sources: bool) -> None:
     """Add the artefact as a new section. If the linker has collected one, both are read later.
 
