@@ -89,7 +89,7 @@ def modules_behind_the_kernels():
 def test_the_kernels_key_covers_all_that_is_compiled_into_them(unnoticed):
     paths = {Path(module.__file__) for module in modules_behind_the_kernels()}
     assert {"jit.py", "tuning.py", "table.py"} <= {path.name for path in paths}
-    assert unnoticed(jit._cache_directory.__wrapped__, paths) == []
+    assert unnoticed(jit.cache_directory.__wrapped__, paths) == []
 
 
 def verdicts_around(project, words, edit):
