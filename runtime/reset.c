@@ -61,12 +61,16 @@ _Noreturn static void abandon_input(long number) {
   retire();
 }
 
+_Noreturn static void retry_input(void) {
+  pyfuzz_channel->phase = PHASE_RETRIED;
+  retire();
+}
+
 /* The filter cannot be loosened, so the input goes to a new child that expects these. */
 void pyfuzz_note_habits(enum habit habits) {
   if (!pyfuzz_is_resetting() || !(habits & ~self->habits)) return;
   pyfuzz_channel->habits |= habits;
-  pyfuzz_channel->phase = PHASE_RETRIED;
-  retire();
+  retry_input();
 }
 
 static bool is_inputs_own(uintptr_t start, size_t length) {
@@ -80,9 +84,12 @@ static long map(long number, long arguments[6]) {
   bool is_new = number == SYS_mmap && !(arguments[3] & MAP_FIXED);
   if (number == SYS_mmap && !(arguments[3] & MAP_ANONYMOUS)) pyfuzz_note_habits(USES_FILES);
   bool moves_onto = number == SYS_mremap && arguments[3] & MREMAP_FIXED;
-  if (self->mapping_count == MAX_MAPPINGS || moves_onto ||
-      !(is_new || is_inputs_own(arguments[0], arguments[1])))
-    abandon_input(number);
+  bool is_older = !is_new && !is_inputs_own(arguments[0], arguments[1]);
+  if (is_older && !pyfuzz_channel->snapshots_early) {
+    pyfuzz_channel->snapshots_early = true; /* main() may have made it before a late snapshot. */
+    retry_input();
+  }
+  if (self->mapping_count == MAX_MAPPINGS || moves_onto || is_older) abandon_input(number);
   long result = is_new ? pyfuzz_map_without_faults(arguments) : pyfuzz_syscall(number, arguments);
   if (result < 0) return result;
 

@@ -132,3 +132,17 @@ def test_a_new_compiler_behind_a_wrapper_is_noticed(project):
     old = toolchain.identity
     project.write("llvm/bin/clang", "newer")
     assert toolchain.identity != old
+
+
+@pytest.mark.slow
+def test_neither_emptied_cache_files_nor_the_users_python_files_stop_a_run(project, monkeypatch):
+    monkeypatch.setenv("PYFUZZ_CACHE", str(project.root / "cache"))
+    project.write("random.py", "raise SystemExit(9)")
+    project.write("t.c", harness("if (size == 2) abort();"))
+    for output in ("first", "second"):
+        with project.spawn("run", "t.c", "--runs", 999, "--sanitize", "none", "-o", output) as run:
+            errors = run.communicate()[1]
+            assert run.returncode == 1, errors
+        for pattern in ("*.nbc", "*.nbi", "types.py"):
+            for path in (project.root / "cache").rglob(pattern):
+                path.write_bytes(b"")

@@ -104,3 +104,18 @@ def test_each_input_starts_afresh_if_a_constructor_reads_it(project, mode):
       __attribute__((constructor)) void peek(void) { pread(0, &first, 1, 0); }"""
     target_of(project, "", body="if (first == 'x') abort();", before=before)
     assert project.fuzz("t.c", "--mode", mode, runs=3000).kinds == ["abort"]
+
+
+def test_a_lock_that_is_held_while_the_input_is_read_hides_no_bug(project):
+    before = "pthread_mutex_t m = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;"
+    body = "if (*data == 'x') { pthread_mutex_lock(&m); if (data[1] == 'y') abort(); }"
+    target_of(project, "pthread_mutex_lock(&m);", body=body, before=before)
+    words = "--mode", "fork", "--timeout", "200ms", "--stop-on-finding"
+    assert project.fuzz("t.c", *words, runs=20_000).kinds == ["abort"]
+
+
+def test_freeing_what_the_start_has_mapped_keeps_reset_mode(project):
+    target = target_of(project, "char *volatile big = malloc(64 << 20);", body="free(big);")
+    with target.fast_executor("reset") as executor:
+        assert not list(executor.run_all(INPUTS))
+        assert executor.channel.header.abandoned == 0

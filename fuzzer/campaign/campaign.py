@@ -160,9 +160,9 @@ class Campaign:
 
     def follow_triage(self) -> bool:
         """Start it once it has its build, and act on its news. False while a build is awaited."""
-        if self.triage.blames_snapshot and self._mode == "reset":
+        if self.triage.blames_snapshot:
             self._mode = "fork"
-            self.note("Using fork mode: a crash after a reset did not repeat.")
+            self.note("Using fork mode: a failure after a snapshot did not repeat.")
         if not self.config.sanitizes and self.triage.jobs.are_done:
             return True
         self._late.start(self.target)

@@ -43,7 +43,7 @@ class LocalLink:
         arguments = str(theirs.fileno()), Path.cwd()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", __name__, *arguments],
+                [sys.executable, "-Pm", __name__, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 cwd="/",

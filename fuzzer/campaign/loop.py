@@ -165,16 +165,16 @@ class Loop:
     def _finish(self) -> None:
         """The sanitizers see the rest of each corpus. Triage then gets the time that is left."""
         self._await_builds()
-        goes_on = self._limits.is_superseded() and not self._monitor.wants_stop
-        if not goes_on:
+        is_superseded = self._limits.is_superseded() and not self._monitor.wants_stop
+        if not is_superseded:
             self._await_memory_build()
             self._for_each(self._check_corpus)
             self._await_builds()
         self._await_triage()
+        goes_on = is_superseded or any(each.libraries for each in self._live)
         for campaign in self._live:
             campaign.triage.close()
             campaign.triage.save_counts()
-            goes_on |= any(each.libraries for each in self._live)
             if (held := campaign.triage.unexamined) and not goes_on:
                 work = f"examined {plural(held, 'failing input')}, which it has saved"
                 self._note_undone(campaign, work)

@@ -74,7 +74,7 @@ def run_campaign(
     """A library with no entry point gets its harnesses first."""
     directory.check_writable(project)
     edits = read_edits(options.diff, project) if options.diff is not None else None
-    run = _Run(directory, options, edits, monitor, find_launcher).soonest
+    run = _Run(directory, options, edits, monitor, find_launcher).with_quick_start
     if project.first.spec.harnesses or (project.has_several and not options.api):
         return run(project)
     if project.has_several:
@@ -98,7 +98,7 @@ class _Run:
     find_launcher: Callable[[CampaignOptions], Launcher]
     is_superseded: Callable[[], bool] = bool
 
-    def soonest(self, project: Project) -> CampaignResult:
+    def with_quick_start(self, project: Project) -> CampaignResult:
         """A large target is fuzzed on its quick build while the fast one is being optimised.
 
         That costs none of `--time`, since the quick build is many times slower. A run that counts

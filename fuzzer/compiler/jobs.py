@@ -23,7 +23,7 @@ from pyfuzz.passes.table import MapSymbols
 
 TABLE = "table"
 """The name of the file with an edge table."""
-_COMMAND = (sys.executable, "-m", "pyfuzz.compiler.backend")
+_COMMAND = (sys.executable, "-Pm", "pyfuzz.compiler.backend")
 _IDLE_SECONDS = 5
 _MAX_BATCH_BYTES = 1 << 20
 """Of bitcode. A process frees nothing, but gets quicker once it has done one file."""

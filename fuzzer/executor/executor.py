@@ -204,7 +204,7 @@ class Executor:
 
     def give_up_snapshots(self) -> None:
         self.use_fork_mode()
-        self._header.may_fork_late = False
+        self._header.snapshots_early = True
 
     def leave_reset_if_futile(self) -> str | None:
         """Switch to fork mode if many inputs need a process of their own, and give the reason."""

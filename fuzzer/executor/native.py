@@ -33,7 +33,10 @@ def _load_types() -> Any:
             builder.emit_python_code(str(directory / "types.py"))
 
     namespace: dict[str, Any] = {}
-    exec((cached(digest(declarations, __version__), parse) / "types.py").read_text(), namespace)
+    path = cached(digest(declarations, __version__), parse) / "types.py"
+    if not (path.exists() and path.stat().st_size):  # A power cut leaves it so.
+        parse(path.parent)
+    exec(path.read_text(), namespace)
     return namespace["ffi"]
 
 

@@ -52,7 +52,7 @@ def load_kernels(cores: int = 1) -> None:
     others = range(1, len(_GROUPS)) if is_first and cores > 1 else ()
     with ExitStack() as compilers:
         for number in others:
-            command = [sys.executable, "-m", __name__, str(number)]
+            command = [sys.executable, "-Pm", __name__, str(number)]
             compilers.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
         _GROUPS[0]()
     for group in _GROUPS[1:]:

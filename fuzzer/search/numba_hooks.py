@@ -3,6 +3,7 @@
 These reach into numba, whose release the pin on llvmlite fixes.
 """
 
+from pickle import UnpicklingError
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,7 +18,11 @@ from numba.core.types.misc import unliteral
 class KernelCache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         """numba would first load its whole compiler."""
-        return self._load_overload(signature, context)
+        try:
+            return self._load_overload(signature, context)
+        except EOFError, UnpicklingError:  # A power cut leaves such files.
+            self.flush()
+            return None
 
 
 class HelperDispatcher(CPUDispatcher):  # type: ignore[misc]

@@ -56,8 +56,6 @@ class State:
         self.runner = Runner(executor, self.feedback, self.outbox)
         self.havoc = Havoc(self.rng, self.corpus, Vocabulary(config.tokens, self.table.tokens))
         logging = self.start(config.builds[CMPLOG.name])
-        executor.allow_late_forks()
-        logging.allow_late_forks()
         self.cmplog = CmpLog(logging, self.runner, self.table.comparisons, self.post_process)
         self.substitution = Substitution(self.rng, self.table)
         self.checksums = Checksums(self.cmplog)

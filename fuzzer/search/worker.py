@@ -86,6 +86,8 @@ class Worker:
         state.evaluator.import_inputs(request.inputs)
         if request.seconds and not len(state.corpus):
             state.evaluator.start_from_nothing()
+        if request.seconds:  # Not sooner, so that a late fork that fails cannot cost a seed.
+            runner.executor.allow_late_forks()
         deadline = time.monotonic() + request.seconds
         self._overdue = deadline + request.seconds
         while time.monotonic() < deadline and runner.affordable(1) and not self._interrupted():

@@ -242,7 +242,10 @@ class Triage:
             self.blames_snapshot = True
             return []
         if failure.status is Status.TIMEOUT and not any(n.is_fatal for n in verdict.faults):
-            self.slow_inputs.append(failure.data)
+            if failure.used_snapshot and failure.mode == "fork":
+                self.blames_snapshot = True  # A lock that is held across a fork can hang the child.
+            else:
+                self.slow_inputs.append(failure.data)
         faults = distinct(verdict.faults)
         return [self._record(fault, verdict, reproducer, failure.stamp) for fault in faults]
 

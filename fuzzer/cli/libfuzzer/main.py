@@ -124,7 +124,7 @@ def _merge(line: CommandLine) -> int:
 
 def _run_jobs(line: CommandLine) -> int:
     words = [word for word in line.words if not word.startswith(("-jobs=", "-workers="))]
-    command = [sys.executable, "-m", "pyfuzz", "--libfuzzer", str(line.binary), *words]
+    command = [sys.executable, "-Pm", "pyfuzz", "--libfuzzer", str(line.binary), *words]
 
     def run_job(number: int) -> int:
         log = Path(f"fuzz-{number}.log")

@@ -89,6 +89,8 @@ class AuditStage(Stage):
         # What a harness sets up in its first call is not state that an input has left.
         earlier = [data] if self._executor.mode == "persistent" else []
         ours, fresh = self._executor.run(data), self._reference.run_after(earlier, data)
+        if ours.failed and not fresh.failed and self._executor.mode == "fork":
+            self._executor.give_up_snapshots()
         features = ours.differs_from(fresh)
         for _ in range(_CONFIRMATIONS):  # Two fresh processes can differ too, as by their IDs.
             if ours.failed or fresh.failed or not len(features):
