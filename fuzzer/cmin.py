@@ -20,7 +20,7 @@ from pyfuzz.target import Target
 
 _BUCKETS = len(BUCKET_FLOORS)
 _BUCKET_NUMBERS = (np.digitize(np.arange(256), BUCKET_FLOORS) - 1).astype(np.uint32)
-_SAMPLE_SIZE = 200
+_SAMPLE_SIZE, _FRESH_EVERY = 200, 10
 
 
 @dataclass
@@ -79,10 +79,21 @@ class Minimizer:
                     if not result.lost:
                         return result
                 if mode == "persistent":
+                    self._share_set_up(sample, executor)
                     self.target.progress.note(
                         "The harness keeps state from one input to the next, so it is reset."
                     )
             return self._minimize(paths, executor, "fork")
+
+    def _share_set_up(self, sample: Sequence[Path], executor: Executor) -> None:
+        """Spare each input the set-up in a harness's first call, unless that hides a feature."""
+        if executor.run(b"", BatchOptions(mode="fork")).failed:
+            return
+        inputs = list(read_inputs(sample, lambda _: None))
+        executor.warm_up_harness(True)
+        warm = self._survey(inputs, len(inputs), executor, "fork", "Running")
+        executor.warm_up_harness(False)
+        executor.warm_up_harness(not self._is_blinded(inputs, warm, executor))
 
     def _minimize(self, paths: Sequence[Path], executor: Executor, mode: str) -> Minimized:
         progress = self.target.progress
@@ -122,9 +133,18 @@ class Minimizer:
         other = mode.replace("reset", "fork")
         second = self._survey(inputs[::-1], len(inputs), executor, other, "Running")
         forwards, backwards = first.features, second.features[::-1]
+        if mode == "persistent" and self._is_blinded(inputs[::_FRESH_EVERY], first, executor):
+            return False
         return len(forwards) == len(backwards) and all(
             map(np.array_equal, forwards, backwards, strict=True)
         )
+
+    def _is_blinded(self, inputs: list[Input], warm: Survey, executor: Executor) -> bool:
+        """Whether a harness's first call keeps later ones from code that fresh processes reach."""
+        fresh = self._survey(inputs, len(inputs), executor, "fork", "Running")
+        hidden = self._union(fresh).any(axis=1) & ~self._union(warm).any(axis=1)
+        hidden[executor.run(b"", BatchOptions(mode="fork")).features] = False
+        return bool(hidden.any())
 
     def _survey(
         self, inputs: Iterable[Input], total: int, executor: Executor, mode: str, verb: str

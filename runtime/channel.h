@@ -160,6 +160,8 @@ struct channel {
 
   uint32_t habits; /* What children in reset mode have learnt. */
 
+  uint32_t warms_up; /* Whether a harness's start includes a call with an empty input. */
+
   /* See late_snapshot.c. */
   uint32_t may_fork_late, awaits_first_read, snapshots_early;
   int32_t late_server;

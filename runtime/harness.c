@@ -100,6 +100,7 @@ _Noreturn static void run_batches(void) {
   uint8_t *batch = shared_at(channel->data_offset);
   uint8_t *spare = pyfuzz_map_guarded(channel->data_capacity + PAGE_BYTES, MAP_PRIVATE, -1);
   uint8_t *guard = spare + channel->data_capacity + PAGE_BYTES;
+  if (channel->warms_up) test(batch, 0, guard);
   pyfuzz_finish_starting();
   if (pyfuzz_mode == MODE_PERSISTENT) {
     pyfuzz_recovery_point = &recovery_point;

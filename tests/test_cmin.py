@@ -111,8 +111,9 @@ def test_it_reads_other_fuzzers_directories_and_overwrites_nothing(project):
     assert project.json(*words, "libfuzzer/inner").status == 2
 
 
-def test_state_left_by_earlier_inputs_loses_nothing(project):
-    body = "static int calls;\nif (calls++ > 3) return 0;\n"
+@pytest.mark.parametrize("working_calls", [1, 4])
+def test_state_left_by_earlier_inputs_loses_nothing(project, working_calls):
+    body = f"static int calls;\nif (calls++ >= {working_calls}) return 0;\n"
     project.write("t.c", harness(body + LETTERS, SINK))
     run = project.json("cmin", "t.c", "-i", project.seeds(*"aaaaaabcdef"), "-o", "kept")
     assert kept(project) == [letter.encode() for letter in "abcdef"]

@@ -17,6 +17,7 @@ _TARGET = "expat"
 _COUNTS, _MEGABYTES = (10_000, 100_000), (6.4, 64)
 _ELEMENT = b"<item kind='repeated'>some text &amp; an entity</item>\n"
 _SECONDS = 2
+_PATIENCE = ("--timeout", "10s")  # On a slow machine, the largest seed would pass for a hang.
 _BESIDE_MEGABYTES, _RATE_SECONDS = 50, 15
 
 
@@ -64,7 +65,7 @@ def _rates_table(target: Target, results: Results) -> Table:
         for number, (name, more) in enumerate(cases.items()):
             arguments = [*pyfuzz.seeded_arguments(target), *more]
             command = pyfuzz.run_command(arguments, Path(scratch, str(number)), sanitize=True)
-            command += "--time", str(_RATE_SECONDS), "--json"
+            command += "--time", str(_RATE_SECONDS), *_PATIENCE, "--json"
             summary = pyfuzz.parse_summary(run(command, statuses=pyfuzz.RUN_STATUSES))
             results.save(**{name: summary})
             table.add_row(name, f"{summary['execs'] / summary['seconds']:,.0f}")
@@ -75,4 +76,4 @@ def _cost(target: Target, seeds: Path) -> stopwatch.Cost:
     arguments = [*target.arguments, "-i", str(seeds)]
     with tempfile.TemporaryDirectory() as scratch:
         command = pyfuzz.run_command(arguments, Path(scratch, "out"), sanitize=True)
-        return stopwatch.cost_of([*command, "--time", str(_SECONDS)])
+        return stopwatch.cost_of([*command, "--time", str(_SECONDS), *_PATIENCE])

@@ -190,6 +190,11 @@ class Executor:
         """Run an input in a fresh process, so that its report names denials and libraries."""
         return self.run(data, BatchOptions(Reporting.ALL, "fork", timeout_seconds, is_watched=True))
 
+    def warm_up_harness(self, is_wanted: bool) -> None:
+        """Whether each new process calls it with an empty input first, before any snapshot."""
+        self._header.warms_up = is_wanted
+        self.restart_child()
+
     def allow_late_forks(self) -> None:
         """Let fork mode fork a `main()` where it first reads its input, and not before."""
         self._header.may_fork_late = True
