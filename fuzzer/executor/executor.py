@@ -195,9 +195,9 @@ class Executor:
         self._header.warms_up = is_wanted
         self.restart_child()
 
-    def allow_late_forks(self) -> None:
+    def allow_late_forks(self, is_allowed: bool = True) -> None:
         """Let fork mode fork a `main()` where it first reads its input, and not before."""
-        self._header.may_fork_late = True
+        self._header.may_fork_late = is_allowed
 
     @property
     def uses_snapshot(self) -> bool:

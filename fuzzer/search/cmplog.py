@@ -61,6 +61,7 @@ class CmpLog:
         self, inputs: Sequence[bytes], logged: SiteNumbers, forced: SiteNumbers = ()
     ) -> Log:
         executor, runner = self._executor, self._runner
+        executor.allow_late_forks(runner.executor.uses_snapshot)
         options = runner.limits._replace(
             fuel=runner.limits.fuel * tuning.CMPLOG_SLOWDOWN,
             mode=runner.executor.mode,
