@@ -70,7 +70,7 @@ class Minimizer:
         if self.target.spec.sanitizers:
             self.target.build(FAST, SANITIZED)
         sample = paths[:: len(paths) // _SAMPLE_SIZE + 1]
-        modes = MODES[MODES.index(resolve_mode(self.target.options, self.target.fast.interface)) :]
+        modes = MODES[MODES.index(self._usual_mode) :]
         with self.target.fast_executor() as executor:
             self.target.warn_of_denials(executor, paths)
             for mode in modes[:-1]:
@@ -130,7 +130,7 @@ class Minimizer:
         if executor.leave_reset_if_futile():
             return False
         # A harness differs from a fresh process by its set-up, so it is compared with itself.
-        other = mode.replace("reset", "fork")
+        other = mode if self._usual_mode == "persistent" else "fork"
         second = self._survey(inputs[::-1], len(inputs), executor, other, "Running")
         forwards, backwards = first.features, second.features[::-1]
         if mode == "persistent" and self._is_blinded(inputs[::_FRESH_EVERY], first, executor):
@@ -175,6 +175,10 @@ class Minimizer:
         if len(unwanted := np.flatnonzero(~self._wanted.take(features))):
             numbers, ranges = np.delete(numbers, unwanted), ranges - unwanted.searchsorted(ranges)
         return [numbers[start:end] for start, end in ranges.tolist()]
+
+    @cached_property
+    def _usual_mode(self) -> str:
+        return resolve_mode(self.target.options, self.target.fast.interface)
 
     @cached_property
     def _wanted(self) -> Mask:
