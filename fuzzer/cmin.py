@@ -13,7 +13,7 @@ from pyfuzz.corpus.inputs import Input, in_chunks, read_inputs
 from pyfuzz.executor.channel import Reports
 from pyfuzz.executor.executor import BatchOptions, Executor
 from pyfuzz.executor.options import MODES
-from pyfuzz.executor.outcome import BUCKET_FLOORS, Reporting, Status
+from pyfuzz.executor.outcome import BUCKET_FLOORS, Outcome, Reporting, Status
 from pyfuzz.executor.server import resolve_mode
 from pyfuzz.passes.table import Mask
 from pyfuzz.target import Target
@@ -21,6 +21,7 @@ from pyfuzz.target import Target
 _BUCKETS = len(BUCKET_FLOORS)
 _BUCKET_NUMBERS = (np.digitize(np.arange(256), BUCKET_FLOORS) - 1).astype(np.uint32)
 _SAMPLE_SIZE, _FRESH_EVERY = 200, 10
+_FRESH = BatchOptions(mode="fork")
 
 
 @dataclass
@@ -69,7 +70,7 @@ class Minimizer:
         """Minimize in the quickest execution mode that gives repeatable features."""
         if self.target.spec.sanitizers:
             self.target.build(FAST, SANITIZED)
-        sample = paths[:: len(paths) // _SAMPLE_SIZE + 1]
+        sample = list(read_inputs(paths[:: len(paths) // _SAMPLE_SIZE + 1], lambda _: None))
         modes = MODES[MODES.index(self._usual_mode) :]
         with self.target.fast_executor() as executor:
             self.target.warn_of_denials(executor, paths)
@@ -85,15 +86,14 @@ class Minimizer:
                     )
             return self._minimize(paths, executor, "fork")
 
-    def _share_set_up(self, sample: Sequence[Path], executor: Executor) -> None:
+    def _share_set_up(self, sample: list[Input], executor: Executor) -> None:
         """Spare each input the set-up in a harness's first call, unless that hides a feature."""
-        if executor.run(b"", BatchOptions(mode="fork")).failed:
+        if (set_up := executor.run(b"", _FRESH)).failed:
             return
-        inputs = list(read_inputs(sample, lambda _: None))
         executor.warm_up_harness(True)
-        warm = self._survey(inputs, len(inputs), executor, "fork", "Running")
+        warm = self._survey(sample, len(sample), executor, "fork", "Running")
         executor.warm_up_harness(False)
-        executor.warm_up_harness(not self._is_blinded(inputs, warm, executor))
+        executor.warm_up_harness(not self._is_blinded(sample, warm, set_up, executor))
 
     def _minimize(self, paths: Sequence[Path], executor: Executor, mode: str) -> Minimized:
         progress = self.target.progress
@@ -124,26 +124,29 @@ class Minimizer:
         chosen = (survey.paths[index] for index in cover.chosen)
         return cover, list(read_inputs(chosen, self.target.progress.note))
 
-    def _repeats(self, sample: Sequence[Path], executor: Executor, mode: str) -> bool:
-        inputs = list(read_inputs(sample, lambda _: None))
-        first = self._survey(inputs, len(inputs), executor, mode, "Running")
+    def _repeats(self, sample: list[Input], executor: Executor, mode: str) -> bool:
+        first = self._survey(sample, len(sample), executor, mode, "Running")
         if executor.leave_reset_if_futile():
             return False
         # A harness differs from a fresh process by its set-up, so it is compared with itself.
         other = mode if self._usual_mode == "persistent" else "fork"
-        second = self._survey(inputs[::-1], len(inputs), executor, other, "Running")
+        second = self._survey(sample[::-1], len(sample), executor, other, "Running")
         forwards, backwards = first.features, second.features[::-1]
-        if mode == "persistent" and self._is_blinded(inputs[::_FRESH_EVERY], first, executor):
-            return False
-        return len(forwards) == len(backwards) and all(
+        if len(forwards) != len(backwards) or not all(
             map(np.array_equal, forwards, backwards, strict=True)
+        ):
+            return False
+        return mode != "persistent" or not self._is_blinded(
+            sample[::_FRESH_EVERY], first, executor.run(b"", _FRESH), executor
         )
 
-    def _is_blinded(self, inputs: list[Input], warm: Survey, executor: Executor) -> bool:
+    def _is_blinded(
+        self, inputs: list[Input], warm: Survey, set_up: Outcome, executor: Executor
+    ) -> bool:
         """Whether a harness's first call keeps later ones from code that fresh processes reach."""
         fresh = self._survey(inputs, len(inputs), executor, "fork", "Running")
         hidden = self._union(fresh).any(axis=1) & ~self._union(warm).any(axis=1)
-        hidden[executor.run(b"", BatchOptions(mode="fork")).features] = False
+        hidden[set_up.features] = False
         return bool(hidden.any())
 
     def _survey(

@@ -163,7 +163,7 @@ struct channel {
   uint32_t warms_up; /* Whether a harness's start includes a call with an empty input. */
 
   /* See late_snapshot.c. */
-  uint32_t may_fork_late, awaits_first_read, snapshots_early;
+  uint32_t may_fork_late, awaits_first_read, forbids_late_snapshot;
   int32_t late_server;
 
   /* Set once by the engine. Offsets count from the start of this structure. */

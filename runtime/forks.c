@@ -33,7 +33,7 @@ void pyfuzz_end_descendants(void) {
 bool pyfuzz_forks_late(enum mode mode) {
   const struct channel *channel = pyfuzz_channel;
   return mode == MODE_FORK && channel->mode == MODE_FORK && channel->may_fork_late &&
-         channel->entry == ENTRY_MAIN && !channel->snapshots_early && !channel->is_watched;
+         channel->entry == ENTRY_MAIN && !channel->forbids_late_snapshot && !channel->is_watched;
 }
 
 static void become_child(enum mode mode) {
@@ -51,49 +51,61 @@ static void become_child(enum mode mode) {
   if (pyfuzz_channel->is_watched) pyfuzz_report_default_options();
 }
 
-/* Tells whether the input in progress must run again, in a process of its own. */
-static bool await_child(pid_t child, enum mode mode) {
-  struct channel *channel = pyfuzz_channel;
+static int await_child(pid_t child) {
   int status;
   for (pid_t ended; (ended = wait(&status)) != child;)
     if (ended < 0 && errno != EINTR) pyfuzz_die("cannot wait for the child");
-  channel->child = 0;
-  if (child == channel->late_server) channel->late_server = 0;
+  pyfuzz_channel->child = 0;
+  if (child == pyfuzz_channel->late_server) pyfuzz_channel->late_server = 0;
   pyfuzz_end_descendants();
+  return status;
+}
 
-  if (channel->phase == PHASE_IDLE) return false;
+enum retry { NO_RETRY, RETRY_AS_USUAL, RETRY_BY_ITSELF };
+
+/* Learns from a child's end, and tells whether its input must run again. */
+static enum retry choose_retry(int status, enum mode mode) {
+  struct channel *channel = pyfuzz_channel;
+  bool has_learnt = channel->phase == PHASE_RETRIED || channel->awaits_first_read;
+  channel->forbids_late_snapshot |= channel->awaits_first_read;
+  channel->awaits_first_read = false;
   /* A call that the filter stops while the target blocks its signal ends the process. */
   bool was_stopped = mode == MODE_RESET && WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS;
-  bool may_try_again = channel->phase == PHASE_RETRIED || channel->awaits_first_read;
-  if (was_stopped && channel->habits != ALL_HABITS) channel->habits = ALL_HABITS, may_try_again = true;
-  if (channel->phase == PHASE_ABANDONED || was_stopped || may_try_again) {
-    pyfuzz_discard_coverage();
-    channel->snapshots_early |= channel->awaits_first_read;
-    channel->awaits_first_read = false;
-    channel->abandoned += !may_try_again;
-    channel->allocated = channel->site = channel->check = channel->verdict = channel->signal = 0;
-    channel->text_end = channel->text_start;
-    if (was_stopped) channel->obstacle = SIGNALS_BLOCKED;
-    channel->phase = PHASE_IDLE;
-    return !may_try_again;
+  if (was_stopped) {
+    has_learnt |= channel->habits != ALL_HABITS;
+    channel->habits = ALL_HABITS;
+    channel->obstacle = SIGNALS_BLOCKED;
   }
+  if (has_learnt) return RETRY_AS_USUAL;
+  return was_stopped || channel->phase == PHASE_ABANDONED ? RETRY_BY_ITSELF : NO_RETRY;
+}
+
+static void forget_input(void) {
+  struct channel *channel = pyfuzz_channel;
+  pyfuzz_discard_coverage();
+  channel->allocated = channel->site = channel->check = channel->verdict = channel->signal = 0;
+  channel->text_end = channel->text_start;
+  channel->phase = PHASE_IDLE;
+}
+
+static void finish_fatal_input(int status) {
+  struct channel *channel = pyfuzz_channel;
   if (WIFSIGNALED(status) && !channel->verdict) {
     channel->verdict = STATUS_CRASH;
     channel->signal = WTERMSIG(status);
   }
   if (channel->phase == PHASE_STARTING) channel->verdict = STATUS_NO_START;
   pyfuzz_finish_input(STATUS_OK);
-  return false;
 }
 
 /* Forks one child after another. It returns only in the child. */
 void pyfuzz_serve(void) {
   struct channel *channel = pyfuzz_channel;
-  for (bool needs_fork = false;;) {
+  for (enum retry retry = NO_RETRY;;) {
     pyfuzz_await_input();
     if (is_late_server && !pyfuzz_forks_late(channel->mode)) __real__exit(0);
     pyfuzz_prepare_scratch();
-    enum mode mode = needs_fork ? MODE_FORK : channel->mode;
+    enum mode mode = retry == RETRY_BY_ITSELF ? MODE_FORK : channel->mode;
     channel->earlier_inputs = 0;
     channel->phase = PHASE_STARTING;
     /* The server has no threads, so _Fork is safe. It skips libc's locks and their page faults. */
@@ -101,7 +113,11 @@ void pyfuzz_serve(void) {
     pid_t child = _Fork && !needs_hooks ? _Fork() : fork();
     if (child < 0) pyfuzz_die("cannot fork");
     if (child == 0) return become_child(mode);
-    needs_fork = await_child(child, mode);
+    int status = await_child(child);
+    retry = channel->phase == PHASE_IDLE ? NO_RETRY : choose_retry(status, mode);
+    channel->abandoned += retry == RETRY_BY_ITSELF;
+    if (retry) forget_input();
+    else if (channel->phase != PHASE_IDLE) finish_fatal_input(status);
   }
 }
 
@@ -116,7 +132,7 @@ static bool is_forkable(void) {
 void pyfuzz_fork_from_here(void) {
   struct channel *channel = pyfuzz_channel;
   if (!is_forkable()) {
-    channel->snapshots_early = true;
+    channel->forbids_late_snapshot = true;
     return;
   }
   sigset_t all, mask;

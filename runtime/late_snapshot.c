@@ -7,13 +7,11 @@
 
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 
 enum { SET_USER_DISPATCH = 59, DISPATCH_OFF = 0, DISPATCH_ON = 1, RESTORER_BYTES = 16 };
 
 static volatile bool is_dispatching;
 static struct sigaction usual_action;
-static struct stat input;
 
 /* Returns once for each input. */
 static void take_snapshot(void) {
@@ -28,12 +26,6 @@ static void take_snapshot(void) {
   pyfuzz_finish_starting();
   pyfuzz_channel->awaits_first_read = false;
   errno = saved_errno;
-}
-
-static bool is_other_file(long directory, long path) {
-  struct stat file;
-  if (pyfuzz_syscall(SYS_newfstatat, (long[6]){directory, path, (long)&file, AT_EMPTY_PATH})) return true;
-  return file.st_ino != input.st_ino || file.st_dev != input.st_dev;
 }
 
 /* Whether a call has no part in the input, and leaves only what a snapshot can hold. */
@@ -65,10 +57,10 @@ static bool precedes_input(long number, const long arguments[6]) {
     if (arguments[2] & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)) return false;
     /* fall through */
   case SYS_newfstatat: case SYS_statx:
-    return is_other_file(arguments[0], arguments[1]);
+    return !pyfuzz_names_input(arguments[0], arguments[1]);
 #ifdef SYS_stat /* Not every processor has these. */
   case SYS_stat: case SYS_lstat:
-    return is_other_file(AT_FDCWD, arguments[0]);
+    return !pyfuzz_names_input(AT_FDCWD, arguments[0]);
   case SYS_access: case SYS_readlink:
     return true;
 #endif
@@ -96,9 +88,8 @@ static void on_call(int signal, siginfo_t *info, void *context) {
 bool pyfuzz_put_snapshot_off(void) {
   struct channel *channel = pyfuzz_channel;
   bool is_in_file = !channel->input_in_arguments && !*channel->input_variable;
-  bool is_wanted = pyfuzz_mode == MODE_RESET ? !channel->snapshots_early : pyfuzz_forks_late(pyfuzz_mode);
+  bool is_wanted = pyfuzz_mode == MODE_RESET ? !channel->forbids_late_snapshot : pyfuzz_forks_late(pyfuzz_mode);
   if (!is_wanted || !is_in_file) return false;
-  if (pyfuzz_syscall(SYS_newfstatat, (long[6]){AT_FDCWD, (long)channel->input_path, (long)&input})) return false;
   struct sigaction action = {.sa_sigaction = on_call, .sa_flags = SA_SIGINFO | SA_NODEFER};
   __sigaction(SIGSYS, &action, &usual_action);
   __sigaction(SIGSYS, NULL, &action); /* Returning from the handler is a system call too. */

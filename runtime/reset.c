@@ -85,8 +85,8 @@ static long map(long number, long arguments[6]) {
   if (number == SYS_mmap && !(arguments[3] & MAP_ANONYMOUS)) pyfuzz_note_habits(USES_FILES);
   bool moves_onto = number == SYS_mremap && arguments[3] & MREMAP_FIXED;
   bool is_older = !is_new && !is_inputs_own(arguments[0], arguments[1]);
-  if (is_older && !pyfuzz_channel->snapshots_early) {
-    pyfuzz_channel->snapshots_early = true; /* main() may have made it before a late snapshot. */
+  if (is_older && !pyfuzz_channel->forbids_late_snapshot) {
+    pyfuzz_channel->forbids_late_snapshot = true; /* main() may have made it before a late snapshot. */
     retry_input();
   }
   if (self->mapping_count == MAX_MAPPINGS || moves_onto || is_older) abandon_input(number);
@@ -235,8 +235,7 @@ static bool keep_descriptors(void) {
     self->next_private = kept->copy + 1;
     bool is_output = number == STDOUT_FILENO || number == STDERR_FILENO;
     kept->offset = is_output ? -1 : lseek(number, 0, SEEK_CUR);
-    /* A pipe's content cannot be restored, nor can an input that start-up has begun to read. */
-    if (number == STDIN_FILENO ? kept->offset != 0 : !is_output && kept->offset < 0) return false;
+    if (!is_output && kept->offset < 0) return false; /* A pipe's content cannot be restored. */
     kept->flags = fcntl(number, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0;
     kept->status = fcntl(number, F_GETFL);
     self->descriptor_count = number + 1;

@@ -180,6 +180,7 @@ void pyfuzz_empty_scratch(void);
 void pyfuzz_remove_scratch(void);
 int pyfuzz_open_input_file(void);
 bool pyfuzz_is_input_file(int file);
+bool pyfuzz_names_input(long directory, long path);
 bool pyfuzz_fill_input_file(int file, size_t old_size);
 void pyfuzz_rewrite_input_file(void);
 void pyfuzz_mark_input_unread(void);

@@ -77,6 +77,13 @@ static bool is_surely_empty(void) {
          status.st_size == TMPFS_ENTRY_BYTES * (*input_name() ? 3 : 2);
 }
 
+/* Whether a path leads to the input file. An empty path stands for `directory` itself. */
+bool pyfuzz_names_input(long directory, long path) {
+  struct stat named, input;
+  return !pyfuzz_syscall(SYS_newfstatat, (long[6]){directory, path, (long)&named, AT_EMPTY_PATH}) &&
+         !status_of(input_path, &input) && named.st_ino == input.st_ino && named.st_dev == input.st_dev;
+}
+
 void pyfuzz_remove_scratch(void) { remove_entry(AT_FDCWD, scratch); }
 
 int pyfuzz_open_input_file(void) {
@@ -123,8 +130,10 @@ void pyfuzz_mark_input_unread(void) {
   if (*input_path) pyfuzz_syscall(SYS_utimensat, (long[6]){servers_file, 0, (long)times});
 }
 
+/* The offset is tested too, because a file system may keep no access times. */
 bool pyfuzz_is_input_unread(void) {
   struct stat status;
+  if (pyfuzz_channel->input_on_stdin && lseek(STDIN_FILENO, 0, SEEK_CUR)) return false;
   return !*input_path || (!status_of(input_path, &status) && !status.st_atime);
 }
 

@@ -106,6 +106,19 @@ def test_each_input_starts_afresh_if_a_constructor_reads_it(project, mode):
     assert project.fuzz("t.c", "--mode", mode, runs=3000).kinds == ["abort"]
 
 
+@MODES
+def test_a_constructors_read_is_noticed_without_access_times(project, mode):
+    before = """char first;
+      __attribute__((constructor)) void peek(void) {
+        read(0, &first, 1);
+        futimens(0, (struct timespec[]){{0, 0}, {0, UTIME_OMIT}});
+      }"""
+    target = target_of(project, "", body="if (first == 'x') abort();", before=before)
+    with target.fast_executor(mode) as executor:
+        executor.allow_late_forks()
+        assert [each.index for each in executor.run_all([b"a", b"x", b"a"])] == [1]
+
+
 def test_a_lock_that_is_held_while_the_input_is_read_hides_no_bug(project):
     before = "pthread_mutex_t m = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;"
     body = "if (*data == 'x') { pthread_mutex_lock(&m); if (data[1] == 'y') abort(); }"

@@ -76,8 +76,7 @@ class Builder:
         gives the quick build for the fast one.
         """
         self.is_large = harnesses == 1 and sum(map(len, program.files.values())) > LARGE_BYTES
-        self._stand_ins = {CMPLOG: QUICK} if self.is_large else {}
-        self._stand_ins |= {FAST: QUICK} if is_provisional else {}
+        self._is_provisional = is_provisional
         self._sanitizers, self._harnesses = sanitizers, harnesses
         self._builds: dict[BuildKind, Build] = {}
         self.program, self.toolchain, self.commands = program, toolchain, commands
@@ -164,7 +163,8 @@ class Builder:
         self._main.emit(fast.kind, self._linked(fast.directory), before, after)
 
     def _actual(self, kind: BuildKind) -> BuildKind:
-        kind = self._stand_ins.get(kind, kind)
+        if (kind == CMPLOG and self.is_large) or (kind == FAST and self._is_provisional):
+            kind = QUICK
         return kind if "address" in self._sanitizers else kind._replace(has_checks=False)
 
     def _key(self, kind: BuildKind) -> str:

@@ -209,7 +209,7 @@ class Executor:
 
     def give_up_snapshots(self) -> None:
         self.use_fork_mode()
-        self._header.snapshots_early = True
+        self._header.forbids_late_snapshot = True
 
     def leave_reset_if_futile(self) -> str | None:
         """Switch to fork mode if many inputs need a process of their own, and give the reason."""
