@@ -23,12 +23,12 @@ from pyfuzz.passes.tabulate import add_search_aids, mark_implied, tabulate
 
 def fast(module: Module, symbols: MapSymbols, has_checks: bool) -> EdgeTable:
     """A byte for each edge that no others imply, and for each value read from a constant table."""
-    return _count(module, symbols, has_checks, allow_forcing)
+    return _count(module, symbols, has_checks, allow_forcing, uses_assembly=True)
 
 
 def quick(module: Module, symbols: MapSymbols, has_checks: bool) -> EdgeTable:
-    """The fast build's counters, and the cmplog build's log."""
-    return _count(module, symbols, has_checks, log_operands)
+    """The fast build's counters, and the cmplog build's log. Inline assembly compiles slowly."""
+    return _count(module, symbols, has_checks, log_operands, uses_assembly=False)
 
 
 def _count(
@@ -36,10 +36,12 @@ def _count(
     symbols: MapSymbols,
     has_checks: bool,
     use_flags: Callable[[Flags, list[Comparison]], None],
+    uses_assembly: bool,
 ) -> EdgeTable:
     numbering = number_edges(module)
     comparisons, flow = _comparisons(module, numbering, has_checks), Flow(module, numbering)
-    implied, tight = flow.implied_edges(), flow.tight_edges()
+    implied = flow.implied_edges()
+    tight = flow.tight_edges() if uses_assembly else range(numbering.count)
     table = tabulate(module, numbering, [(n.block, n.position) for n in find_lines(module)])
     table = add_search_aids(mark_implied(table, implied), module, comparisons)
     sizes = {Domain.EDGES: numbering.count - len(implied)} | find_annotations(module)
