@@ -6,6 +6,7 @@ replaying a sample of its batches on a plain build, and on the fast one with and
 
 import random
 import tempfile
+import threading
 import time
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
@@ -23,9 +24,9 @@ from benchmarks.replays import plain_binary, replay
 from benchmarks.results import Results, new_table
 from benchmarks.tools import announce
 from pyfuzz import api
-from pyfuzz.campaign.campaign import Campaign
+from pyfuzz.campaign.loop import Loop
 from pyfuzz.campaign.options import CampaignOptions
-from pyfuzz.compiler.builds import CMPLOG, SANITIZED
+from pyfuzz.compiler.builds import CMPLOG
 from pyfuzz.executor.channel import MAX_BATCH
 from pyfuzz.executor.executor import Executor
 from pyfuzz.search.cmplog import CmpLog
@@ -34,16 +35,15 @@ from pyfuzz.search.kernels import load_kernels
 from pyfuzz.search.scheduler import Scheduler
 from pyfuzz.search.stages.cmplog import CmpLogStage
 from pyfuzz.search.stages.sanitized import SanitizedStage
-from pyfuzz.triage.triage import Triage
 
 _COLUMNS = ("target", "probes", "scan", "mutation", "hand-over", "Python", "sanitizers", "solver")
 _FAST = "fast build"
 _PARTS: dict[str, list[tuple[type, str]]] = {
-    "Python": [(Campaign, "_fuzz")],
+    "Python": [(Loop, "_fuzz")],
     _FAST: [(Executor, "run_batch")],
     "mutation": [(Havoc, "fill"), (Scheduler, "pick")],
-    "sanitizers": [(Triage, "work"), (SanitizedStage, "step"), (SanitizedStage, "on_batch")],
-    "solver": [(CmpLog, "log"), (CmpLogStage, "_write")],
+    "sanitizers": [(SanitizedStage, "step"), (SanitizedStage, "on_batch")],
+    "solver": [(CmpLog, "log"), (CmpLog, "log_with_strings"), (CmpLogStage, "edit")],
 }
 _SAMPLED_RUN = 32
 _ROUND_TRIPS = 2000
@@ -71,7 +71,8 @@ class _Stopwatch:
     def _timed(self, part: str, method: Callable[..., Any]) -> Callable[..., Any]:
         def timed(*arguments: Any, **named: Any) -> Any:
             outer = self._running
-            if outer != ("" if part == "Python" else "Python"):
+            is_triage = threading.current_thread() is not threading.main_thread()
+            if is_triage or outer != ("" if part == "Python" else "Python"):
                 return method(*arguments, **named)
             self._switch(part)
             try:
@@ -121,7 +122,7 @@ def measure(options: Namespace) -> None:
 
 def _profile(sources: Target, options: Namespace) -> dict[str, float]:
     target, stopwatch = api.build(*sources.arguments), _Stopwatch()
-    target.build(CMPLOG, SANITIZED)
+    target.build(CMPLOG, *target.sanitized_builds())
     plain_binary(sources)
     load_kernels()
     announce(f"Profiling {sources.name} for {options.time} s")
