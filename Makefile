@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow bench projects setup
+.PHONY: demo test test-slow test-arm bench projects setup
 
 demo: setup  ## Fuzz an example until it finds the bug. Exit status 1 means that it did.
 	rm -rf pyfuzz-out/demo
@@ -9,7 +9,8 @@ demo: setup  ## Fuzz an example until it finds the bug. Exit status 1 means that
 
 # Without these the tests that need them are skipped, so they are installed only where that is free.
 TEST_TOOLS := autoconf automake libtool gobjc gdb lcov chromium iproute2 afl++ gnuplot-nox \
-  libc++-dev libc++abi-dev libtcmalloc-minimal4 libmimalloc-dev libomp-dev
+  libc++-dev libc++abi-dev libtcmalloc-minimal4 libmimalloc-dev libomp-dev \
+  libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
 TESTS := not slow
 test: setup .venv/installed-dev
 	@if test "$$(id -u)" = 0 && command -v apt-get > /dev/null && \
@@ -25,6 +26,9 @@ test: setup .venv/installed-dev
 
 test-slow: ## The tests that take long, or that mostly wait for other programs.
 	$(MAKE) test TESTS=slow
+
+test-arm: setup .venv/installed-dev  ## The tests that depend on the processor, on an emulated ARM machine.
+	$(BIN)/python -m tests.arm $(ARGS)
 
 bench: setup .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -6,7 +6,7 @@ The API is loaded on first use, since pyfuzz-cc imports this package for every f
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from pyfuzz.errors import PyfuzzError
+from pyfuzz.errors import PyfuzzError, refuse_other_systems
 
 if TYPE_CHECKING:
     from pyfuzz.api import (
@@ -49,4 +49,5 @@ __all__ = [
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'pyfuzz' has no attribute {name!r}")
+    refuse_other_systems()
     return getattr(import_module("pyfuzz.api"), name)

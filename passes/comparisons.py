@@ -8,14 +8,15 @@ from typing import NamedTuple
 from pyfuzz.passes.definitions import Definitions
 from pyfuzz.passes.edges import Numbering
 from pyfuzz.passes.ir import Block, Instruction, Module
-from pyfuzz.passes.processor import LONG_DOUBLE
+from pyfuzz.passes.processors import PROCESSOR
 from pyfuzz.passes.strings import String, strings_of_call, strings_of_characters
 from pyfuzz.passes.syntax import NAME
 from pyfuzz.passes.table import ComparisonKind, EdgeKind
 
+_LONG_DOUBLE = PROCESSOR.long_double
 _VALUE = rf"(%{NAME}|-?\d[\w.+-]*)"
 _COMPARE = re.compile(
-    rf" = ([if])cmp (?:\w+ )*?(\w+) (i\d+|float|double|{LONG_DOUBLE}) {_VALUE}, {_VALUE}"
+    rf" = ([if])cmp (?:\w+ )*?(\w+) (i\d+|float|double|{_LONG_DOUBLE}) {_VALUE}, {_VALUE}"
 )
 _SWITCH = re.compile(rf"switch (i\d+) (%{NAME}),")
 _DIFFERENCE = re.compile(rf" = (?:sub|xor) (?:nsw )?i32 (%{NAME}), (%{NAME})")
@@ -24,7 +25,7 @@ _ELEMENT = re.compile(
     rf" = getelementptr (?:\w+ )*\[(\d+) x i(8|16|32|64)\], ptr ([@%]{NAME}), i64 0, i64 (%{NAME})"
 )
 _EQUALITIES = ("eq", "ne", "oeq", "one", "ueq", "une")
-_FLOAT_BYTES = {"float": 4, "double": 8, LONG_DOUBLE: 8}
+_FLOAT_BYTES = {"float": 4, "double": 8, _LONG_DOUBLE: 8}
 _SMALL_ARRAY = 256
 """Mutation alone finds each place in one of this length."""
 

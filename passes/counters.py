@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from pyfuzz.passes.features import MAX_COUNT
 from pyfuzz.passes.ir import Function, Instruction, Module
-from pyfuzz.passes.processor import SATURATING_INCREMENT
+from pyfuzz.passes.processors import PROCESSOR
 
 _C_ALIAS_ROOT = '!{!"Simple C/C++ TBAA"}'
 _CXX_ALIAS_ROOT = '!{!"Simple C++ TBAA"}'
@@ -17,7 +17,7 @@ _CXX_ALIAS_ROOT = '!{!"Simple C++ TBAA"}'
 # Inline assembly takes half as many instructions as LLVM's own code. But only LLVM's code can keep
 # a counter in a register, and in a tight loop the memory access would limit the speed.
 _IN_MEMORY = (
-    f"call void asm {SATURATING_INCREMENT}"
+    f"call void asm {PROCESSOR.saturating_increment}"
     "(ptr elementtype(i8) {pointer}, ptr elementtype(i8) {pointer}) "
     "nounwind willreturn memory(argmem: readwrite), !tbaa {tag}"
 )
@@ -61,7 +61,7 @@ class CounterMap:
     ) -> list[Instruction]:
         """Count without wrapping. Stopping one short of the maximum allows an add with carry."""
         tag = self._tag(function)
-        if self._bytes == 1 and not is_tight:
+        if self._bytes == 1 and PROCESSOR.saturating_increment and not is_tight:
             return [Instruction(_IN_MEMORY.format(pointer=pointer, most=MAX_COUNT, tag=tag))]
         old, room, step, new = (self.module.fresh_name() for _ in range(4))
         return [

@@ -1,41 +1,46 @@
 """Replace the instructions that give random numbers or the time with the runtime's streams."""
 
+import re
+
 from pyfuzz.passes.ir import Block, Function, Instruction, Module
-from pyfuzz.passes.processor import CLOCK_INTRINSICS, RANDOM_INTRINSICS
+from pyfuzz.passes.processors import PROCESSOR
+from pyfuzz.passes.processors.interface import Reading
 
 _RANDOM, _CLOCK = "@__pyfuzz_random", "@__pyfuzz_nanoseconds"
-
-
-def _random(width: int) -> tuple[str, list[str]]:
-    pair = f"{{ i{width}, i32 }}"
-    return pair, [
-        f"%wide = call i64 {_RANDOM}()",
-        f"%value = {'bitcast' if width == 64 else 'trunc'} i64 %wide to i{width}",
-        f"%result = insertvalue {pair} {{ i{width} 0, i32 1 }}, i{width} %value, 0",
-    ]
-
-
-def _clock(gives_core: bool) -> tuple[str, list[str]]:
-    if not gives_core:
-        return "i64", [f"%result = call i64 {_CLOCK}()"]
-    paired = "%result = insertvalue { i64, i32 } zeroinitializer, i64 %now, 0"
-    return "{ i64, i32 }", [f"%now = call i64 {_CLOCK}()", paired]
+_METADATA_ARGUMENT = re.compile(r"(?<=\(metadata )!(\d+)")
 
 
 def replace_entropy(module: Module) -> None:
-    definitions = {name: _clock(gives_core) for name, gives_core in CLOCK_INTRINSICS.items()}
-    definitions |= {name: _random(width) for name, width in RANDOM_INTRINSICS.items()}
-    stand_ins = {}
-    for intrinsic, (result, body) in definitions.items():
-        if module.take_line(f"@{intrinsic}"):
-            name = stand_ins[f"@{intrinsic}"] = f"@pyfuzz.{intrinsic}"
-            block = Block("%entry", [*map(Instruction, [*body, f"ret {result} %result"])])
-            module.functions.append(Function(f"define internal {result} {name}()", [block]))
-    if not stand_ins:
-        return
-    for name in (_RANDOM, _CLOCK):
-        module.declare(f"i64 {name}()")
-    for function in module.functions:
-        for call in function.instructions():
-            if (callee := call.callee) in stand_ins:
-                call.text = call.text.replace(f"{callee}(", f"{stand_ins[callee]}(", 1)
+    patterns = {each: re.compile(each.callee) for each in PROCESSOR.readings}
+    stand_ins: dict[Reading, str] = {}
+    for call in [n for each in module.functions for n in each.instructions() if _may_read(n)]:
+        text = _METADATA_ARGUMENT.sub(lambda node: module.metadata[int(node[1])], call.text)
+        for reading, pattern in patterns.items():
+            if match := pattern.search(text):
+                name = stand_ins.setdefault(reading, f"@pyfuzz.reading.{len(stand_ins)}")
+                # The old attributes would say that it touches no memory.
+                rest = re.sub(r"^ #\d+", "", text[match.end() :])
+                call.text = f"{text[: match.start()]}{name}(){rest}"
+    module.functions += (_stand_in(name, reading) for reading, name in stand_ins.items())
+    for source in (_RANDOM, _CLOCK) if stand_ins else ():
+        module.declare(f"i64 {source}()")
+
+
+def _may_read(instruction: Instruction) -> bool:
+    text = instruction.text
+    return bool(instruction.result) and ("@llvm." in text or " asm " in text)
+
+
+def _stand_in(name: str, reading: Reading) -> Function:
+    number = result = f"i{reading.bits}"
+    body = [
+        f"%wide = call i64 {_RANDOM if reading.is_random else _CLOCK}()",
+        f"%value = {'bitcast' if number == 'i64' else 'trunc'} i64 %wide to {number}",
+    ]
+    if reading.second:
+        result = f"{{ {number}, {reading.second.split()[0]} }}"
+        pair = f"{result} {{ {number} 0, {reading.second} }}"
+        body.append(f"%pair = insertvalue {pair}, {number} %value, 0")
+    body.append(f"ret {result} {'%pair' if reading.second else '%value'}")
+    block = Block("%entry", list(map(Instruction, body)))
+    return Function(f"define internal {result} {name}()", [block])

@@ -21,6 +21,13 @@ _HOOKS = {
     "pointers": "void @__pyfuzz_log_pointers(ptr, ptr, ptr)",
 }
 _CONTENTS = {
+    layout: [
+        f"{{data}}.word = extractvalue [2 x i64] {{string}}, {pointer}",
+        "{data} = inttoptr i64 {data}.word to ptr",
+        f"{{data}}.size = extractvalue [2 x i64] {{string}}, {1 - pointer}",
+    ]
+    for pointer, layout in enumerate((Layout.LIBCXX_VIEW, Layout.LIBSTDCXX_VIEW))
+} | {
     Layout.LIBSTDCXX: [
         "{data} = load ptr, ptr {string}",
         "{data}.field = getelementptr i8, ptr {string}, i64 8",

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pyfuzz.passes.definitions import Definitions
 from pyfuzz.passes.ir import Block, Instruction
+from pyfuzz.passes.processors import PROCESSOR
 
 
 class Layout(Enum):
@@ -14,6 +15,8 @@ class Layout(Enum):
     COUNTED = "only its length ends it"
     LIBSTDCXX = "a std::string of libstdc++"
     LIBCXX = "a std::string of libc++"
+    LIBSTDCXX_VIEW = "a std::string_view of libstdc++, as one value"
+    LIBCXX_VIEW = "a std::string_view of libc++, as one value"
     CURSOR = "the place that a loop has come to"
 
 
@@ -41,6 +44,16 @@ def _bytes(pointer: int, length: int) -> _Side:
 
 _GNU = [_Side(Layout.LIBSTDCXX, place) for place in range(2)]
 _LLVM = [_Side(Layout.LIBCXX, place) for place in range(2)]
+_VIEWS = Layout.LIBSTDCXX_VIEW, Layout.LIBCXX_VIEW
+
+
+def _views(layout: Layout, pointer: int) -> tuple[_Side, _Side]:
+    """Of two. `pointer` is its place among a view's two words."""
+    if PROCESSOR.splits_pairs:
+        return _bytes(pointer, 1 - pointer), _bytes(2 + pointer, 3 - pointer)
+    return _Side(layout, 0), _Side(layout, 1)
+
+
 _METHOD = "(7compare|4find|5rfind|11starts_with|9ends_with)"
 _GNU_STRING, _GNU_OPERATOR = "NSt7__cxx1112basic_string", "_ZSt(eq|ne|lt|gt|ss)Ic.*"
 _TAG = r"(B\d+[a-z]+\d+)?"
@@ -50,13 +63,13 @@ _FUNCTIONS: list[tuple[str, _Side, _Side]] = [
     (r"str(case)?(cmp|str)|strcoll", _text(0), _text(1)),
     (r"strn(case)?cmp", _text(0, 2), _text(1, 2)),
     (r"memmem", _bytes(0, 1), _bytes(2, 3)),
-    (rf"{_GNU_OPERATOR}St17basic_string_view.*", _bytes(1, 0), _bytes(3, 2)),
+    (rf"{_GNU_OPERATOR}St17basic_string_view.*", *_views(Layout.LIBSTDCXX_VIEW, 1)),
     (rf"{_GNU_OPERATOR}RK{_GNU_STRING}.*PKS\d*_", _GNU[0], _text(1)),
     (rf"{_GNU_OPERATOR}PKT_RK{_GNU_STRING}.*", _text(0), _GNU[1]),
     (rf"{_GNU_OPERATOR}RK{_GNU_STRING}.*ES\w+_", _GNU[0], _GNU[1]),
     (rf"_ZNK{_GNU_STRING[1:]}Ic.*{_METHOD}EPKcm?", _GNU[0], _text(1)),
     (rf"_ZNK{_GNU_STRING[1:]}Ic.*{_METHOD}ERKS4_m?", _GNU[0], _GNU[1]),
-    (rf"{_LLVM_OPERATOR}c.*NS_(\w*NS_)?17basic_string_view.*", _bytes(0, 1), _bytes(2, 3)),
+    (rf"{_LLVM_OPERATOR}c.*NS_(\w*NS_)?17basic_string_view.*", *_views(Layout.LIBCXX_VIEW, 0)),
     (rf"{_LLVM_OPERATOR}c.*RK{_LLVM_STRING}.*PKS\w*_", _LLVM[0], _text(1)),
     (rf"{_LLVM_OPERATOR}c.*PKT_RK{_LLVM_STRING}.*", _text(0), _LLVM[1]),
     (rf"{_LLVM_OPERATOR}(c|NS_9allocatorIc).*RK{_LLVM_STRING}.*ES\w+_", _LLVM[0], _LLVM[1]),
@@ -74,7 +87,7 @@ def strings_of_call(call: Instruction) -> tuple[String, String] | None:
         return None
     arguments = call.arguments
     # An undeclared function may be called with anything.
-    wanted = {side.pointer: "ptr" for side in sides}
+    wanted = {side.pointer: "[2 x i64]" if side.layout in _VIEWS else "ptr" for side in sides}
     wanted |= {side.length: "i64" for side in sides if side.length is not None}
     if any(n >= len(arguments) or arguments[n].type != name for n, name in wanted.items()):
         return None

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 DIRECTORY = Path(__file__).parent
+MAX_PAGE_BYTES = 1 << 16
+"""Variables that get shared are aligned to this, so that a build suits any page size."""
 
 HARNESS = "LLVMFuzzerTestOneInput"
 CUSTOM_MUTATOR, CUSTOM_CROSS_OVER = "LLVMFuzzerCustomMutator", "LLVMFuzzerCustomCrossOver"
@@ -16,3 +18,7 @@ INTERFACE = (
 
 OVERLAY, PEER = "libpyfuzz-overlay.so", "libpyfuzz-peer.so"
 """The libraries that are built from preload/."""
+
+
+def sources(machine: str) -> list[Path]:
+    return [*sorted(DIRECTORY.glob("*.c")), DIRECTORY / "processors" / f"{machine}.c"]

@@ -2,11 +2,12 @@
  * own memory, and the installing of the channel's seccomp filters. */
 #include "runtime.h"
 
+#include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 
-enum { GUARD_BYTES = 1 << 16, MAX_OWN_MAPPINGS = 32 };
+enum { GUARD_BYTES = MAX_PAGE_BYTES, MAX_OWN_MAPPINGS = 32 };
 
 struct channel *pyfuzz_channel;
 bool pyfuzz_is_child;
@@ -65,12 +66,20 @@ void pyfuzz_share(void *start, size_t size, int descriptor, uint64_t offset) {
   note_own_mapping(start);
 }
 
+/* Its code lies between this and its variables. */
+static uintptr_t libc_start(void) {
+  Dl_info libc;
+  return dladdr(stdout, &libc) ? (uintptr_t)libc.dli_fbase : 0;
+}
+
 bool pyfuzz_install_filter(const struct filter *filter) {
   struct sock_filter code[MAX_FILTER];
   memcpy(code, filter->code, sizeof code);
   for (uint32_t index = 0; index < filter->length; index++) {
     if (code[index].k == OWN_CALL_SITE) code[index].k = (uintptr_t)pyfuzz_syscall_site;
-    else if (code[index].k == OWN_LIBC) code[index].k = (uintptr_t)stdout >> 32;
+    else if (code[index].k == OWN_LIBC_UPPER) code[index].k = (uintptr_t)stdout >> 32;
+    else if (code[index].k == OWN_LIBC_START) code[index].k = libc_start();
+    else if (code[index].k == OWN_LIBC_END) code[index].k = (uintptr_t)stdout;
     uint32_t habits = code[index].k & SECCOMP_RET_DATA;
     bool is_trap = code[index].code == (BPF_RET | BPF_K) && code[index].k - habits == SECCOMP_RET_TRAP;
     if (is_trap && habits && !(habits & ~pyfuzz_channel->habits)) code[index].k = SECCOMP_RET_ALLOW;

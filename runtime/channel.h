@@ -88,8 +88,9 @@ struct report {
 };
 
 /* A seccomp filter. The runtime replaces OWN_CALL_SITE with the address from which it makes its
- * own system calls, and OWN_LIBC with the upper 32 bits of its libc's address. */
-enum { MAX_FILTER = 256, OWN_CALL_SITE = 0x5173C0DE, OWN_LIBC = 0x11BC0DE5 };
+ * own system calls, and the others with the upper half of its libc's address and the lower halves. */
+enum { MAX_FILTER = 256, OWN_CALL_SITE = 0x5173C0DE };
+enum { OWN_LIBC_UPPER = 0x11BC0DE5, OWN_LIBC_START, OWN_LIBC_END };
 struct filter {
   uint32_t length;
   struct {

@@ -54,7 +54,7 @@ void __pyfuzz_log_pointers(const uint8_t *flag, uintptr_t first, uintptr_t secon
 /* The bytes up to the next redzone, or SIZE_MAX if none is near. */
 static size_t room_at(const uint8_t *start) {
   for (size_t room = 0, step; room < MAX_MEASURED_BYTES; room += step) {
-    step = PAGE_BYTES - (uintptr_t)(start + room) % PAGE_BYTES;
+    step = MIN_PAGE_BYTES - (uintptr_t)(start + room) % MIN_PAGE_BYTES;
     if (!pyfuzz_is_readable(start + room)) break;
     const uint8_t *end = pyfuzz_find_redzone(start + room, step);
     if (end) return end - start;
@@ -102,7 +102,7 @@ static uint32_t copy_readable(char *to, struct string from, uint64_t *hash) {
   uint32_t size = 0;
   for (; size < from.limit && size < MAX_STRING; size++) {
     const char *at = from.start + size;
-    if (size && (uintptr_t)at % PAGE_BYTES == 0 && !pyfuzz_is_readable(at)) break;
+    if (size && (uintptr_t)at % MIN_PAGE_BYTES == 0 && !pyfuzz_is_readable(at)) break;
     if (!(to[size] = *at) && from.ends_at_nul) break;
     *hash = hash_on(*hash, *at);
   }

@@ -119,7 +119,7 @@ static bool is_random_device(const char *path) {
 static int open_random_device(void) {
   int file = memfd_create("random", 0);
   if (file < 0 || ftruncate(file, 1 << 28)) return file;
-  char block[PAGE_BYTES];
+  char block[MIN_PAGE_BYTES];
   for (off_t at = 0; at < DEVICE_BYTES; at += sizeof block) {
     __wrap_arc4random_buf(block, sizeof block);
     if (pwrite(file, block, sizeof block, at) < 0) break;

@@ -9,6 +9,7 @@ enum {
   SITE_FRAMES = 8,
   SIGNAL_STACK_BYTES = 1 << 18,
   MAX_FRAME_BYTES = 1 << 26,
+  MAX_PUSH_BYTES = 512, /* How far below the stack pointer a function may write. */
   MAX_REPEATED_FAULTS = 100,
 };
 
@@ -68,7 +69,7 @@ static uint64_t print_event(const char *event, uintptr_t address, bool is_write)
 /* A call or a push faults just below the stack pointer. A large frame has moved the pointer itself
  * out of the stack. Anything else near a thread's stack is only another mapping. */
 static bool is_stack_overflow(uintptr_t address, uintptr_t stack_pointer) {
-  if (address < stack_pointer) return stack_pointer - address <= RED_ZONE_BYTES + sizeof address;
+  if (address < stack_pointer) return stack_pointer - address <= MAX_PUSH_BYTES;
   return address - stack_pointer < MAX_FRAME_BYTES && !pyfuzz_is_readable((void *)stack_pointer);
 }
 
@@ -80,7 +81,8 @@ static uint64_t record_fault(int signal, const siginfo_t *info, void *context) {
   pyfuzz_channel->signal = signal;
   uintptr_t address = info->si_code > 0 ? (uintptr_t)info->si_addr : 0;
   bool is_segv = signal == SIGSEGV && info->si_code > 0;
-  if (is_segv && address == pyfuzz_program_counter(context)) pyfuzz_undo_call(context);
+  bool is_wild_call = (is_segv || signal == SIGBUS) && address == pyfuzz_program_counter(context);
+  if (is_wild_call) pyfuzz_undo_call(context);
   bool overflow = is_segv && is_stack_overflow(address, pyfuzz_stack_pointer(context));
   bool is_input = is_segv && address - pyfuzz_const_input.start < pyfuzz_const_input.end - pyfuzz_const_input.start;
   const char *event = is_input ? "overwrites-input" : overflow ? "stack-overflow" : "signal";
@@ -149,6 +151,9 @@ void pyfuzz_catch_faults(void) {
   for (size_t index = 0; index < sizeof caught / sizeof *caught; index++)
     __sigaction(caught[index], &action, NULL);
 }
+
+/* passes/divisions.py calls this, where the processor raises no signal. */
+void __pyfuzz_bad_division(void) { raise(SIGFPE); }
 
 /* A harness must return. The process's ID tells it from a child that shares its memory. */
 static void check_exit(int status) {

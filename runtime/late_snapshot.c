@@ -1,6 +1,6 @@
 /* Taking the snapshot where a main() first turns to its input, so that all it does before is done
- * once. Until then the kernel hands each system call to this file (Linux 5.11). In fork mode the
- * snapshot is the process itself, which becomes a second server.
+ * once. Until then the kernel hands each system call to this file (Linux 5.11, and not on every
+ * processor). In fork mode the snapshot is the process itself, which becomes a second server.
  *
  * If anything goes wrong before the snapshot, the server takes later ones at the start of main(). */
 #include "runtime.h"
@@ -93,7 +93,8 @@ bool pyfuzz_put_snapshot_off(void) {
   struct sigaction action = {.sa_sigaction = on_call, .sa_flags = SA_SIGINFO | SA_NODEFER};
   __sigaction(SIGSYS, &action, &usual_action);
   __sigaction(SIGSYS, NULL, &action); /* Returning from the handler is a system call too. */
-  if (prctl(SET_USER_DISPATCH, DISPATCH_ON, action.sa_restorer, RESTORER_BYTES, &is_dispatching)) {
+  if (!action.sa_restorer ||
+      prctl(SET_USER_DISPATCH, DISPATCH_ON, action.sa_restorer, RESTORER_BYTES, &is_dispatching)) {
     __sigaction(SIGSYS, &usual_action, NULL);
     return false;
   }

@@ -75,7 +75,7 @@ static void catch_failures(void) {
 
 static void replay_file(const char *path) {
   FILE *file = fopen(path, "rb");
-  char *data = NULL, block[PAGE_BYTES];
+  char *data = NULL, block[MIN_PAGE_BYTES];
   size_t size = 0;
   FILE *collected = open_memstream(&data, &size);
   for (size_t got; file && (got = fread(block, 1, sizeof block, file));) fwrite(block, 1, got, collected);

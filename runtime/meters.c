@@ -7,7 +7,7 @@
 enum { FUEL_PER_INPUT_BYTE = 32, FIRST_DEPTH_BYTES = 4096, MAX_DEPTH_BYTES = 1 << 28 };
 
 /* A page of its own, which is shared so that the server can read it after the child's end. */
-_Alignas(PAGE_BYTES) union meters __pyfuzz_meters;
+_Alignas(MAX_PAGE_BYTES) union meters __pyfuzz_meters;
 extern uint8_t __pyfuzz_peaks[] WEAK; /* The link defines it, with PEAK_FEATURES counters. */
 
 void pyfuzz_start_meters(void) {

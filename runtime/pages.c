@@ -26,6 +26,7 @@ struct page {
 static struct {
   struct range regions[MAX_REGIONS];
   size_t region_count;
+  size_t page_bytes;
   int pagemap;
   long faults;
   char *originals;
@@ -41,7 +42,7 @@ static long fault_count(void) {
   return usage.ru_minflt + usage.ru_majflt;
 }
 
-static char *original(struct page page) { return self->originals + page.number * PAGE_BYTES; }
+static char *original(struct page page) { return self->originals + page.number * self->page_bytes; }
 
 /* Visits each page that has been written to, by this process or before it was forked. */
 static bool visit_written(void (*visit)(struct page page, bool by_this_process)) {
@@ -49,11 +50,11 @@ static bool visit_written(void (*visit)(struct page page, bool by_this_process))
   for (const struct range *region = self->regions; region < self->regions + self->region_count;
        region++) {
     for (uintptr_t at = region->start; at < region->end;) {
-      size_t count = (region->end - at) / PAGE_BYTES, width = sizeof *self->entries;
+      size_t count = (region->end - at) / self->page_bytes, width = sizeof *self->entries;
       count = count < PAGEMAP_BATCH ? count : PAGEMAP_BATCH;
-      long reading[6] = {self->pagemap, (long)self->entries, count * width, at / PAGE_BYTES * width};
+      long reading[6] = {self->pagemap, (long)self->entries, count * width, at / self->page_bytes * width};
       if (pyfuzz_syscall(SYS_pread64, reading) != (long)(count * width)) return false;
-      for (size_t index = 0; index < count; index++, number++, at += PAGE_BYTES) {
+      for (size_t index = 0; index < count; index++, number++, at += self->page_bytes) {
         uint64_t entry = self->entries[index];
         if (entry & (PRESENT | SWAPPED) && !(entry & FILE_BACKED))
           visit((struct page){(char *)at, number}, entry & (EXCLUSIVE | SWAPPED));
@@ -64,7 +65,7 @@ static bool visit_written(void (*visit)(struct page page, bool by_this_process))
 }
 
 static void keep_original(struct page page, bool by_this_process) {
-  memcpy(original(page), page.address, PAGE_BYTES);
+  memcpy(original(page), page.address, self->page_bytes);
   self->flags[page.number] = OWN_CONTENT;
   self->sweep_above += by_this_process;
 }
@@ -72,8 +73,8 @@ static void keep_original(struct page page, bool by_this_process) {
 static void list(struct page page, bool by_this_process) {
   if (!by_this_process || self->flags[page.number] & LISTED) return;
   if (!(self->flags[page.number] & OWN_CONTENT)) {
-    pyfuzz_syscall(SYS_madvise, (long[6]){(long)page.address, PAGE_BYTES, MADV_DONTNEED});
-    memcpy(original(page), page.address, PAGE_BYTES);
+    pyfuzz_syscall(SYS_madvise, (long[6]){(long)page.address, self->page_bytes, MADV_DONTNEED});
+    memcpy(original(page), page.address, self->page_bytes);
   }
   self->flags[page.number] |= LISTED;
   self->listed[self->listed_count++] = page;
@@ -84,12 +85,12 @@ static void sweep(void) {
   size_t kept = 0;
   for (size_t index = 0; index < self->listed_count; index++) {
     struct page page = self->listed[index];
-    if (self->flags[page.number] & OWN_CONTENT || memcmp(page.address, original(page), PAGE_BYTES)) {
+    if (self->flags[page.number] & OWN_CONTENT || memcmp(page.address, original(page), self->page_bytes)) {
       self->listed[kept++] = page;
     } else {
       self->flags[page.number] = 0;
-      pyfuzz_syscall(SYS_madvise, (long[6]){(long)page.address, PAGE_BYTES, MADV_DONTNEED});
-      pyfuzz_syscall(SYS_madvise, (long[6]){(long)original(page), PAGE_BYTES, MADV_DONTNEED});
+      pyfuzz_syscall(SYS_madvise, (long[6]){(long)page.address, self->page_bytes, MADV_DONTNEED});
+      pyfuzz_syscall(SYS_madvise, (long[6]){(long)original(page), self->page_bytes, MADV_DONTNEED});
     }
   }
   self->listed_count = kept;
@@ -111,7 +112,7 @@ static size_t find_regions(void) {
       break;
     }
     self->regions[self->region_count++] = region;
-    pages += (region.end - region.start) / PAGE_BYTES;
+    pages += (region.end - region.start) / self->page_bytes;
   }
   fclose(maps);
   return possible ? pages : 0;
@@ -128,10 +129,11 @@ static void make_pages_copy_on_write(void) {
 bool pyfuzz_snapshot_memory(int pagemap) {
   self = pyfuzz_map_guarded(sizeof *self, MAP_PRIVATE, -1);
   self->pagemap = pagemap;
+  self->page_bytes = PAGE_BYTES;
   prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   size_t pages = find_regions();
   if (!pages) return false;
-  self->originals = pyfuzz_map_guarded(pages * PAGE_BYTES, MAP_PRIVATE, -1);
+  self->originals = pyfuzz_map_guarded(pages * self->page_bytes, MAP_PRIVATE, -1);
   self->flags = pyfuzz_map_guarded(pages, MAP_PRIVATE, -1);
   self->listed = pyfuzz_map_guarded(pages * sizeof *self->listed, MAP_PRIVATE, -1);
   if (!visit_written(keep_original)) return false;
@@ -149,14 +151,14 @@ bool pyfuzz_restore_memory(void) {
     may_fault = true;
   }
   for (size_t index = 0; index < self->listed_count; index++)
-    memcpy(self->listed[index].address, original(self->listed[index]), PAGE_BYTES);
+    memcpy(self->listed[index].address, original(self->listed[index]), self->page_bytes);
   if (may_fault) self->faults = fault_count();
   return true;
 }
 
 /* Filling a small mapping at once keeps its faults from looking like writes to the snapshot. */
 long pyfuzz_map_without_faults(long arguments[6]) {
-  if ((size_t)arguments[1] > FEW_PAGES * PAGE_BYTES) return pyfuzz_syscall(SYS_mmap, arguments);
+  if ((size_t)arguments[1] > FEW_PAGES * self->page_bytes) return pyfuzz_syscall(SYS_mmap, arguments);
   arguments[3] |= MAP_POPULATE;
   long before = fault_count(), result = pyfuzz_syscall(SYS_mmap, arguments);
   self->faults += fault_count() - before;

@@ -11,7 +11,7 @@ uint64_t __pyfuzz_stack_seal = SEAL + SEAL_EPOCH;
 
 /* Tells whether the byte may be read, given that its neighbour on the other side may. */
 static bool can_step_to(const uint8_t *at, int step) {
-  return (uintptr_t)at % PAGE_BYTES != (step > 0 ? 0 : PAGE_BYTES - 1) || pyfuzz_is_readable(at);
+  return (uintptr_t)at % MIN_PAGE_BYTES != (step > 0 ? 0 : MIN_PAGE_BYTES - 1) || pyfuzz_is_readable(at);
 }
 
 /* Follows the poison from `at` in one direction. Returns how far, and whether a seal covers `at`. */
@@ -22,7 +22,7 @@ static size_t follow(const uint8_t *at, int step, bool *is_sealed) {
   for (; *end == POISON; length++)
     if (length > MAX_REDZONE_BYTES || !can_step_to(end += step, step)) return length;
   const uint8_t *last = end + step * (SEAL_BYTES - 1);
-  if ((uintptr_t)last / PAGE_BYTES != (uintptr_t)end / PAGE_BYTES && !pyfuzz_is_readable(last))
+  if ((uintptr_t)last / MIN_PAGE_BYTES != (uintptr_t)end / MIN_PAGE_BYTES && !pyfuzz_is_readable(last))
     return length;
   uint64_t seal;
   memcpy(&seal, step > 0 ? end : last, sizeof seal);

@@ -17,7 +17,18 @@
 #include <unistd.h>
 
 #include "channel.h"
-#include "x86_64.h"
+#include "processors/interface.h"
+
+#ifndef SYS_landlock_restrict_self /* Older kernel headers lack these two. */
+#define SYS_landlock_restrict_self 446
+#endif
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+
+#define PAGE_BYTES ((size_t)getpagesize())
+/* Every page starts at a multiple of the first. __init__.py has the second too. */
+enum { MIN_PAGE_BYTES = 1 << 12, MAX_PAGE_BYTES = 1 << 16 };
 
 #define WEAK __attribute__((weak))
 /* Called from cold blocks of the target, which then need not save any register. */
@@ -93,7 +104,7 @@ extern union meters {
     uintptr_t stack_low, stack_base;
     int64_t given;
   };
-  char page[PAGE_BYTES];
+  char pages[MAX_PAGE_BYTES];
 } __pyfuzz_meters;
 void pyfuzz_start_meters(void);
 void pyfuzz_read_meters(void);

@@ -78,7 +78,7 @@ static bool keeps_unusual_block(void) {
 
 /* A pointer that the target left in a dead frame would hide its leak. */
 __attribute__((noinline)) static void wipe_dead_frames(void) {
-  char frames[4 * PAGE_BYTES];
+  char frames[4 * MIN_PAGE_BYTES];
   explicit_bzero(frames, sizeof frames);
 }
 

@@ -113,11 +113,6 @@ def test_a_newer_clang_is_refused(project):
     assert "apt-get install" in run.err
 
 
-def test_another_platform_is_refused(project, monkeypatch):
-    monkeypatch.setattr("sys.platform", "darwin")
-    assert "Linux on x86-64" in project.text("doctor").err
-
-
 def test_doctor_runs_its_probe(project):
     run = project.json("doctor")
     assert (run.status, len(run["checks"])) == (0, 4)

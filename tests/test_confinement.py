@@ -68,6 +68,13 @@ def test_options_open_a_path_and_a_refusal_is_explained(project, option):
     assert precious.with_name("new").exists()
 
 
+@pytest.mark.parametrize("mode", ["reset", "fork"])
+def test_a_program_that_the_target_starts_outlives_a_guarded_call(project, mode):
+    project.write("t.c", program('assert(!system("touch made && chmod 600 made"));'))
+    with project.target("t.c").fast_executor(mode) as executor:
+        assert not list(executor.run_all([b"a", b"b"]))
+
+
 def test_the_network_is_out_of_reach(project):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setblocking(False)

@@ -22,6 +22,7 @@ PAGES.remove(ROOT / "docs/pull-requests.md")  # test_diff.py runs its script.
 
 NOT_RUN = {
     r"^make (demo|test)$": "They install packages. The demo's own command is run below.",
+    r"^make test-arm$": "It takes most of an hour.",
     r"^\. \.venv/bin/activate$": "The tests already run in that environment.",
     r"^pip install ": "It would change the environment of the tests.",
     r"^enable_testing": "test_project.py has a CMake project.",

@@ -125,7 +125,10 @@ def test_a_threads_write_to_read_only_memory_is_no_stack_overflow(project):
 def test_a_denied_system_call_is_named(project):
     project.write(
         "t.c",
-        program("if (syscall(29, 0, 0, 0) < 0 && errno == EACCES) abort();", "#include <errno.h>"),
+        program(
+            "if (shmget(0, 0, 0) < 0 && errno == EACCES) abort();",
+            "#include <errno.h>\n#include <sys/shm.h>",
+        ),
     )
     assert "shmget" in project.json("replay", "t.c", "-i", "t.c")["findings"][0]["message"]
 

@@ -11,6 +11,7 @@ from pyfuzz.compiler import flags
 from pyfuzz.compiler.builds import FAST
 from pyfuzz.compiler.toolchain import OLDEST_GLIBC, find_toolchain
 from pyfuzz.errors import PyfuzzError
+from tests.processors import OTHER_MACHINE
 from tests.project import harness
 from tests.test_linking import FAILS_ON_B, assert_only_b_fails, shell
 
@@ -46,7 +47,9 @@ def test_libfuzzers_flag_brings_libm(project):
     assert shell("$CC -fsanitize=fuzzer t.c -o t; ./t t.c") == "3"
 
 
-@pytest.mark.parametrize("flag", ["-m32", "--target=x86_64-linux-musl", "-target aarch64-linux"])
+@pytest.mark.parametrize(
+    "flag", ["-m32", "--target=x86_64-linux-musl", f"-target {OTHER_MACHINE}-linux"]
+)
 def test_another_platform_is_refused(project, flag):
     project.write("t.c", "int LLVMFuzzerTestOneInput(char *data, long size) { return 0; }")
     assert flag in shell(f"$CC {flag} -c t.c; ! $CC {flag} -fsanitize=fuzzer t.o 2>&1")

@@ -5,6 +5,7 @@ import pytest
 
 from pyfuzz.executor.executor import EVERY_OUTCOME, BatchOptions
 from pyfuzz.executor.outcome import Status
+from tests.processors import LATE_SNAPSHOTS
 from tests.project import HEADERS
 from tests.test_reset import INCLUDES
 
@@ -41,6 +42,7 @@ def observe(target, mode, is_late=True):
     return output, [(each.edges.tolist(), each.counts.tolist()) for each in outcomes]
 
 
+@LATE_SNAPSHOTS
 @pytest.mark.parametrize("read", READS)
 def test_the_start_runs_once_and_each_input_has_its_coverage(project, read):
     start = 'for (int n = 0; n < 3 + argc; n++) write(1, "*", !n);'
@@ -77,6 +79,7 @@ def test_inputs_do_not_share_what_the_start_made(project, case):
     assert observe(target, "reset") == observe(target, "fork") == fresh
 
 
+@LATE_SNAPSHOTS
 @MODES
 def test_crashes_and_hangs_are_seen_and_leave_no_process(project, mode):
     target = target_of(project, "", body="if (*data == 'c') abort(); while (*data == 'h') pause();")

@@ -8,12 +8,18 @@ from pathlib import Path
 from pyfuzz import runtime
 from pyfuzz.compiler.flags import RUNTIME
 from pyfuzz.compiler.toolchain import find_toolchain
+from pyfuzz.passes.processors import PROCESSOR
+from pyfuzz.platforms import PROCESSOR_NAMES
 
 ROOT = Path(__file__).parents[1]
-PROCESSOR_FILES = {"passes/processor.py", "runtime/x86_64.c", "runtime/x86_64.h"}
+PROCESSOR_FILES = {
+    "fuzzer/platforms.py",
+    *(f"passes/processors/{name}.py" for name in ("__init__", *PROCESSOR_NAMES)),
+    *(f"runtime/processors/{name}.c" for name in PROCESSOR_NAMES),
+}
 PROCESSOR_WORDS = re.compile(
-    r"x86(?!_64\.[ch]\b)|amd64|\bx32\b|rdtsc|rdrand|rdseed|avx|\bs?sse\d|intrin\.h|\b_mm\d*_"
-    r"|\bREG_R|\b(?:cmp|adc)b\b|PAGE_BYTES\b[^,;\n]*\b4096",
+    r"x86|amd64|\bx32\b|rdtsc|rdrand|rdseed|avx|\bs?sse\d|intrin\.h|\b_mm\d*_|\bREG_R"
+    r"|\b(?:cmp|adc)b\b|aarch64|arm64|neon|rndr|cntvct",
     re.IGNORECASE,
 )
 
@@ -25,7 +31,7 @@ def symbols(path, option):
 
 def runtime_dependencies(project):
     """For each C file, the other files whose symbols it uses."""
-    sources = sorted(runtime.DIRECTORY.glob("*.c"))
+    sources = runtime.sources(PROCESSOR.machine)
     subprocess.run(
         [find_toolchain().clang, *RUNTIME, '-DPYFUZZ_COMMAND=""', "-c", *sources], check=True
     )
@@ -49,7 +55,7 @@ def test_the_runtime_has_no_cycle_and_its_header_gives_the_order(project):
     TopologicalSorter(uses).prepare()  # This raises an error that names the files of a cycle.
 
     header = (runtime.DIRECTORY / "runtime.h").read_text()
-    order = ["x86_64", *re.findall(r"^/\* (\w+)\.c \*/$", header, re.MULTILINE)]
+    order = [PROCESSOR.machine, *re.findall(r"^/\* (\w+)\.c \*/$", header, re.MULTILINE)]
     for place, name in enumerate(order):
         assert uses[name].isdisjoint(order[place:]), name
 

@@ -10,6 +10,7 @@ import pytest
 
 from pyfuzz.compiler.builds import CMPLOG, EXACT, FAST, SANITIZED
 from pyfuzz.executor.executor import EVERY_OUTCOME, Executor
+from tests.processors import pick
 from tests.project import harness, program
 
 STOPS = EVERY_OUTCOME._replace(stops=True)
@@ -82,7 +83,7 @@ def test_an_immediate_operand_gets_its_constant(project):
     before = f"""static volatile int sink;
       static inline int shift(int value, int by) {{
         {"if (sink) sink++;" * 30}
-        asm("shl %1, %0" : "+r"(value) : "I"(by));
+        asm("{pick(x86_64="shl %1, %0", aarch64="lsl %w0, %w0, %1")}" : "+r"(value) : "I"(by));
         return value;
       }}
       static inline int twice(int value, int by) {{ return shift(shift(value, by), by); }}"""
@@ -98,12 +99,17 @@ def test_prose_that_speaks_of_asm_is_not_taken_for_it(project):
 
 
 def test_names_in_assembly_belong_to_their_file(project):
-    code = r"""asm(".macro step to\n add $AMOUNT, \\to\n.endm");
-      int NAME(int count) {
+    add, repeat, counter = pick(
+        x86_64=(r"add $AMOUNT, \\to", "loop loop", "c"),
+        aarch64=(r"add \\to, \\to, AMOUNT", "subs %w1, %w1, 1; b.ne loop", "r"),
+    )
+    code = rf"""asm(".macro step to\n {add}\n.endm");
+      int NAME(int count) {{
         int sum = 0;
-        asm("loop: step %0; loop loop\n.macro unused\n.endm" : "+r"(sum), "+c"(count));
+        asm("loop: step %0; {repeat}\n.macro unused\n.endm"
+            : "+r"(sum), "+{counter}"(count) :: "cc");
         return sum;
-      }"""
+      }}"""
     for name, amount in (("one", "1"), ("ten", "10")):
         project.write(f"{name}.c", code.replace("NAME", name).replace("AMOUNT", amount))
     body = f"assert(one(2) + one(size + 1) + ten(3) + ten(1) == 43 + size); {FAILS_ON_B}"

@@ -57,10 +57,10 @@ def test_what_the_runtime_writes_counts_as_set(project, wrap):
 @pytest.mark.parametrize(
     ("name", "before", "body", "reason"),
     [
-        ("t.c", "", 'int n; asm("movl $1, %0" : "=m"(n)); return n;', "inline assembly"),
+        ("t.c", "", 'int n; asm("nop" : "=m"(n)); return n;', "inline assembly"),
         ("t.c", "", "char b[9]; syscall(0, 0, b, 9); return *b;", "calls syscall"),
         ("t.cc", "#include <string>", "return std::string(size, 1).find(2);", "C++ library"),
-        ("t.c", "", 'int n; asm("movl $1, %0" : "=r"(n)); return n + atoi("1");', ""),
+        ("t.c", "", 'int n; asm("nop" : "=r"(n)); return n + atoi("1");', ""),
     ],
 )
 def test_what_would_mislead_it_is_named(project, name, before, body, reason):

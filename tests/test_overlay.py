@@ -13,6 +13,7 @@ from tests.test_reset import INCLUDES
 HELPERS = """#include <dirent.h>
 #include <glob.h>
 #include <libgen.h>
+#include <sys/syscall.h>
 #include <utime.h>
 static int holds(const char *path, const char *text) {
   char got[64] = {0};
@@ -57,7 +58,7 @@ CHANGES = """
   assert(!rename("t.c", "data/moved") && access("t.c", F_OK) && holds("data/moved", "#"));
   int deep = open("data/deep", O_RDONLY);
   assert(!unlinkat(deep, "file", 0) && !entries("data/deep") && !rmdir("data/deep"));
-  syscall(263, open("data", O_RDONLY), "rules", 0); /* unlinkat, past the library. */
+  syscall(SYS_unlinkat, open("data", O_RDONLY), "rules", 0); /* Past the library. */
   assert(access("data/deep/file", F_OK) && !fopen("absent/file", "w"));
   assert(!mkdir("v1..v2", 0700) && !system("rm -r data link && test ! -e data/rules"));"""
 

@@ -6,12 +6,14 @@ from pathlib import Path
 import llvmlite.binding as llvm
 import pytest
 
+from tests.processors import only_on
 from tests.project import harness
 
 EXAMPLE = Path(__file__).parents[1] / "examples/rdrand_pass.py"
 CRASHES = harness("if (size == 2) abort();")
 
 
+@only_on("x86_64", "the example adds rdrand")
 def test_the_example_pass_runs_and_its_ir_is_written(project):
     words = ["build", "--emit-llvm", project.write("t.c", CRASHES), "-o", "t", "--pass", EXAMPLE]
     run = project.text(*words, "-v")

@@ -86,12 +86,13 @@ PUZZLES = {
         'if (size > 3) switch (*(int *)data) { case 5: puts(""); break; case -77123456: abort(); }',
     ),
     "odd widths": (
-        "#include <immintrin.h>\nstruct __attribute__((packed)) odd { uint64_t a : 24, b : 40; };",
+        """typedef long pair __attribute__((vector_size(16), aligned(1)));
+           struct __attribute__((packed)) odd { uint64_t a : 24, b : 40; };""",
         """if (size < 40) return 0;
            const struct odd *odd = (void *)data;
            __int128 wide; memcpy(&wide, data + 8, 16);
-           __m128i lanes = _mm_loadu_si128((void *)(data + 24));
-           if (odd->a == 0xABCDEF && odd->b == 0x123456789A && _mm_movemask_epi8(lanes > 0) != 1)
+           pair lanes = *(pair *)(data + 24);
+           if (odd->a == 0xABCDEF && odd->b == 0x123456789A && (lanes > 0)[1] != 1)
              if (wide == ((__int128)0x1020304050607080 << 64 | 0x0102030405060708)) abort();""",
     ),
 }
@@ -177,11 +178,11 @@ def test_every_saved_input_has_a_true_checksum(project):
 def test_hooks_read_no_further_than_the_call(project):
     body = """static char *page;
       if (!page) {
-        page = mmap(0, 8192, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        mprotect(page + 4096, 4096, PROT_NONE);
+        page = mmap(0, 2 << 16, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mprotect(page + 65536, 65536, PROT_NONE);
       }
-      memcpy(page + 4093, "aXY", 3);
-      if (!strcmp(page + 4093, "abcdefgh") || !strncmp("azzzzzzzz", page + 4093, 9)) return 0;
+      memcpy(page + 65533, "aXY", 3);
+      if (!strcmp(page + 65533, "abcdefgh") || !strncmp("azzzzzzzz", page + 65533, 9)) return 0;
       if (size > 7 && *(uint64_t *)data == 0x8899AABBCCDDEE11) abort();"""
     project.write("t.c", harness(body, "#include <sys/mman.h>"))
     assert project.fuzz("t.c", "--stop-on-finding", runs=100_000).kinds == ["abort"]

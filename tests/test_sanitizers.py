@@ -6,6 +6,7 @@ import pytest
 
 from pyfuzz.compiler.builds import FAST, SANITIZED
 from pyfuzz.executor.executor import Executor
+from tests.processors import only_on, pick
 from tests.project import harness
 
 TWO_BUGS = harness(
@@ -54,26 +55,43 @@ def test_thread_finds_a_race(project):
     assert project.json("replay", "t.c", "-i", "t.c", "--sanitize", "thread").kinds == ["data-race"]
 
 
-ENTROPY = """
+FLAGS = pick(x86_64=["-mrdrnd", "-mrdseed"], aarch64=["-march=armv8.5-a+rng"])
+INSTRUCTIONS = pick(
+    x86_64="""#include <x86intrin.h>
+      static uint64_t from_processor() {
+        unsigned long long wide = 0; unsigned narrow = 0, core;
+        while (!_rdrand64_step(&wide) || !_rdseed32_step(&narrow)) {}
+        return wide ^ narrow ^ __rdtsc() ^ __rdtscp(&core);
+      }""",
+    aarch64=r"""#include <arm_acle.h>
+      static uint64_t from_processor() {
+        uint64_t first, second, third, ticks, later;
+        while (__rndr(&first) || __rndrrs(&second)) {}
+        asm volatile("mrs %0, s3_3_c2_c4_0" : "=r"(third) :: "cc");
+        asm volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+        asm volatile("isb\n\tmrs %x0, CNTVCT_EL0" : "=r"(later) :: "memory");
+        return first ^ second ^ third ^ ticks ^ later ^ __arm_rsr64("cntvct_el0");
+      }""",
+)
+ENTROPY = f"""{INSTRUCTIONS}
 #include <chrono>
 #include <random>
 #include <sys/random.h>
 #include <time.h>
-#include <x86intrin.h>
-static unsigned long long draw() {
-  unsigned long long wide = 0, bytes, device; unsigned narrow = 0, core;
-  _rdrand64_step(&wide); _rdseed32_step(&narrow); getrandom(&bytes, 8, 0);
+static unsigned long long draw() {{
+  unsigned long long bytes, device;
+  getrandom(&bytes, 8, 0);
   FILE *file = fopen("/dev/urandom", "r"); fread(&device, 8, 1, file); fclose(file);
   auto before = std::chrono::steady_clock::now();
   if (std::chrono::steady_clock::now() <= before) *(int *)0 = 0;
-  return wide ^ narrow ^ bytes ^ device ^ __rdtsc() ^ __rdtscp(&core) ^ time(0) ^ rand() ^ clock() ^
+  return from_processor() ^ bytes ^ device ^ time(0) ^ rand() ^ clock() ^
          std::random_device()() ^ std::chrono::system_clock::now().time_since_epoch().count();
-}"""
+}}"""
 
 
 def test_each_input_draws_the_same_in_every_build(project):
     project.write("t.cc", harness('printf("%llx", draw());', ENTROPY))
-    target = project.target("t.cc", "-mrdrnd", "-mrdseed", sanitizers=("address",))
+    target = project.target("t.cc", *FLAGS, sanitizers=("address",))
     draws = []
     for kind in (FAST, SANITIZED):
         with Executor(target.executable(kind), keep_output=True) as executor:
@@ -85,13 +103,14 @@ def test_each_input_draws_the_same_in_every_build(project):
 
 
 def test_a_crash_that_depends_on_random_bytes_replays(project):
-    body = "unsigned long long n; _rdrand64_step(&n);\nif (size && data[0] == (n & 255)) abort();"
-    project.write("t.c", harness(body, "#include <immintrin.h>"))
-    (finding,) = project.fuzz("t.c", "-mrdrnd", runs=5000)["findings"]
+    body = "if (size && data[0] == (from_processor() & 255)) abort();"
+    project.write("t.c", harness(body, INSTRUCTIONS))
+    (finding,) = project.fuzz("t.c", *FLAGS, runs=5000)["findings"]
     assert finding["reproducible"]
-    assert project.json("replay", "t.c", "-mrdrnd", "-i", finding["input"]).kinds == ["abort"]
+    assert project.json("replay", "t.c", *FLAGS, "-i", finding["input"]).kinds == ["abort"]
 
 
+@only_on("x86_64", "its target uses AVX2")
 @pytest.mark.skipif("avx2" not in Path("/proc/cpuinfo").read_text(), reason="needs AVX2")
 def test_real_entropy_keeps_the_instructions(project):
     body = """unsigned long long n; while (!_rdrand64_step(&n)) {}
@@ -112,6 +131,6 @@ def test_threads_can_wait_for_one_another(project):
 
 
 def test_a_file_with_such_instructions_is_sanitized_among_others(project):
-    project.write("a.c", "int a[2]; int at(int n) { return a[n] + !__builtin_ia32_rdtsc(); }")
+    project.write("a.c", "int a[2]; int at(int n) { return a[n] + !__builtin_readcyclecounter(); }")
     project.write("t.c", harness("return at(2) + b[0];", "int at(int), b[2];"))
     assert project.json("replay", "t.c", "a.c", "-i", "t.c").kinds == ["global-buffer-overflow"]

@@ -8,9 +8,13 @@ import pytest
 
 from pyfuzz import runtime
 from pyfuzz.executor.outcome import BUCKET_FLOORS
+from pyfuzz.passes.processors import PROCESSOR
+from tests.processors import pick
 
 CHUNK = 64
-FLAGS = {"ssse3": "ssse3", "avx2": "avx2", "avx512": "avx512bw"}
+FLAGS = pick(
+    x86_64={"ssse3": "ssse3", "avx2": "avx2", "avx512": "avx512bw"}, aarch64={"neon": "asimd"}
+)
 
 
 class Summary(ctypes.Structure):
@@ -29,7 +33,8 @@ def aligned(size):
 def test_the_scan_moves_sums_and_judges_every_count(project, width):
     if FLAGS[width] not in Path("/proc/cpuinfo").read_text():
         pytest.skip(f"needs {width}")
-    code = f'#include "{runtime.DIRECTORY}/x86_64.c"\nscan_function *chosen = scan_{width};'
+    source = runtime.sources(PROCESSOR.machine)[-1]
+    code = f'#include "{source}"\nscan_function *chosen = scan_{width};'
     project.clang("-O2", "-shared", "-fPIC", project.write("scan.c", code), "-o", "scan.so")
     library = ctypes.CDLL(str(project.root / "scan.so"))
     library.pyfuzz_widest_scan()

@@ -5,9 +5,22 @@ import subprocess
 import pytest
 
 from pyfuzz.compiler.builds import EXACT, SANITIZED
+from tests.processors import pick
 from tests.project import HEADERS
 
-C_FEATURES = r"""
+ASSEMBLY = pick(
+    x86_64="""
+#define JUMP_IF_SET "test %0, %0; jnz %l1 # "
+#define RETURN_42 "mov $42, %eax; ret"
+#define CALL(name, result) asm("call " name : "=a"(result) :: "memory")""",
+    aarch64="""
+#define JUMP_IF_SET "cbnz %w0, %l1 // "
+#define RETURN_42 "mov w0, 42; ret"
+#define CALL(name, to) asm("bl " name "; mov %w0, w0" : "=r"(to) :: "x0", "lr", "memory")""",
+)
+C_FEATURES = (
+    ASSEMBLY
+    + r"""
 #include <setjmp.h>
 static jmp_buf escape;
 static void thrower(int n) { if (n > 1) longjmp(escape, n); }
@@ -22,7 +35,7 @@ end: return value;
 }
 static int jumpy(int n) {
   if (n == 5) goto out;
-  asm goto("test %0, %0; jnz %l1 # label %%x, \"}\"" :: "r"(n) :: out);
+  asm goto(JUMP_IF_SET "label %%x, \"}\"" :: "r"(n) :: out);
   return 7;
 out: return 9;
 }
@@ -30,7 +43,7 @@ static int odd(int n);
 static int even(int n) { if (!n) return 1; __attribute__((musttail)) return odd(n - 1); }
 static int (*volatile next)(int) = even;
 static int odd(int n) { if (!n) return 0; __attribute__((musttail)) return next(n - 1); }
-__attribute__((naked)) static int bare(void) { asm("mov $42, %eax; ret"); }
+__attribute__((naked)) static int bare(void) { asm(RETURN_42); }
 __attribute__((used)) static int from_assembly(void) { return 3; }
 __attribute__((optnone, noinline)) static int plain(int a, int b) { return a && b ? 4 : 5; }
 static int chosen(void) { return 6; }
@@ -47,12 +60,13 @@ int time = 8, random_value;
 int main(int argc, char **argv) {
   int jumped = setjmp(escape), assembled;
   if (!jumped) thrower(argc + 2);
-  asm("call from_assembly" : "=a"(assembled) :: "memory");
+  CALL("from_assembly", assembled);
   four mask = (four){1, 2, 3, argc} > 1;
   printf("%d %d %d %d %d ", jumped, threaded("0112"), jumpy(0), jumpy(argc), even(3000001));
   printf("%d %d %d %d %d %d\n", bare(), assembled, plain(argc, 0), resolved(), mask[1], time);
 }
 """
+)
 
 CXX_FEATURES = r"""
 #include <functional>

@@ -12,7 +12,7 @@ from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from pyfuzz.cli.parser import parse
-from pyfuzz.errors import PyfuzzError
+from pyfuzz.errors import PyfuzzError, refuse_other_systems
 from pyfuzz.interpreter import tune_python
 from pyfuzz.report.text import printable
 
@@ -73,6 +73,7 @@ def execute(words: list[str]) -> int:
         return libfuzzer(words[1], words[2:])
     try:
         options = parse(words)
+        refuse_other_systems()
     except PyfuzzError as error:
         print(f"pyfuzz: error: {printable(str(error))}", file=sys.stderr)
         if "--json" in words:

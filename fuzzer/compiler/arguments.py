@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.passes import processor
+from pyfuzz.passes.processors import PROCESSOR
 
 PATH_OPTIONS = ("-I", "-iquote", "-isystem", "-idirafter", "-include", "-imacros")
 IGNORE_LIST_OPTIONS = ("-fsanitize-ignorelist=", "-fsanitize-blacklist=")
@@ -28,7 +28,7 @@ _LINK_ONLY = frozenset(
 )
 _ALSO_LINK = ("-pthread", "-stdlib=", "-fopenmp", "--sysroot", "--gcc-toolchain")
 _OTHER_PLATFORM = re.compile(
-    rf"-m(?:16|x?32)|--?target[= ](?!{processor.MACHINE}(?:-\w+)?-linux(?:-gnu)?$).*"
+    rf"-m(?:16|x?32)|--?target[= ](?!{PROCESSOR.machine}(?:-\w+)?-linux(?:-gnu)?$).*"
 )
 _MAX_RESPONSE_DEPTH = 20
 
@@ -111,8 +111,8 @@ def refuse_other_platforms(words: Iterable[str]) -> None:
     for argument in parse_arguments(words):
         if _OTHER_PLATFORM.fullmatch(flag := " ".join(argument.words)):
             raise PyfuzzError(
-                f"pyfuzz builds only for {processor.NAME} Linux with glibc, so it cannot honour "
-                f"{flag}. Build the target without that flag."
+                f"pyfuzz builds only for {PROCESSOR.machine} Linux with glibc here, so it cannot "
+                f"honour {flag}. Build the target without that flag."
             )
 
 

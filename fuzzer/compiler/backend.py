@@ -19,10 +19,12 @@ from pyfuzz.passes.allocations import weaken_allocator
 from pyfuzz.passes.checks import add_checks, add_meters
 from pyfuzz.passes.constructors import lower_constructors
 from pyfuzz.passes.counters import surviving_places
+from pyfuzz.passes.divisions import trap_divisions
 from pyfuzz.passes.entropy import replace_entropy
 from pyfuzz.passes.inlining import define_inline_functions, inline_immediate_operands
 from pyfuzz.passes.ir import Module
 from pyfuzz.passes.options import find_settings
+from pyfuzz.passes.processors import PROCESSOR
 from pyfuzz.passes.roles import find_roles
 from pyfuzz.passes.selection import select_functions
 from pyfuzz.passes.syntax import symbol
@@ -56,6 +58,8 @@ def run(job: Job) -> None:
         return
     if kind.makes_code:
         lower_constructors(module)
+        if not PROCESSOR.traps_division:
+            trap_divisions(module)
         last_pass = partial(add_meters, symbols=job.symbols) if kind.has_meters else None
         if kind.has_checks:
             # An unoptimised build needs the redzones only to measure objects for the solver.

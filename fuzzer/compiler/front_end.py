@@ -18,14 +18,14 @@ from pyfuzz.compiler.snapshot import lay_out
 from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.passes.assembly import localize_names, may_define_names
 from pyfuzz.passes.inlining import keep_inline_bodies
-from pyfuzz.passes.processor import ENTROPY_IN_SOURCE
+from pyfuzz.passes.processors import PROCESSOR
 from pyfuzz.passes.resolvers import RESOLVERS_IN_SOURCE, exempt_resolvers
 
 _Compile = Callable[[Source, Path], None]
 _for_each_text = lru_cache(1 << 14)
 """A header is part of many sources, and is looked at once."""
 _text_digest, _may_define_names = _for_each_text(digest), _for_each_text(may_define_names)
-_may_use_entropy = _for_each_text(re.compile(ENTROPY_IN_SOURCE).search)
+_may_use_entropy = _for_each_text(re.compile(PROCESSOR.readings_in_source).search)
 _has_resolvers = _for_each_text(RESOLVERS_IN_SOURCE.search)
 
 

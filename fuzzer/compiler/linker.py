@@ -19,7 +19,7 @@ from pyfuzz.compiler.toolchain import Toolchain
 from pyfuzz.compiler.wraps import chain_wrappers, without_wrappers, wrap_flags, wrapped_twice
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.passes.features import domain_alignment
-from pyfuzz.passes.processor import MACHINE, PAGE_BYTES
+from pyfuzz.passes.processors import PROCESSOR
 from pyfuzz.passes.table import Domain, EdgeTable, MapSymbols
 from pyfuzz.runtime import HARNESS, INTERFACE, RUN_DRIVER
 
@@ -100,7 +100,7 @@ class Linker:
             return exports
         own = cached(build_key(self.toolchain, "exports"), write_script) / "script"
         lists = self.toolchain.resources.glob("lib/*/libclang_rt.*san*.a.syms")
-        scripts = [own, *sorted(each for each in lists if MACHINE in str(each))]
+        scripts = [own, *sorted(each for each in lists if PROCESSOR.machine in str(each))]
         return [*exports, *(f"-Wl,--version-script={each}" for each in scripts)]
 
     def _run(self, arguments: list[str], output: Path) -> bytes:
@@ -151,7 +151,7 @@ def _lazily(object_file: str) -> str:
 
 def _runtime_sources(real_entropy: bool, has_checks: bool) -> list[Path]:
     """In the order of the link, where only the last follows the target."""
-    sources = sorted(runtime.DIRECTORY.glob("*.c"), key=lambda each: (each.stem == "no_main", each))
+    sources = sorted(runtime.sources(PROCESSOR.machine), key=lambda each: each.stem == "no_main")
     is_wanted = {"entropy": not real_entropy, "heap": has_checks}
     return [each for each in sources if is_wanted.get(each.stem, True)]
 
@@ -166,14 +166,14 @@ def map_assembly(modules: Sequence[tuple[MapSymbols, EdgeTable]], counter_bytes:
     It holds each domain's counters for all modules in turn, as in `FeatureMap`, then their flags.
     Counters and flags each fill whole pages, over which the runtime maps shared memory.
     """
-    text = f".bss\n.balign {PAGE_BYTES}\n{_label('__pyfuzz_counters')}"
+    text = f".bss\n.balign {runtime.MAX_PAGE_BYTES}\n{_label('__pyfuzz_counters')}"
     for domain in Domain:
         text += f".balign {domain_alignment(counter_bytes)}\n"
         for symbols, table in modules:
             text += _label(symbols.counters(domain), counter_bytes * table.domain_sizes[domain])
         text += _label(f"{MapSymbols('', False).counters(domain)}_end")
     flags = "".join(_label(symbols.flags, len(table.comparisons)) for symbols, table in modules)
-    page = f".zero 1\n.balign {PAGE_BYTES}\n"
+    page = f".zero 1\n.balign {runtime.MAX_PAGE_BYTES}\n"
     return f"{text}{page}{_label('__pyfuzz_flags')}{flags}{page}"
 
 

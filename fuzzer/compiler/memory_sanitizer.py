@@ -13,7 +13,7 @@ from pyfuzz import runtime
 from pyfuzz.compiler.commands import Command, Commands
 from pyfuzz.compiler.program import NativeObject, Program
 from pyfuzz.compiler.toolchain import Toolchain, demangle
-from pyfuzz.passes.processor import MACHINE
+from pyfuzz.passes.processors import PROCESSOR
 
 _NAME = r'@"?(?:\\01)?(?P<name>[\w.$]+)"?'
 _IMPORTED_FUNCTION = re.compile(
@@ -54,8 +54,8 @@ def find_obstacle(
     commands: Commands,
 ) -> str:
     """The first reason against it, or nothing. `modules` gives each program's linked bitcode."""
-    archives = list(toolchain.resources.glob(f"lib/*/libclang_rt.msan-{MACHINE}.a"))
-    archives += toolchain.resources.glob(f"lib/{MACHINE}-*/libclang_rt.msan.a")
+    archives = list(toolchain.resources.glob(f"lib/*/libclang_rt.msan-{PROCESSOR.machine}.a"))
+    archives += toolchain.resources.glob(f"lib/{PROCESSOR.machine}-*/libclang_rt.msan.a")
     if not archives:
         return f"{toolchain.clang} has no MemorySanitizer"
     for part in (part for program in programs for part in program.parts):

@@ -9,12 +9,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pyfuzz.errors import PyfuzzError
-from pyfuzz.passes import processor
+from pyfuzz.errors import PyfuzzError, refuse_other_systems
+from pyfuzz.passes.processors import PROCESSOR
 
 VERSIONS = range(22, 13, -1)
 """The supported clang versions, newest first. llvmlite may abort on bitcode from a newer one."""
-OLDEST_GLIBC = (2, 28)
 
 CONDA_PREFIX = Path(sys.prefix) / "toolchain"
 CONDA_PACKAGES = ["clang<23", "clangxx", "lld", "llvm-tools", "compiler-rt"]
@@ -51,7 +50,7 @@ class Toolchain(NamedTuple):
         return missing
 
     def is_system_file(self, path: str) -> bool:
-        own = (f"{self.prefix}/{part}" for part in ("include/", "lib/", f"{processor.MACHINE}-"))
+        own = (f"{self.prefix}/{part}" for part in ("include/", "lib/", f"{PROCESSOR.machine}-"))
         return path.startswith(("/usr/include/", "/usr/lib/", *own))
 
 
@@ -62,14 +61,7 @@ def apt_packages(version: int | None = None) -> list[str]:
 
 def find_toolchain(choice: str | None = None) -> Toolchain:
     """Use the chosen version or command, or else `clang`, or else the newest complete toolchain."""
-    if sys.platform != "linux" or os.uname().machine != processor.MACHINE:
-        import platform
-
-        raise PyfuzzError(
-            f"pyfuzz runs on Linux on {processor.NAME}, and this is {platform.system()} on "
-            f"{platform.machine()}. Use an {processor.NAME} Linux container or virtual machine."
-        )
-    _check_libc()
+    refuse_other_systems()
     choice = choice or os.environ.get("PYFUZZ_CLANG")
     if choice:
         command = f"clang-{choice}" if choice.isdigit() else choice
@@ -91,19 +83,6 @@ def find_toolchain(choice: str | None = None) -> Toolchain:
     version = int(choice) if choice and choice.isdigit() else None
     absent = f"Found no working {commands[0] if choice else 'clang'}. {install_advice(version)}"
     raise PyfuzzError(problems[0] if problems else absent)
-
-
-def _check_libc() -> None:
-    """The runtime stands on glibc's allocator and on some of its internal names."""
-    try:
-        libc = os.confstr("CS_GNU_LIBC_VERSION") or ""
-    except ValueError, OSError:
-        libc = ""
-    if tuple(map(int, libc.removeprefix("glibc ").split(".")[:2] if libc else ())) < OLDEST_GLIBC:
-        raise PyfuzzError(
-            f"pyfuzz needs glibc {'.'.join(map(str, OLDEST_GLIBC))} or later, and this system has "
-            f"{libc or 'another C library, such as musl'}. Use a Debian or Ubuntu container."
-        )
 
 
 def _installed(commands: list[str]) -> Iterator[Toolchain]:

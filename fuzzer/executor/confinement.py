@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from pyfuzz.errors import PyfuzzError
-from pyfuzz.executor import filters
-from pyfuzz.executor.native import ffi, lib, system_call, system_call_name
+from pyfuzz.executor import filters, syscalls
+from pyfuzz.executor.native import ffi, lib, system_call
 from pyfuzz.executor.options import SOCKET, RunOptions
-from pyfuzz.passes import processor
 
 _QUERY_VERSION, _PATH_BENEATH = 1, 1
 _SECCOMP_HAS_ACTION, _SECCOMP_TRAP = 2, 0x00030000
@@ -61,7 +60,7 @@ def describe_denial(report: str) -> str | None:
     denial = _DENIAL.search(report)
     if denial is None:
         return None
-    call, path = system_call_name(int(denial[1])), denial[2]
+    call, path = syscalls.name_of(int(denial[1])), denial[2]
     if call == "socket":
         return "pyfuzz kept the target from opening a socket. --allow-network lets it."
     if path:
@@ -82,9 +81,11 @@ def confinement_settings(options: RunOptions, scratch: Path) -> dict[str, Any]:
         raise PyfuzzError(
             "The paths of --allow-write are too long together. Name a parent of them."
         )
-    unguarded = [*processor.OPENS, *processor.DIRECTORY_CHANGES.values()]
-    file_calls = [(*call, False) for call in unguarded]
-    file_calls += [(*call, is_filtered) for call in processor.METADATA_CHANGES.values()]
+    places = syscalls.OPENS | syscalls.DIRECTORY_CHANGES | syscalls.METADATA_CHANGES
+    file_calls = [
+        (syscalls.NUMBERS[name], *places[name], is_filtered and name in syscalls.METADATA_CHANGES)
+        for name in syscalls.present(places)
+    ]
     is_server = options.input_via == SOCKET
     program = filters.confining(
         allow_network=options.allow_network, guard_signals=guards_signals, is_server=is_server

@@ -12,18 +12,18 @@ import psutil
 from numpy.typing import NDArray
 
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.executor import syscalls
 from pyfuzz.executor.channel import MAX_BATCH, Channel, Reports
 from pyfuzz.executor.launch import Executable
-from pyfuzz.executor.native import ffi, futex_wait, futex_wake, lib, system_call_name
+from pyfuzz.executor.native import ffi, futex_set, futex_wait, lib
 from pyfuzz.executor.outcome import Outcome, Reporting, Status
 from pyfuzz.executor.server import MODE_NUMBERS, Server, resolve_mode
 from pyfuzz.executor.watchdog import TICK_SECONDS, Watchdog
-from pyfuzz.passes.processor import OBSTACLES
 
 _BLOAT_CHECK_SECONDS = 0.1
 _FUTILE_SHARE = 0.2
 """The share of inputs that reset mode may abandon. Each costs as much as several forks."""
-_OBSTACLES = OBSTACLES | {
+_OBSTACLES = {
     lib.NO_SNAPSHOT: "starts with threads, pipes, shared memory or input read, or Linux is too old",
     lib.SIGNALS_BLOCKED: "starts threads or processes",  # libc blocks all signals for that.
 }
@@ -218,7 +218,8 @@ class Executor:
             return None
         header.abandoned = 0
         self.use_fork_mode()
-        reason = _OBSTACLES.get(header.obstacle) or f"calls {system_call_name(header.obstacle)}"
+        call = syscalls.name_of(header.obstacle)
+        reason = _OBSTACLES.get(header.obstacle) or syscalls.OBSTACLES.get(call, f"calls {call}")
         return f"Using fork mode: the target {reason}."
 
     def restart_child(self) -> None:
@@ -246,16 +247,15 @@ class Executor:
         header = self._header
         timeout = min(options.timeout_seconds, self.executable.options.timeout_ms / 1000)
         tick, next_look = min(TICK_SECONDS, timeout / 2), 0.0
-        header.turn = lib.TARGET_TURN
-        futex_wake(self._turn)
+        futex_set(self._turn, lib.TARGET_TURN)
         while True:
-            futex_wait(self._turn, lib.TARGET_TURN, tick)
-            if header.turn == lib.MUTATOR_TURN:
+            turn = header.turn if futex_wait(self._turn, lib.TARGET_TURN, tick) else lib.TARGET_TURN
+            if turn == lib.MUTATOR_TURN:
                 self._serve_mutation(options.mutation)
                 if (now := time.monotonic()) < next_look:
                     continue
                 next_look = now + tick
-            elif header.turn != lib.TARGET_TURN:
+            elif turn != lib.TARGET_TURN:
                 return
             if self.server.exit_status is not None:
                 self._replace_server()
@@ -271,8 +271,7 @@ class Executor:
         buffer = self.channel.mutation[: header.mutation_limit]
         if mutation:
             header.mutation_size = mutation.mutator(buffer, min(header.mutation_size, len(buffer)))
-        header.turn = lib.TARGET_TURN
-        futex_wake(self._turn)
+        futex_set(self._turn, lib.TARGET_TURN)
 
     def _replace_server(self) -> None:
         """The target has killed its parent, and died with it. That input ends with no coverage."""

@@ -8,14 +8,15 @@ from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
+from pyfuzz.executor import syscalls
 from pyfuzz.executor.native import lib
-from pyfuzz.passes import processor
-from pyfuzz.passes.processor import SYSCALLS
+from pyfuzz.passes.processors import PROCESSOR
 
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
 _NUMBER, _ARCHITECTURE, _CALL_SITE, _ARGUMENTS = 0, 4, 8, 16
 _ALLOW, _TRAP, _DENY = 0x7FFF0000, 0x00030000, 0x00050000 | errno.EACCES
 _SKIP = 0x00050000  # The call does nothing, and succeeds.
+_FIRST_FOREIGN_NUMBER = 0x40000000  # A second ABI of the same processor starts here.
 _HARMLESS_PRCTLS = (3, 4, 15, 16)  # Getting and setting "dumpable", and the thread's name.
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _WITHOUT_FILES = (
@@ -39,18 +40,13 @@ Program = list[Step]
 
 def confining(*, allow_network: bool, guard_signals: bool, is_server: bool) -> Program:
     allow, deny = _answer(_ALLOW), _answer(_DENY)
-    guarded = [call.number for call in processor.METADATA_CHANGES.values()]
-    signalling = _for_calls(
-        [SYSCALLS["kill"], SYSCALLS["rt_sigqueueinfo"]], _trap_if_handled(_DENY)
-    )
-    denied = [*processor.FORBIDDEN.values(), *[SYSCALLS["socket"]] * (not allow_network)]
     return [
         *_native_calls_only(_DENY),
         *_routing_sockets() * (is_server and not allow_network),
-        *_for_calls(denied, deny),
-        *_for_calls(guarded, _trap_if_handled(_SKIP)),
-        *signalling * guard_signals,
-        *_by_argument(SYSCALLS["ioctl"], 1, _IF_EQUAL, processor.CHATTR_IOCTLS, deny, allow),
+        *_for_calls([*syscalls.FORBIDDEN, *["socket"] * (not allow_network)], deny),
+        *_for_calls(syscalls.METADATA_CHANGES, _trap_if_handled(_SKIP)),
+        *_for_calls(["kill", "rt_sigqueueinfo"], _trap_if_handled(_DENY)) * guard_signals,
+        *_by_argument("ioctl", 1, _IF_EQUAL, syscalls.CHATTR_IOCTLS, deny, allow),
         *allow,
     ]
 
@@ -58,25 +54,25 @@ def confining(*, allow_network: bool, guard_signals: bool, is_server: bool) -> P
 @cache
 def resetting() -> Program:
     """The filter of reset mode. It traps each call whose effect could outlast the input."""
-    allow, trap, calls = _answer(_ALLOW), _trap_unless_own(), processor.TRACELESS
+    allow, trap = _answer(_ALLOW), _trap_unless_own()
     files = _trap_unless_own(lib.USES_FILES)
     streams = _trap_unless_own(lib.USES_FILES | lib.CHANGES_STANDARD_STREAMS)
     signals = _trap_unless_own(lib.USES_FILES | lib.CHANGES_SIGNAL_MASK)
 
     return [
         *_native_calls_only(_TRAP),
-        *_for_calls([calls[name] for name in _WITHOUT_FILES], allow),
-        *_by_argument(calls["close"], 0, _IF_EQUAL, range(3), streams, files),
-        *_by_argument(calls["fcntl"], 0, _IF_EQUAL, range(3), streams, files),
-        *_by_argument(calls["ioctl"], 1, _IF_EQUAL, processor.ASKING_IOCTLS, allow, streams),
-        *_for_calls([calls["dup2"], calls["dup3"]], streams),
-        *_for_calls([calls["rt_sigprocmask"]], _trap_unless_own(lib.CHANGES_SIGNAL_MASK)),
-        *_for_calls([calls[name] for name in _WITH_SIGPIPE], signals),
-        *_for_calls([calls[name] for name in calls if name not in _WITHOUT_FILES], files),
+        *_for_calls(_WITHOUT_FILES, allow),
+        *_by_argument("close", 0, _IF_EQUAL, range(3), streams, files),
+        *_by_argument("fcntl", 0, _IF_EQUAL, range(3), streams, files),
+        *_by_argument("ioctl", 1, _IF_EQUAL, syscalls.ASKING_IOCTLS, allow, streams),
+        *_for_calls(["dup2", "dup3"], streams),
+        *_for_calls(["rt_sigprocmask"], _trap_unless_own(lib.CHANGES_SIGNAL_MASK)),
+        *_for_calls(_WITH_SIGPIPE, signals),
+        *_for_calls([name for name in syscalls.TRACELESS if name not in _WITHOUT_FILES], files),
         *_opens_for_writing(files),
-        *_by_argument(SYSCALLS["tgkill"], 2, _IF_EQUAL, [signal.SIGABRT], allow, trap),
-        *_by_argument(SYSCALLS["prlimit64"], 2, _IF_EQUAL, [0], allow, trap),
-        *_by_argument(SYSCALLS["prctl"], 0, _IF_EQUAL, _HARMLESS_PRCTLS, allow, trap),
+        *_by_argument("tgkill", 2, _IF_EQUAL, [signal.SIGABRT], allow, trap),
+        *_by_argument("prlimit64", 2, _IF_EQUAL, [0], allow, trap),
+        *_by_argument("prctl", 0, _IF_EQUAL, _HARMLESS_PRCTLS, allow, trap),
         *trap,
     ]
 
@@ -84,11 +80,10 @@ def resetting() -> Program:
 @cache
 def watching() -> Program:
     """Trap each call that confinement might deny, so that the runtime sees its result."""
-    watched = [call.number for call in processor.DIRECTORY_CHANGES.values()]
-    watched += processor.FORBIDDEN.values()
+    watched = [*syscalls.DIRECTORY_CHANGES, *syscalls.FORBIDDEN, "socket"]
     return [
         Step(_LOAD, 0, 0, _NUMBER),
-        *_for_calls([*watched, SYSCALLS["socket"]], _trap_unless_own()),
+        *_for_calls(watched, _trap_unless_own()),
         *_opens_for_writing(_answer(_ALLOW)),
         *_answer(_ALLOW),
     ]
@@ -99,7 +94,7 @@ def _routing_sockets() -> Program:
     protocol = Step(_LOAD, 0, 0, _ARGUMENTS + 8 * 2)
     routing = [protocol, *_if_any(_IF_EQUAL, [socket.NETLINK_ROUTE], _answer(_ALLOW))]
     deny = _answer(_DENY)
-    return _by_argument(SYSCALLS["socket"], 0, _IF_EQUAL, [socket.AF_NETLINK], routing + deny, deny)
+    return _by_argument("socket", 0, _IF_EQUAL, [socket.AF_NETLINK], routing + deny, deny)
 
 
 def _answer(action: int) -> Program:
@@ -110,9 +105,9 @@ def _native_calls_only(otherwise: int) -> Program:
     """Answer calls of a foreign ABI with `otherwise`. For others, leave their number loaded."""
     return [
         Step(_LOAD, 0, 0, _ARCHITECTURE),
-        Step(_IF_EQUAL, 0, 2, processor.AUDIT_ARCH),
+        Step(_IF_EQUAL, 0, 2, PROCESSOR.audit_arch),
         Step(_LOAD, 0, 0, _NUMBER),
-        Step(_IF_AT_LEAST, 0, 1, processor.FIRST_FOREIGN_SYSCALL),
+        Step(_IF_AT_LEAST, 0, 1, _FIRST_FOREIGN_NUMBER),
         *_answer(otherwise),
     ]
 
@@ -124,15 +119,15 @@ def _if_any(test: int, values: Iterable[int], body: Program) -> Program:
     return [*jumps, Step(test, 0, len(body), last), *body]
 
 
-def _for_calls(numbers: Iterable[int], body: Program) -> Program:
-    return _if_any(_IF_EQUAL, numbers, body)
+def _for_calls(names: Iterable[str], body: Program) -> Program:
+    return _if_any(_IF_EQUAL, [syscalls.NUMBERS[each] for each in syscalls.present(names)], body)
 
 
 def _by_argument(
-    number: int, place: int, test: int, values: Iterable[int], then: Program, otherwise: Program
+    name: str, place: int, test: int, values: Iterable[int], then: Program, otherwise: Program
 ) -> Program:
     load = Step(_LOAD, 0, 0, _ARGUMENTS + 8 * place)
-    return _for_calls([number], [load, *_if_any(test, values, then), *otherwise])
+    return _for_calls([name], [load, *_if_any(test, values, then), *otherwise])
 
 
 def _trap_unless_own(habits: int = 0) -> Program:
@@ -145,15 +140,32 @@ def _trap_unless_own(habits: int = 0) -> Program:
 
 
 def _trap_if_handled(otherwise: int) -> Program:
-    """Trap only in the target. A program that it starts has no handler, so a trap would kill it."""
-    ours = _if_any(_IF_EQUAL, [0, lib.OWN_LIBC], _trap_unless_own())
-    return [Step(_LOAD, 0, 0, _CALL_SITE + 4), *ours, *_answer(otherwise)]
+    """Trap only in the target. A program that it starts has no handler, so a trap would kill it.
+
+    Such a program's libc lies elsewhere, though on some processors within the same 4 GB.
+    """
+    trap, rest = _trap_unless_own(), _answer(otherwise)
+    in_libc = [
+        Step(_LOAD, 0, 0, _CALL_SITE),
+        Step(_IF_AT_LEAST, 0, 1 + len(trap), lib.OWN_LIBC_START),
+        Step(_IF_AT_LEAST, len(trap), 0, lib.OWN_LIBC_END),
+        *trap,
+        *rest,
+    ]
+    return [
+        Step(_LOAD, 0, 0, _CALL_SITE + 4),
+        *_if_any(_IF_EQUAL, [0], trap),
+        *_if_any(_IF_EQUAL, [lib.OWN_LIBC_UPPER], in_libc),
+        *rest,
+    ]
 
 
 def _opens_for_writing(otherwise: Program) -> Program:
     trap = _trap_unless_own()
     return [
         step
-        for call, place in processor.OPENS.items()
-        for step in _by_argument(call.number, place, _IF_ANY_BIT, [_WRITING], trap, otherwise)
+        for name in syscalls.present(syscalls.OPENS)
+        for step in _by_argument(
+            name, syscalls.OPENS[name].path + 1, _IF_ANY_BIT, [_WRITING], trap, otherwise
+        )
     ]

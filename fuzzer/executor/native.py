@@ -1,5 +1,6 @@
 """The runtime's types, and the few system calls that Python's library lacks."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
@@ -9,10 +10,10 @@ from _cffi_backend import __version__
 
 from pyfuzz import runtime
 from pyfuzz.cache import cached, digest
-from pyfuzz.passes.processor import MACHINE, SYSCALLS
+from pyfuzz.executor.syscalls import NUMBERS
 
 _PROTOTYPES = """
-    long syscall(long number, long first, long second, long third, long fourth);
+    long syscall(long number, long, long, long, long, long, long);
     int fallocate(int descriptor, int mode, long offset, long length);
     int prctl(int option, unsigned long value);
     int personality(unsigned long persona);
@@ -43,7 +44,7 @@ def _load_types() -> Any:
 ffi = _load_types()
 lib: Any = ffi.dlopen(None)
 
-_FUTEX, _FUTEX_WAIT, _FUTEX_WAKE = SYSCALLS["futex"], 0, 1
+_FUTEX, _FUTEX_WAIT, _FUTEX_WAKE_OP, _OPERAND_SHIFT = NUMBERS["futex"], 0, 5, 12
 _KEEP_SIZE_AND_PUNCH_HOLE, _SET_PARENT_DEATH_SIGNAL = 3, 1
 _QUERY_PERSONALITY, _ADDR_NO_RANDOMIZE = 0xFFFFFFFF, 0x0040000
 
@@ -52,26 +53,22 @@ def system_call(name: str, *arguments: int | bytes) -> int:
     """Bytes are passed by their address."""
     buffers = [ffi.from_buffer(each) if isinstance(each, bytes) else each for each in arguments]
     words = [int(ffi.cast("long", each)) for each in buffers]
-    return int(lib.syscall(SYSCALLS[name], *words, *[0] * (4 - len(words))))
+    return int(lib.syscall(NUMBERS[name], *words, *[0] * (6 - len(words))))
 
 
-def system_call_name(number: int) -> str:
-    import system_calls  # Its tables take time to load.
-
-    try:
-        return str(system_calls.syscalls().get_name(number, MACHINE))
-    except system_calls.NoSuchSystemCall:
-        return f"system call {number}"
+def futex_set(address: int, value: int) -> None:
+    """Store a small value and wake a waiter. Unlike a plain store, it follows all earlier ones."""
+    lib.syscall(_FUTEX, address, _FUTEX_WAKE_OP, 1, 0, address, value << _OPERAND_SHIFT)
 
 
-def futex_wake(address: int) -> None:
-    lib.syscall(_FUTEX, address, _FUTEX_WAKE, 1, 0)
+def futex_wait(address: int, value: int, seconds: float) -> bool:
+    """Tells whether the kernel has seen it change or be woken, and so has ordered what came before.
 
-
-def futex_wait(address: int, value: int, seconds: float) -> None:
-    """`seconds` must be less than 1."""
+    `seconds` must be less than 1.
+    """
     timeout = ffi.new("long[]", (0, int(1e9 * seconds)))
-    lib.syscall(_FUTEX, address, _FUTEX_WAIT, value, int(ffi.cast("long", timeout)))
+    failed = lib.syscall(_FUTEX, address, _FUTEX_WAIT, value, int(ffi.cast("long", timeout)), 0, 0)
+    return not failed or ffi.errno == errno.EAGAIN
 
 
 def punch_hole(descriptor: int, offset: int, length: int) -> None:

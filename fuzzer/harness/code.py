@@ -13,6 +13,7 @@ from pyfuzz.passes import llvm
 from pyfuzz.passes.helpers import condition
 from pyfuzz.passes.ir import Function, Instruction, Module, Operand
 from pyfuzz.passes.positions import Positions
+from pyfuzz.passes.processors import PROCESSOR
 from pyfuzz.passes.syntax import NAME, globals_in, symbol
 
 _STANDARD = re.compile(r"@_Z(?:N?K?S[tabsiod]|NK?9__gnu_cxx)")
@@ -204,5 +205,6 @@ def _places(function: model.Function, defined: Function) -> list[tuple[model.Par
     for parameter in function.parameters:
         is_object = parameter.type.kind in (Kind.RECORD, Kind.VIEW)
         places += [(parameter, index)] * (not is_object)
-        index += 1 + (is_object and _REGISTER_BYTES < parameter.type.size <= 2 * _REGISTER_BYTES)
+        is_pair = is_object and _REGISTER_BYTES < parameter.type.size <= 2 * _REGISTER_BYTES
+        index += 1 + (is_pair and PROCESSOR.splits_pairs)
     return places if index == len(defined.parameters) else []

@@ -2,11 +2,14 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from pyfuzz.cache import digest
 from pyfuzz.corpus.cases import Case
+from pyfuzz.passes.processors import PROCESSOR
+from pyfuzz.platforms import PROCESSOR_NAMES
 from pyfuzz.triage.fault import Fault, distinct
 from pyfuzz.triage.finding import Finding, Variant
 from pyfuzz.triage.finding_store import FindingStore
@@ -33,7 +36,8 @@ class Recheck(NamedTuple):
     def changes(self, finding: Finding) -> bool:
         """Whether the finding is no longer as it is stored."""
         if self.again:
-            return finding.fixed or self.again.input != finding.input
+            has_moved = finding.conditions.machine != PROCESSOR.machine
+            return finding.fixed or has_moved or self.again.input != finding.input
         return self.is_gone and not finding.fixed
 
     def new_failures(self, results: Mapping[Finding, Recheck]) -> list[bytes]:
@@ -60,19 +64,30 @@ def recheck(finding: Finding, others: Sequence[Finding], reproducer: Reproducer)
         if again:
             return Recheck(runs, Variant(again, stored.input), False)
     is_fair = finding.was_reproduced and reproducer.could_show(finding.fault, finding.conditions)
-    if is_fair and not finding.fixed and (damaged := damaged_input(finding)):
+    if is_fair and not finding.fixed and (doubt := _doubt(finding)):
         reproducer.target.progress.note(
-            f"{damaged} is missing, empty or not as it was saved, so {finding.id} cannot count "
-            f"as fixed. Restore it, or drop the finding by deleting {finding.input}."
+            f"{doubt}, or drop the finding by deleting {finding.input}."
         )
         is_fair = False
     return Recheck(runs, None, is_fair)
+
+
+def _doubt(finding: Finding) -> str:
+    """Why a finding that no longer shows may still be there, and what to do."""
+    verdict = f"so {finding.id} cannot count as fixed"
+    if damaged := damaged_input(finding):
+        return f"{damaged} is missing, empty or not as it was saved, {verdict}. Restore it"
+    if (machine := finding.conditions.machine) != PROCESSOR.machine:
+        return f"This processor is not {PROCESSOR_NAMES[machine]}, {verdict}. Check it on one"
+    return ""
 
 
 def store_result(finding: Finding, result: Recheck, store: FindingStore) -> None:
     """If only another stack's input still fails, that becomes the finding's own."""
     finding.fixed = not result.again and (result.is_gone or finding.fixed)
     case = None
+    if result.again:
+        finding.conditions = replace(finding.conditions, machine=PROCESSOR.machine)
     if result.again and result.again.input != finding.input:
         (shown,) = (each for each in finding.variants if each.input == result.again.input)
         finding.variants = [each for each in finding.variants if each is not shown]

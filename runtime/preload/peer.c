@@ -112,7 +112,7 @@ static bool has_peers(void) {
 
 static bool is_busy(const struct socket *socket) {
   struct pollfd peer = {socket->peer, 0, 0};
-  syscall(SYS_poll, &peer, 1, 0);
+  syscall(SYS_ppoll, &peer, 1, &(struct timespec){0}, NULL, 0);
   return socket->state == CONNECTED && !(peer.revents & (POLLHUP | POLLNVAL));
 }
 
@@ -126,7 +126,7 @@ static void idle(int rounds) {
 }
 
 static bool is_readable(int descriptor) {
-  return syscall(SYS_poll, &(struct pollfd){descriptor, POLLIN, 0}, 1, 0) > 0;
+  return syscall(SYS_ppoll, &(struct pollfd){descriptor, POLLIN, 0}, 1, &(struct timespec){0}, NULL, 0) > 0;
 }
 
 /* Tells whether something has come. A blocking descriptor waits until then, or ends the input. */

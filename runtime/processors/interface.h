@@ -1,13 +1,4 @@
-/* The processor's constants, and what x86_64.c offers to the rest of the runtime. */
-#define PAGE_BYTES ((size_t)4096)
-#define RED_ZONE_BYTES 128 /* What a function may use below the stack pointer. */
-
-#ifndef SYS_landlock_restrict_self /* Older kernel headers lack these two. */
-#define SYS_landlock_restrict_self 446
-#endif
-#ifndef SYS_close_range
-#define SYS_close_range 436
-#endif
+/* What each processor's file offers to the rest of the runtime. */
 
 struct summary {
   uint64_t path;
@@ -19,12 +10,18 @@ enum { CHUNK_BYTES = 64 };
 typedef struct summary scan_function(uint8_t *counters, const uint8_t *seen, uint32_t chunks,
                                      uint8_t *stash, uint32_t *numbers);
 scan_function *pyfuzz_widest_scan(void);
+
+/* A `context` is what a signal handler gets. */
 uintptr_t pyfuzz_stack_pointer(const void *context);
 uintptr_t pyfuzz_program_counter(const void *context);
 bool pyfuzz_is_write_fault(const void *context);
+/* After a call to a wild address, steps back into the caller, from where a stack can be read. */
 void pyfuzz_undo_call(void *context);
+
+/* A signal handler may change the floating-point modes, and a jump out of it keeps them so. */
 uint64_t pyfuzz_float_modes(void);
 void pyfuzz_set_float_modes(uint64_t modes);
+
 /* The filters allow a system call made through this. It returns an error as a negative errno. */
 long pyfuzz_syscall(long number, const long arguments[6]);
 extern const char pyfuzz_syscall_site[];
