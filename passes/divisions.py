@@ -1,4 +1,7 @@
-"""Make a bad integer division raise SIGFPE on a processor that would carry on."""
+"""Make a bad integer division trap, on a processor that would carry on.
+
+The trap is UBSan's for a division, which the runtime takes for SIGFPE.
+"""
 
 import re
 
@@ -7,13 +10,11 @@ from pyfuzz.passes.ir import Instruction, Module
 _OPCODES = frozenset({"sdiv", "srem", "udiv", "urem"})
 _OPERANDS = re.compile(r"(?:exact )?i(\d+) (.+)")
 _HELPERS = """
-declare void @__pyfuzz_bad_division() cold nounwind nomerge
-
 define internal void @pyfuzz.check_division(i1 %is_bad) alwaysinline {
   br i1 %is_bad, label %bad, label %done
 bad:
-  call void @__pyfuzz_bad_division()
-  br label %done
+  call void @llvm.ubsantrap(i8 3) nomerge
+  unreachable
 done:
   ret void
 }
@@ -21,7 +22,7 @@ done:
 
 
 def trap_divisions(module: Module) -> None:
-    for function in module.own_functions():
+    for function in module.functions:
         for block in function.blocks:
             divisions = (each for each in block.instructions if each.opcode in _OPCODES)
             if checks := {each: _check(module, each) for each in divisions}:

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from pyfuzz.passes.comparisons import Comparison
 from pyfuzz.passes.ir import Instruction, Module
-from pyfuzz.passes.strings import Layout, String
+from pyfuzz.passes.strings import VIEWS, Layout, String
 from pyfuzz.passes.table import ComparisonKind
 
 _FORCED = 1
@@ -26,7 +26,7 @@ _CONTENTS = {
         "{data} = inttoptr i64 {data}.word to ptr",
         f"{{data}}.size = extractvalue [2 x i64] {{string}}, {1 - pointer}",
     ]
-    for pointer, layout in enumerate((Layout.LIBCXX_VIEW, Layout.LIBSTDCXX_VIEW))
+    for layout, pointer in VIEWS.items()
 } | {
     Layout.LIBSTDCXX: [
         "{data} = load ptr, ptr {string}",

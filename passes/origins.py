@@ -91,8 +91,15 @@ class Origins:
                 self._origins[name], has_changed = new, True
         return has_changed
 
+    def _is_field_of_parameter(self, step: Instruction, used: list[str]) -> bool:
+        """Some processors pass a small structure as integers, its pointers included."""
+        if step.opcode != "inttoptr" or not used:
+            return False
+        source = self.definitions.get(used[0])
+        return source.opcode == "extractvalue" if source else True
+
     def _derive(self, step: Instruction, used: list[str]) -> int:
-        if step.opcode in _CHOICES:
+        if step.opcode in _CHOICES and not self._is_field_of_parameter(step, used):
             return OWN
         origins = [self._origins.get(each, 0) for each in used]
         if step.opcode == "select" and len(used) > 1:

@@ -44,11 +44,12 @@ def _bytes(pointer: int, length: int) -> _Side:
 
 _GNU = [_Side(Layout.LIBSTDCXX, place) for place in range(2)]
 _LLVM = [_Side(Layout.LIBCXX, place) for place in range(2)]
-_VIEWS = Layout.LIBSTDCXX_VIEW, Layout.LIBCXX_VIEW
+VIEWS = {Layout.LIBSTDCXX_VIEW: 1, Layout.LIBCXX_VIEW: 0}
+"""Which of its two words is the pointer. The other is the length."""
 
 
-def _views(layout: Layout, pointer: int) -> tuple[_Side, _Side]:
-    """Of two. `pointer` is its place among a view's two words."""
+def _views(layout: Layout) -> tuple[_Side, _Side]:
+    pointer = VIEWS[layout]
     if PROCESSOR.splits_pairs:
         return _bytes(pointer, 1 - pointer), _bytes(2 + pointer, 3 - pointer)
     return _Side(layout, 0), _Side(layout, 1)
@@ -63,13 +64,13 @@ _FUNCTIONS: list[tuple[str, _Side, _Side]] = [
     (r"str(case)?(cmp|str)|strcoll", _text(0), _text(1)),
     (r"strn(case)?cmp", _text(0, 2), _text(1, 2)),
     (r"memmem", _bytes(0, 1), _bytes(2, 3)),
-    (rf"{_GNU_OPERATOR}St17basic_string_view.*", *_views(Layout.LIBSTDCXX_VIEW, 1)),
+    (rf"{_GNU_OPERATOR}St17basic_string_view.*", *_views(Layout.LIBSTDCXX_VIEW)),
     (rf"{_GNU_OPERATOR}RK{_GNU_STRING}.*PKS\d*_", _GNU[0], _text(1)),
     (rf"{_GNU_OPERATOR}PKT_RK{_GNU_STRING}.*", _text(0), _GNU[1]),
     (rf"{_GNU_OPERATOR}RK{_GNU_STRING}.*ES\w+_", _GNU[0], _GNU[1]),
     (rf"_ZNK{_GNU_STRING[1:]}Ic.*{_METHOD}EPKcm?", _GNU[0], _text(1)),
     (rf"_ZNK{_GNU_STRING[1:]}Ic.*{_METHOD}ERKS4_m?", _GNU[0], _GNU[1]),
-    (rf"{_LLVM_OPERATOR}c.*NS_(\w*NS_)?17basic_string_view.*", *_views(Layout.LIBCXX_VIEW, 0)),
+    (rf"{_LLVM_OPERATOR}c.*NS_(\w*NS_)?17basic_string_view.*", *_views(Layout.LIBCXX_VIEW)),
     (rf"{_LLVM_OPERATOR}c.*RK{_LLVM_STRING}.*PKS\w*_", _LLVM[0], _text(1)),
     (rf"{_LLVM_OPERATOR}c.*PKT_RK{_LLVM_STRING}.*", _text(0), _LLVM[1]),
     (rf"{_LLVM_OPERATOR}(c|NS_9allocatorIc).*RK{_LLVM_STRING}.*ES\w+_", _LLVM[0], _LLVM[1]),
@@ -87,7 +88,7 @@ def strings_of_call(call: Instruction) -> tuple[String, String] | None:
         return None
     arguments = call.arguments
     # An undeclared function may be called with anything.
-    wanted = {side.pointer: "[2 x i64]" if side.layout in _VIEWS else "ptr" for side in sides}
+    wanted = {side.pointer: "[2 x i64]" if side.layout in VIEWS else "ptr" for side in sides}
     wanted |= {side.length: "i64" for side in sides if side.length is not None}
     if any(n >= len(arguments) or arguments[n].type != name for n, name in wanted.items()):
         return None

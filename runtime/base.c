@@ -61,6 +61,7 @@ void *pyfuzz_map_guarded(size_t size, int flags, int descriptor) {
 /* Maps a part of the channel's file over the variables at `start`, which keep their address. */
 void pyfuzz_share(void *start, size_t size, int descriptor, uint64_t offset) {
   int flags = MAP_SHARED | MAP_FIXED;
+  size = round_up(size, MAX_PAGE_BYTES); /* A gap would be one more mapping for each fork to copy. */
   if (mmap(start, size, PROT_READ | PROT_WRITE, flags, descriptor, offset) == MAP_FAILED)
     pyfuzz_die("cannot share variables with the engine");
   note_own_mapping(start);

@@ -15,7 +15,7 @@ void pyfuzz_share_counters(int descriptor) {
   counter_count = pyfuzz_channel->counter_count;
   counter_bytes = pyfuzz_channel->counter_bytes;
   if (!counter_count) return;
-  size_t size = round_up((size_t)counter_count * counter_bytes + 1, PAGE_BYTES);
+  size_t size = round_up((size_t)counter_count * counter_bytes + 1, MIN_PAGE_BYTES);
   chunk_count = round_up((size_t)counter_count * counter_bytes, CHUNK_BYTES) / CHUNK_BYTES;
   scan = pyfuzz_widest_scan();
   stash = shared_at(pyfuzz_channel->stash_offset);

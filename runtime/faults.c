@@ -124,6 +124,7 @@ static void on_signal(int signal, siginfo_t *info, void *context) {
   } else if (signal == SAMPLE_SIGNAL) {
     print_event("sample", 0, false);
   } else {
+    signal = pyfuzz_signal_meant(signal, context);
     uint32_t text_end = channel->text_end, verdict = channel->verdict;
     uintptr_t faulted_at = pyfuzz_program_counter(context);
     uint64_t site = record_fault(signal, info, context);
@@ -151,9 +152,6 @@ void pyfuzz_catch_faults(void) {
   for (size_t index = 0; index < sizeof caught / sizeof *caught; index++)
     __sigaction(caught[index], &action, NULL);
 }
-
-/* passes/divisions.py calls this, where the processor raises no signal. */
-void __pyfuzz_bad_division(void) { raise(SIGFPE); }
 
 /* A harness must return. The process's ID tells it from a child that shares its memory. */
 static void check_exit(int status) {

@@ -9,6 +9,7 @@
 #include <sys/prctl.h>
 
 enum { SET_USER_DISPATCH = 59, DISPATCH_OFF = 0, DISPATCH_ON = 1, RESTORER_BYTES = 16 };
+enum { HAS_RESTORER = 0x04000000 };
 
 static volatile bool is_dispatching;
 static struct sigaction usual_action;
@@ -93,9 +94,10 @@ bool pyfuzz_put_snapshot_off(void) {
   struct sigaction action = {.sa_sigaction = on_call, .sa_flags = SA_SIGINFO | SA_NODEFER};
   __sigaction(SIGSYS, &action, &usual_action);
   __sigaction(SIGSYS, NULL, &action); /* Returning from the handler is a system call too. */
-  if (!action.sa_restorer ||
+  if (!(action.sa_flags & HAS_RESTORER) ||
       prctl(SET_USER_DISPATCH, DISPATCH_ON, action.sa_restorer, RESTORER_BYTES, &is_dispatching)) {
     __sigaction(SIGSYS, &usual_action, NULL);
+    channel->forbids_late_snapshot = true;
     return false;
   }
   pyfuzz_set_startup_counters_aside();

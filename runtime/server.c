@@ -36,7 +36,7 @@ static void attach(int descriptor) {
   pyfuzz_share_counters(descriptor);
   uint32_t flags = pyfuzz_channel->flag_count;
   if (flags) pyfuzz_share(__pyfuzz_flags, flags, descriptor, pyfuzz_channel->flags_offset);
-  pyfuzz_share(&__pyfuzz_meters, PAGE_BYTES, descriptor, pyfuzz_channel->meters_offset);
+  pyfuzz_share(&__pyfuzz_meters, sizeof __pyfuzz_meters, descriptor, pyfuzz_channel->meters_offset);
   close(descriptor);
 }
 

@@ -14,6 +14,7 @@ def needs(*tools):
     return pytest.mark.skipif(not all(map(shutil.which, tools)), reason=f"needs {tools}")
 
 
+@pytest.mark.slow
 def test_another_fuzzers_finds_are_taken_in(project):
     project.write("t.c", harness('if (size == 500 && !data[499]) puts("");'))
     project.write("out/afl/queue/id:000007,src:000001", bytes(500))
@@ -21,6 +22,7 @@ def test_another_fuzzers_finds_are_taken_in(project):
     assert any(",sync:afl,src:000007," in name for name in saved(project))
 
 
+@pytest.mark.slow
 def test_another_fuzzers_finds_do_not_count_as_executions(project):
     for number in range(50):
         project.write(f"out/afl/queue/id:{number:06}", str(number))

@@ -199,6 +199,7 @@ def test_a_plateau_ends_the_run(project):
         ('if (!getenv("NO_SUCH_NAME")) return 0; // BUG\nreturn step(size);', "rejects nearly"),
     ],
 )
+@pytest.mark.slow
 def test_an_unpromising_target_is_named_early(project, body, words):
     project.write("t.c", harness(body, ENDLESS.partition("#ifdef __cplusplus")[0]))
     with start(project, "-j", 1, "--time", 60) as process:

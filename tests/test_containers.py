@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from pyfuzz.campaign import local
-from pyfuzz.executor import confinement
+from pyfuzz.executor import confinement, syscalls
 from tests.project import PYFUZZ, harness, program
 from tests.test_reset import INCLUDES
 
@@ -21,9 +21,9 @@ LEAKS_AND_OVERFLOWS = harness(
 CAN_UNSHARE = shutil.which("unshare") and not subprocess.call(["unshare", "-Urm", "true"])
 
 
-def deny(*numbers):
+def deny(*names):
     """A seccomp filter, as a container's runtime installs it."""
-    tests = [(0x15, len(numbers) - at, 0, number) for at, number in enumerate(numbers)]
+    tests = [(0x15, len(names) - at, 0, syscalls.NUMBERS[name]) for at, name in enumerate(names)]
     steps = [(0x20, 0, 0, 0), *tests, (0x06, 0, 0, 0x7FFF0000), (0x06, 0, 0, 0x50000 | errno.EPERM)]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in steps))
     prctl, word = ctypes.CDLL(None).prctl, ctypes.c_ulong
@@ -34,7 +34,9 @@ def deny(*numbers):
 def test_without_ptrace_and_personality_there_is_no_false_finding(project):
     project.write("t.c", LEAKS_AND_OVERFLOWS)
     words = "replay", "t.c", "-i", project.seeds("", "a", "ab"), "--sanitize", "address,leak"
-    with project.spawn(*words, "--json", preexec_fn=lambda: deny(101, 135)) as process:
+    with project.spawn(
+        *words, "--json", preexec_fn=lambda: deny("ptrace", "personality")
+    ) as process:
         out, err = process.communicate()
     assert process.returncode == 1, err
     assert [each["kind"] for each in json.loads(out)["findings"]] == ["heap-buffer-overflow"]

@@ -227,6 +227,7 @@ void rd_close(void *h) { free(h); }
 """
 
 
+@pytest.mark.slow
 def test_a_sound_library_without_a_header_is_driven_whole_and_has_no_finding(project):
     run = project.fuzz(library(project, SOUND), runs=100_000, sanitize="address,leak")
     assert (run.kinds, run["skipped"]) == ([], [])

@@ -56,7 +56,8 @@ def test_the_runtime_and_an_instrumented_target_link_for_arm(project):
     subprocess.run([sys.executable, "-c", INSTRUMENTING], check=True)
     code = Path("t.s").read_text()
     assert "cntvct" not in code
-    assert all(f"__pyfuzz_{n}" in code for n in ("nanoseconds", "bad_division", "saw_poison"))
+    assert all(f"__pyfuzz_{n}" in code for n in ("nanoseconds", "saw_poison"))
+    assert "brk\t#0x5503" in code
 
     clang, sources = find_toolchain().clang, runtime.sources(OTHER_MACHINE)
     preloaded = sorted(runtime.DIRECTORY.glob("preload/*.c"))
@@ -104,6 +105,24 @@ def test_a_bad_division_is_found_without_sanitizers(project, operation):
     assert [(n["kind"], n["frames"][0]["line"]) for n in run["findings"]] == [
         ("fpe", project.line_of("t.c"))
     ]
+
+
+@pytest.mark.parametrize("sanitize", ["address", "address,undefined"])
+def test_nothing_runs_on_after_a_division_by_zero(project, sanitize):
+    body = "char *p = malloc(8);\nint n = 8 / size; // BUG\np[8 - n] = 1; free(p);"
+    project.write("t.c", harness(body))
+    run = project.json("replay", "t.c", "--sanitize", sanitize, "-i", project.write("empty", b""))
+    assert run.kinds == ["fpe"]
+    assert run["findings"][0]["frames"][0]["line"] == project.line_of("t.c")
+
+
+def test_a_helper_that_takes_a_small_structure_does_not_merge_its_callers_bugs(project):
+    before = """struct span { char *start; size_t size; };
+      __attribute__((noinline)) char at(struct span text, size_t n) { return text.start[n]; }"""
+    body = """if (size == 1) return at((struct span){0, 0}, size);
+      if (size == 2) return at((struct span){(char *)16, 0}, size);"""
+    project.write("t.c", harness(body, before))
+    assert project.json("replay", "t.c", "-i", project.seeds("a", "bb")).kinds == ["segv"] * 2
 
 
 def test_a_finding_from_the_other_processor_counts_as_fixed_only_once_it_has_shown_here(project):

@@ -102,6 +102,7 @@ def test_objects_from_other_compilers_and_assembly_come_along(project, shell):
 @pytest.mark.parametrize(
     ("flags", "sections"), [("-m32", 1), ("-target powerpc64-linux-gnu", 1), ("", 66_000)]
 )
+@pytest.mark.slow
 def test_any_kind_of_object_takes_the_artefact(project, shell, flags, sections):
     project.write("many.c", "".join(f"int v{n} = 1;" for n in range(sections)))
     linker = find_toolchain().tool("ld.lld")
@@ -148,6 +149,7 @@ def test_an_oss_fuzz_build_script_works(project, shell, engine):
     assert project.fuzz("out-dir/fuzz", runs=20_000).kinds == ["abort"]
 
 
+@pytest.mark.slow
 def test_each_shared_library_has_ids_of_its_own(project, shell):
     for name in "abc":
         code = "int check(int n) { static volatile int sink; if (n == 'x') sink++; return sink; }"

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from pyfuzz.passes.processors import PROCESSOR
+
 
 def _runtime_call(result: str, name: str, parameter: str = "void", argument: str = "") -> str:
     """An expression that needs no header, in C and inside C++ classes and namespaces."""
@@ -102,4 +104,6 @@ def sanitized(sanitizers: Sequence[str], users_flags: Sequence[str]) -> list[str
                 extra = set(flag.partition("=")[2].split(",")) - _CHOSEN_BY_PYFUZZ
                 flags += sanitizer_flags(sorted(extra))
         flags.append("-fno-sanitize-recover=address,memory")
+    if not PROCESSOR.traps_division:  # As passes/divisions.py does for the other builds.
+        flags += ["-fsanitize=integer-divide-by-zero", "-fsanitize-trap=integer-divide-by-zero"]
     return flags + [flag for flag in users_flags if flag.startswith("-fno-sanitize=")]

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
-from pyfuzz.passes.processors import ORIGINAL, PROCESSOR
 from pyfuzz.passes.roles import Role
 from pyfuzz.sanitizers import UNINITIALIZED
 from pyfuzz.target import Target
@@ -245,13 +244,10 @@ class Conditions:
     sanitizers: tuple[str, ...]
     timeout_ms: int
     memory_mb: int
-    machine: str = ORIGINAL.machine
-    """Where it last showed. A bug that rests on the sign of `char`, say, shows on only one."""
 
     @classmethod
     def of(cls, target: Target) -> Conditions:
-        options = target.options
-        return cls(target.spec.sanitizers, options.timeout_ms, options.memory_mb, PROCESSOR.machine)
+        return cls(target.spec.sanitizers, target.options.timeout_ms, target.options.memory_mb)
 
     def could_show(self, fault: Fault, found_under: Conditions) -> bool:
         if fault.kind == TIMEOUT:

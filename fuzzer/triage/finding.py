@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from pyfuzz.corpus.cases import Case
 from pyfuzz.corpus.inputs import numbered
+from pyfuzz.passes.processors import PROCESSOR
 from pyfuzz.triage.fault import STACK_OVERFLOW, TIMEOUT, Conditions, Fault
 from pyfuzz.triage.reproducer import Verdict
 
@@ -41,6 +42,8 @@ class Finding:
     variants: list[Variant] = field(default_factory=list)
     digests: dict[str, str] = field(default_factory=dict)
     """Of its saved inputs, by their names. A file that differs is damaged."""
+    machines: list[str] = field(default_factory=lambda: [PROCESSOR.machine])
+    """The processors on which it has shown. A bug may rest on the sign of `char`, say."""
     targets: list[str] = field(default_factory=list)
     """The harnesses that reach it. `merge_findings` fills this in."""
 
@@ -49,8 +52,15 @@ class Finding:
         return self.reproducible or self.earlier_inputs is not None
 
     @property
+    def has_shown_here(self) -> bool:
+        return PROCESSOR.machine in self.machines
+
+    @property
     def faults(self) -> list[Fault]:
         return [self.fault, *(each.fault for each in self.variants)]
+
+    def note_shown(self) -> None:
+        self.machines = sorted({*self.machines, PROCESSOR.machine})
 
     def is_improved_by(self, fault: Fault, verdict: Verdict) -> bool:
         """Whether the verdict is a better report of this bug than the one on file."""

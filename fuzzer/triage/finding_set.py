@@ -74,6 +74,7 @@ class FindingSet:
                 finding.reproducible = verdict.is_standalone
                 self._add(finding, case)
             elif finding.is_improved_by(fault, verdict):
+                finding.note_shown()
                 former, finding.fault = finding.fault, fault
                 if finding.reproducible and finding.has_room_for(former):
                     self._store.add_variant(finding, former, finding.input.read_bytes())

@@ -10,6 +10,7 @@ from typing import Any
 from pyfuzz.cache import digest
 from pyfuzz.corpus.cases import Case
 from pyfuzz.corpus.store import Store, read_json, sync, write_atomically
+from pyfuzz.passes.processors import ORIGINAL
 from pyfuzz.triage.blame import make_id
 from pyfuzz.triage.fault import TIMEOUT, Access, Cause, Conditions, Detector, Fault
 from pyfuzz.triage.finding import Finding, Variant, gravest_first
@@ -128,6 +129,7 @@ class FindingStore:
             "conditions": Conditions(
                 **conditions | {"sanitizers": tuple(conditions["sanitizers"])}
             ),
+            "machines": record.get("machines", [ORIGINAL.machine]),
             "earlier_inputs": self._reports / earlier if earlier else None,
             "variants": [Variant(fault, path) for fault, path in variants],
         }

@@ -2,13 +2,11 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from pyfuzz.cache import digest
 from pyfuzz.corpus.cases import Case
-from pyfuzz.passes.processors import PROCESSOR
 from pyfuzz.platforms import PROCESSOR_NAMES
 from pyfuzz.triage.fault import Fault, distinct
 from pyfuzz.triage.finding import Finding, Variant
@@ -36,8 +34,7 @@ class Recheck(NamedTuple):
     def changes(self, finding: Finding) -> bool:
         """Whether the finding is no longer as it is stored."""
         if self.again:
-            has_moved = finding.conditions.machine != PROCESSOR.machine
-            return finding.fixed or has_moved or self.again.input != finding.input
+            return finding.fixed or not finding.has_shown_here or self.again.input != finding.input
         return self.is_gone and not finding.fixed
 
     def new_failures(self, results: Mapping[Finding, Recheck]) -> list[bytes]:
@@ -77,8 +74,9 @@ def _doubt(finding: Finding) -> str:
     verdict = f"so {finding.id} cannot count as fixed"
     if damaged := damaged_input(finding):
         return f"{damaged} is missing, empty or not as it was saved, {verdict}. Restore it"
-    if (machine := finding.conditions.machine) != PROCESSOR.machine:
-        return f"This processor is not {PROCESSOR_NAMES[machine]}, {verdict}. Check it on one"
+    if not finding.has_shown_here:
+        theirs = PROCESSOR_NAMES[finding.machines[0]]
+        return f"This processor is not {theirs}, {verdict}. Check it on one"
     return ""
 
 
@@ -87,7 +85,7 @@ def store_result(finding: Finding, result: Recheck, store: FindingStore) -> None
     finding.fixed = not result.again and (result.is_gone or finding.fixed)
     case = None
     if result.again:
-        finding.conditions = replace(finding.conditions, machine=PROCESSOR.machine)
+        finding.note_shown()
     if result.again and result.again.input != finding.input:
         (shown,) = (each for each in finding.variants if each.input == result.again.input)
         finding.variants = [each for each in finding.variants if each is not shown]

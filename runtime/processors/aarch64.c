@@ -46,6 +46,11 @@ bool pyfuzz_is_write_fault(const void *context) {
   }
 }
 
+int pyfuzz_signal_meant(int signal, const void *context) {
+  const uint32_t division_trap = 0xD4200000 | 0x5503 << 5; /* brk #0x5503 */
+  return signal == SIGTRAP && *(const uint32_t *)STATE(context).pc == division_trap ? SIGFPE : signal;
+}
+
 void pyfuzz_undo_call(void *context) {
   STATE(context).pc = STATE(context).regs[LINK_REGISTER] - INSTRUCTION_BYTES;
 }

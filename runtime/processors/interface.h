@@ -15,6 +15,8 @@ scan_function *pyfuzz_widest_scan(void);
 uintptr_t pyfuzz_stack_pointer(const void *context);
 uintptr_t pyfuzz_program_counter(const void *context);
 bool pyfuzz_is_write_fault(const void *context);
+/* SIGFPE for the trap that passes/divisions.py adds, and otherwise the signal itself. */
+int pyfuzz_signal_meant(int signal, const void *context);
 /* After a call to a wild address, steps back into the caller, from where a stack can be read. */
 void pyfuzz_undo_call(void *context);
 

@@ -47,6 +47,8 @@ uintptr_t pyfuzz_stack_pointer(const void *context) { return REGISTERS(context)[
 uintptr_t pyfuzz_program_counter(const void *context) { return REGISTERS(context)[REG_RIP]; }
 bool pyfuzz_is_write_fault(const void *context) { return REGISTERS(context)[REG_ERR] & 2; }
 
+int pyfuzz_signal_meant(int signal, const void *context) { return (void)context, signal; }
+
 void pyfuzz_undo_call(void *context) {
   greg_t *registers = REGISTERS(context);
   registers[REG_RIP] = *(greg_t *)registers[REG_RSP] - 1;

@@ -11,12 +11,31 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.arm import image
-from tests.arm.guest import Guest
+from tests.arm.guest import CACHE, Guest
 
 EXCHANGE = "tests/test_exchange.py"
+_CHOSEN = {
+    **dict.fromkeys(("scan", "reset", "late_snapshot", "confinement", "containers"), ""),
+    **dict.fromkeys(("findings", "checks", "sanitizers", "memory_sanitizer", "allocations"), ""),
+    **dict.fromkeys(("delivery", "overlay", "semantics", "cmin", "cov", "exchange"), ""),
+    "platforms": "bad_division nothing_runs_on small_structure named_system_call",
+    "linking": "immediate_operand names_in_assembly ifunc libcxx harness_in_a_library",
+    "edges": "never_wrap last_id",
+    "puzzles": "cxx_strings hooks_read",
+    "harnesses": "custom_mutator_can_use",
+    "generation": "a_leak_on_every_error",
+}
+"""For each file, words from the names of the tests to run, or nothing for all of them."""
 TESTS = [
-    EXCHANGE,
+    *(f"tests/test_{name}.py" for name in _CHOSEN),
+    "-k",
+    " or ".join(
+        f"(test_{name}.py and {word or 'test'})"
+        for name, words in _CHOSEN.items()
+        for word in words.split(" ")
+    ),
 ]
+_DEMO = "(pyfuzz run examples/demo.c --stop-on-finding --time 60; test $? -eq 1)"
 _TOOLS = {
     "qemu-system-aarch64": "qemu-system-arm",
     "mmdebstrap": "mmdebstrap",
@@ -56,12 +75,12 @@ def _test_in(guests, number, tests, exchange):
     guest = guests[number]
     shutil.copytree(exchange, guest.share / "exchange")
     words = [
-        *("setarch", "-R"),  # QEMU would translate clang's code anew for each address that it has.
         *("python", "-m", "pytest", "-v", "-rfs", "--tb=short", "--durations=10", "-m", "not slow"),
-        *("--pyfuzz-cache=/root/cache", "--exchange=/share/exchange"),
+        *(f"--pyfuzz-cache={CACHE}", "--exchange=/share/exchange"),
         f"--shard={number}/{len(guests)}",
     ]
-    passed = guest.run(shlex.join(["busybox", *words, *tests]), _MAX_SECONDS)
+    script = [_DEMO] * (number == 0) + [shlex.join([*words, *tests])]
+    passed = guest.run(" && ".join(script), _MAX_SECONDS)
     shutil.copytree(guest.share / "exchange", exchange, dirs_exist_ok=True)
     output = guest.log if guest.log.exists() else guest.share / "console"
     print(output.read_text(errors="replace"), flush=True)

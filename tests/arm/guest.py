@@ -9,6 +9,7 @@ from pathlib import Path
 import pyfuzz
 from tests.arm.image import PREFIX, PYTHON, ROOT
 
+CACHE = "/root/cache"
 _QEMU = [
     *("qemu-system-aarch64", "-nodefaults", "-display", "none", "-no-reboot", "-nic", "none"),
     *("-machine", "virt", "-smp", "1", "-m", "6G"),
@@ -19,7 +20,7 @@ _QEMU = [
     *("-append", "console=ttyAMA0 quiet panic=-1 mitigations=off"),
 ]
 _INIT = f"""
-export PATH=/{PREFIX}/bin:/usr/bin HOME=/root LANG=C.UTF-8
+export PATH=/{PREFIX}/bin:/usr/bin HOME=/root LANG=C.UTF-8 PYFUZZ_CACHE={CACHE}
 busybox mount -t proc proc /proc
 busybox mount -t sysfs sysfs /sys
 busybox mount -t devtmpfs devices /dev
@@ -30,7 +31,8 @@ busybox ifconfig lo up
 rm -rf /checkout /{PREFIX}/lib/python{PYTHON}/site-packages/pyfuzz
 busybox tar -xf /share/files.tar -C /
 cd /checkout
-sh /share/script < /dev/null > /share/log 2>&1
+# With random addresses, QEMU would translate clang's code anew each time it starts.
+busybox linux64 -R sh /share/script < /dev/null > /share/log 2>&1
 echo $? > /share/status
 sync
 busybox poweroff -f

@@ -20,8 +20,8 @@ PREFIX = "opt/python"
 KERNELS = {"4k": "linux-image-arm64", "16k": "linux-image-arm64-16k"}
 
 _PACKAGES = """
-    base-files bash busybox-static coreutils dash findutils git grep make sed
-    clang lld llvm libclang-rt-dev libc++-dev libc++abi-dev
+    base-files bash busybox-static coreutils dash findutils git grep make mount sed util-linux
+    clang lld llvm libclang-rt-dev libc++-dev libc++abi-dev libomp-dev gdb
 """
 _MODULES = ("crc32c_generic", "ext4", "virtio_blk", "9pnet_virtio", "9p")
 _FIRST_SCRIPT = """#!/busybox sh
