@@ -9,8 +9,9 @@ import pytest
 from pyfuzz import runtime
 from pyfuzz.compiler import flags
 from pyfuzz.compiler.builds import FAST
-from pyfuzz.compiler.toolchain import OLDEST_GLIBC, find_toolchain
+from pyfuzz.compiler.toolchain import find_toolchain
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.platforms import OLDEST_GLIBC
 from tests.processors import OTHER_MACHINE
 from tests.project import harness
 from tests.test_linking import FAILS_ON_B, assert_only_b_fails, shell

@@ -176,11 +176,16 @@ def test_a_harness_in_a_library_is_found(project, make):
 
 
 def test_an_ifunc_resolver_runs_before_the_sanitizers(project):
-    before = """static int one(void) { return 1; }
-      static int has_it(void) { __builtin_cpu_init(); return __builtin_cpu_supports("cmov"); }
-      static void *choose(void) { return has_it() ? one : NULL; }
+    test, extension = pick(
+        x86_64=('(__builtin_cpu_init(), __builtin_cpu_supports("cmov"))', "popcnt"),
+        aarch64=("is_there", "crc"),
+    )
+    before = f"""static int one(void) {{ return 1; }}
+      static volatile int is_there = 1;
+      static int has_it(void) {{ return {test}; }}
+      static void *choose(void) {{ return has_it() ? one : NULL; }}
       int chosen(void) __attribute__((ifunc("choose")));
-      __attribute__((target_clones("popcnt", "default"))) int cloned(void) { return 1; }"""
+      __attribute__((target_clones("{extension}", "default"))) int cloned(void) {{ return 1; }}"""
     project.write("t.c", harness(f"assert(chosen() == cloned()); {FAILS_ON_B}", before))
     target = project.target("t.c", sanitizers=("address", "undefined", "memory"))
     assert_only_b_fails(target, FAST, *target.sanitized_builds())

@@ -51,18 +51,20 @@ class Guest:
         self.share.mkdir()
         _pack_checkout(self.share / "files")
 
-    def run(self, script, seconds):
+    def run(self, pages, script, seconds):
         """Boot, run a shell script in the checkout, and tell whether it succeeded."""
+        status = self.share / "status"
+        for each in (status, self.log):
+            each.unlink(missing_ok=True)
         (self.share / "init").write_text(_INIT)
         (self.share / "script").write_text(script)
         devices = [
-            *("-kernel", "kernel", "-initrd", "initrd"),
+            *("-kernel", f"kernel-{pages}", "-initrd", f"initrd-{pages}"),
             *("-drive", f"file={self._disk.name},format=raw,if=virtio,cache=unsafe"),
             *("-virtfs", f"local,path={self.share.name},mount_tag=share,security_model=none"),
             *("-serial", f"file:{self.share.name}/console"),
         ]
         subprocess.run([*_QEMU, *devices], cwd=self._image, check=True, timeout=seconds)
-        status = self.share / "status"
         return status.exists() and status.read_text() == "0\n"
 
 

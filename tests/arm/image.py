@@ -17,7 +17,8 @@ ROOT = Path(__file__).parents[2]
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 """The same as here, so that its bytecode can be compiled here."""
 PREFIX = "opt/python"
-KERNELS = {"4k": "linux-image-arm64", "16k": "linux-image-arm64-16k"}
+KERNELS = {"4k": "arm64", "16k": "arm64-16k"}
+"""Debian's flavours, by the size of their pages."""
 
 _PACKAGES = """
     base-files bash busybox-static coreutils dash findutils git grep make mount sed util-linux
@@ -33,25 +34,27 @@ exec /busybox switch_root /root /bin/sh /share/init
 """
 
 
-def build(cache, pages):
-    """Returns the directory with `kernel`, `initrd` and `disk`."""
+def build(cache):
+    """Returns the directory with `disk`, and a kernel and an initrd for each size of page."""
     needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     recipe = repr((needs, PYTHON, Path(__file__).read_text())).encode()
-    image = cache / f"{pages}-{hashlib.sha256(recipe).hexdigest()[:12]}"
+    image = cache / f"image-{hashlib.sha256(recipe).hexdigest()[:12]}"
     if image.exists():
         return image
     cache.mkdir(parents=True, exist_ok=True)
-    for outdated in cache.glob(f"{pages}-*"):
+    for outdated in cache.glob("image-*"):
         shutil.rmtree(outdated)
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
         root, draft = Path(scratch, "root"), Path(scratch, "image")
         for each in (root / "share", draft):
             each.mkdir(parents=True)
-        _unpack_debian(root, KERNELS[pages])
+        _unpack_debian(root)
         _install_python(root / PREFIX, [*needs, "pytest", "hypothesis"])
-        shutil.copy(next(root.glob("boot/vmlinuz-*")), draft / "kernel")
-        _make_initrd(root, Path(scratch, "initrd"), draft / "initrd")
-        shutil.rmtree(root / "usr/lib/modules")
+        for pages, flavour in KERNELS.items():
+            (modules,) = root.glob(f"usr/lib/modules/*-{flavour}")
+            shutil.copy(root / f"boot/vmlinuz-{modules.name}", draft / f"kernel-{pages}")
+            _make_initrd(root, modules, Path(scratch, pages), draft / f"initrd-{pages}")
+            shutil.rmtree(modules)
         _run("mke2fs", "-q", "-t", "ext4", "-d", root, draft / "disk", "16G")
         draft.rename(image)
     return image
@@ -61,8 +64,9 @@ def _run(*command, **options):
     return subprocess.run(command, check=True, **options)
 
 
-def _unpack_debian(root, kernel):
-    archive, packages = root.with_suffix(".tar"), ",".join([*_PACKAGES.split(), kernel])
+def _unpack_debian(root):
+    kernels = [f"linux-image-{flavour}" for flavour in KERNELS.values()]
+    archive, packages = root.with_suffix(".tar"), ",".join([*_PACKAGES.split(), *kernels])
     chosen = "--variant=extract", "--architectures=arm64", f"--include={packages}"
     _run("mmdebstrap", *chosen, "trixie", archive)
     _run("tar", "--exclude=./dev/*", "-xf", archive, "-C", root)
@@ -80,9 +84,9 @@ def _install_python(prefix, requirements):
     subprocess.run([sys.executable, "-m", "compileall", "-qq", library], check=False)
 
 
-def _make_initrd(root, tree, output):
+def _make_initrd(root, modules, tree, output):
     """It only mounts the disk and the shared directory, for which Debian's kernel has modules."""
-    paths = {n.name.split(".")[0]: n for n in root.glob("usr/lib/modules/**/*.ko.xz")}
+    paths = {n.name.split(".")[0]: n for n in modules.rglob("*.ko.xz")}
     codes = {}
 
     def add(name):
