@@ -3,8 +3,6 @@
 from pathlib import Path
 
 DIRECTORY = Path(__file__).parent
-MAX_PAGE_BYTES = 1 << 16
-"""Variables that get shared are aligned to this, so that a build suits any page size."""
 
 HARNESS = "LLVMFuzzerTestOneInput"
 CUSTOM_MUTATOR, CUSTOM_CROSS_OVER = "LLVMFuzzerCustomMutator", "LLVMFuzzerCustomCrossOver"

@@ -7,7 +7,7 @@
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 
-enum { GUARD_BYTES = MAX_PAGE_BYTES, MAX_OWN_MAPPINGS = 32 };
+enum { GUARD_BYTES = 1 << 16, MAX_OWN_MAPPINGS = 32 };
 
 struct channel *pyfuzz_channel;
 bool pyfuzz_is_child;

@@ -27,8 +27,7 @@
 #endif
 
 #define PAGE_BYTES ((size_t)getpagesize())
-/* Every page starts at a multiple of the first. __init__.py has the second too. */
-enum { MIN_PAGE_BYTES = 1 << 12, MAX_PAGE_BYTES = 1 << 16 };
+enum { MIN_PAGE_BYTES = 1 << 12 }; /* MAX_PAGE_BYTES comes from the command line. */
 
 #define WEAK __attribute__((weak))
 /* Called from cold blocks of the target, which then need not save any register. */

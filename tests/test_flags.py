@@ -11,6 +11,7 @@ from pyfuzz.compiler import flags
 from pyfuzz.compiler.builds import FAST
 from pyfuzz.compiler.toolchain import find_toolchain
 from pyfuzz.errors import PyfuzzError
+from pyfuzz.passes.processors import PROCESSOR
 from pyfuzz.platforms import OLDEST_GLIBC
 from tests.processors import OTHER_MACHINE
 from tests.project import harness
@@ -68,7 +69,8 @@ def test_another_c_library_is_refused(monkeypatch, libc, named):
 
 def test_the_runtime_needs_nothing_from_a_later_glibc(project):
     toolchain = find_toolchain()
-    nm, sources = toolchain.tool("llvm-nm"), list(runtime.DIRECTORY.rglob("*.c"))
+    nm, sources = toolchain.tool("llvm-nm"), runtime.sources(PROCESSOR.machine)
+    sources += runtime.DIRECTORY.glob("preload/*.c")
     project.clang(*flags.RUNTIME, "-O0", '-DPYFUZZ_COMMAND=""', "-c", *sources)
     used = re.findall(r" U (?:__real_)?(\w+)", shell(f"{nm} *.o"))
     libc = shell(f"{toolchain.clang} -print-file-name=libc.so.6").strip()

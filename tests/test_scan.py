@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from pyfuzz import runtime
+from pyfuzz.compiler.flags import RUNTIME
 from pyfuzz.executor.outcome import BUCKET_FLOORS
 from pyfuzz.passes.processors import PROCESSOR
 from tests.processors import pick
@@ -35,7 +36,7 @@ def test_the_scan_moves_sums_and_judges_every_count(project, width):
         pytest.skip(f"needs {width}")
     source = runtime.sources(PROCESSOR.machine)[-1]
     code = f'#include "{source}"\nscan_function *chosen = scan_{width};'
-    project.clang("-O2", "-shared", "-fPIC", project.write("scan.c", code), "-o", "scan.so")
+    project.clang(*RUNTIME, "-shared", "-fPIC", project.write("scan.c", code), "-o", "scan.so")
     library = ctypes.CDLL(str(project.root / "scan.so"))
     library.pyfuzz_widest_scan()
     scan = ctypes.CFUNCTYPE(Summary, *[ctypes.c_size_t] * 5).in_dll(library, "chosen")

@@ -73,7 +73,10 @@ AS_TEXT = ["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"]
 OPTIMISER = ["-O1", "-mllvm", "-inlinehint-threshold=5000", "-mllvm", "-inline-threshold=1000"]
 """UBSan's checks make functions larger, and those that were inlined must still be."""
 
-RUNTIME = ["-O2", "-Wall", "-Wextra", "-Werror", "-fPIE", "-fno-omit-frame-pointer"]
+RUNTIME = [
+    *("-O2", "-Wall", "-Wextra", "-Werror", "-fPIE", "-fno-omit-frame-pointer"),
+    f"-DMAX_PAGE_BYTES={PROCESSOR.max_page_bytes}",
+]
 
 PRELOAD = [
     *("-O1", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread"),

@@ -166,14 +166,14 @@ def map_assembly(modules: Sequence[tuple[MapSymbols, EdgeTable]], counter_bytes:
     It holds each domain's counters for all modules in turn, as in `FeatureMap`, then their flags.
     Counters and flags each fill whole pages, over which the runtime maps shared memory.
     """
-    text = f".bss\n.balign {runtime.MAX_PAGE_BYTES}\n{_label('__pyfuzz_counters')}"
+    text = f".bss\n.balign {PROCESSOR.max_page_bytes}\n{_label('__pyfuzz_counters')}"
     for domain in Domain:
         text += f".balign {domain_alignment(counter_bytes)}\n"
         for symbols, table in modules:
             text += _label(symbols.counters(domain), counter_bytes * table.domain_sizes[domain])
         text += _label(f"{MapSymbols('', False).counters(domain)}_end")
     flags = "".join(_label(symbols.flags, len(table.comparisons)) for symbols, table in modules)
-    page = f".zero 1\n.balign {runtime.MAX_PAGE_BYTES}\n"
+    page = f".zero 1\n.balign {PROCESSOR.max_page_bytes}\n"
     return f"{text}{page}{_label('__pyfuzz_flags')}{flags}{page}"
 
 

@@ -15,7 +15,7 @@ from pyfuzz.executor.native import ffi, lib
 from pyfuzz.executor.outcome import Outcome, Status
 from pyfuzz.memory_file import memory_file
 from pyfuzz.passes.features import FeatureMap
-from pyfuzz.runtime import MAX_PAGE_BYTES
+from pyfuzz.passes.processors import PROCESSOR
 
 
 def _record_type(name: str) -> np.dtype[np.void]:
@@ -58,7 +58,7 @@ class Channel:
             "oversized_seen": map_bytes,
             "cleanest": map_bytes,
             "state": map_bytes,
-            "meters": MAX_PAGE_BYTES,
+            "meters": PROCESSOR.max_page_bytes,
             "stash": 2 * _whole_pages(map_bytes),
             "hits": (hits_capacity + 1) * ffi.sizeof("struct hit"),
             "flags": flag_count,
@@ -196,4 +196,4 @@ def _view(array: Any, dtype: Any) -> NDArray[Any]:
 
 
 def _whole_pages(size: int) -> int:
-    return -(-size // MAX_PAGE_BYTES) * MAX_PAGE_BYTES
+    return -(-size // PROCESSOR.max_page_bytes) * PROCESSOR.max_page_bytes

@@ -19,6 +19,7 @@ PROCESSOR = Processor(
     machine="aarch64",
     kernel_name="arm64",
     audit_arch=0xC00000B7,
+    max_page_bytes=1 << 16,
     long_double="fp128",
     traps_division=False,
     splits_pairs=False,

@@ -20,6 +20,8 @@ class Processor(NamedTuple):
     kernel_name: str
     audit_arch: int
     """What seccomp calls it."""
+    max_page_bytes: int
+    """Shared variables are aligned to this, so that a build suits any kernel."""
     long_double: str
     traps_division: bool
     """Whether an integer division by zero, or one that overflows, raises SIGFPE."""

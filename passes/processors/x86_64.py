@@ -6,6 +6,7 @@ PROCESSOR = Processor(
     machine="x86_64",
     kernel_name="x86_64",
     audit_arch=0xC000003E,
+    max_page_bytes=1 << 12,
     long_double="x86_fp80",
     traps_division=True,
     splits_pairs=True,
