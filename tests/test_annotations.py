@@ -54,6 +54,7 @@ def test_it_leads_the_search(project, note):
 
 
 @pytest.mark.parametrize("body", [COUNT, WALK], ids=["count", "walk"])
+@pytest.mark.slow
 def test_without_it_the_bug_stays_hidden(project, body):
     project.write("t.c", harness(body.replace("NOTE", "")))
     assert project.fuzz("t.c", runs=5_000_000).kinds == []

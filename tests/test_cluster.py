@@ -12,6 +12,8 @@ import sys
 
 import pytest
 
+from pyfuzz.search.messages import Request
+from tests.processors import OTHER_MACHINE
 from tests.project import harness, wait_until
 from tests.test_campaigns import ENDLESS, saved, start, status
 
@@ -100,3 +102,10 @@ def test_without_the_extra_the_error_says_how_to_get_it(project, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     monkeypatch.delitem(sys.modules, "pyfuzz.campaign.cluster", raising=False)
     assert "[cluster]" in project.fuzz(project.write("t.c", ENDLESS), "--ray", "auto")["error"]
+
+
+def test_a_node_with_another_processor_says_so():
+    pytest.importorskip("ray")
+    from pyfuzz.campaign.cluster import RemoteWorker
+
+    assert "another processor" in str(RemoteWorker(OTHER_MACHINE).work(Request()))

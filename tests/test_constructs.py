@@ -233,6 +233,7 @@ def attempt(project, name, *words):
 
 
 @pytest.mark.parametrize("name", PUZZLES)
+@pytest.mark.slow
 def test_it_is_solved(project, name):
     assert attempt(project, name, "--stop-on-finding").kinds == ["abort"]
 

@@ -129,6 +129,7 @@ def test_it_is_solved(project, name, seed):
 
 
 @pytest.mark.parametrize("name", PUZZLES)
+@pytest.mark.slow
 def test_it_is_not_solved_without_its_capability(project, monkeypatch, name):
     runs, *switches = NEEDS[name]
     for switch in switches:
@@ -146,6 +147,7 @@ def test_it_is_not_solved_without_its_capability(project, monkeypatch, name):
         ("switch", no_input_to_state),
     ],
 )
+@pytest.mark.slow
 def test_one_capability_is_enough_where_several_can_solve_it(project, monkeypatch, name, spared):
     runs, *switches = NEEDS[name]
     for switch in switches:

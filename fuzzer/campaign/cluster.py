@@ -14,6 +14,7 @@ from pyfuzz.cache import cached, digest
 from pyfuzz.campaign.pool import Link, WorkerLostError
 from pyfuzz.errors import PyfuzzError
 from pyfuzz.executor.launch import Executable
+from pyfuzz.platforms import machine
 from pyfuzz.search.messages import Report, Request
 from pyfuzz.search.worker import Workers
 
@@ -32,11 +33,16 @@ _POLL_SECONDS = 0.5
 class RemoteWorker:
     """Its paths lead into its node's cache."""
 
-    def __init__(self) -> None:
-        self._workers = Workers(ExitStack())
+    def __init__(self, built_for: str) -> None:
+        self._workers, self._built_for = Workers(ExitStack()), built_for
 
     def work(self, request: Request, *parcels: Files) -> Report | PyfuzzError:
         """A parcel comes with the configuration, and then one with the late builds."""
+        if machine() != self._built_for:
+            return PyfuzzError(
+                f"Its node has another processor ({machine()}) than this one ({self._built_for}). "
+                "Use a cluster whose nodes are all alike."
+            )
         try:
             roots = list(map(_unpack, parcels))
         except PyfuzzError as error:
@@ -131,7 +137,7 @@ class RayLauncher:
         return cores if self._limit is None else min(cores, self._limit)
 
     def launch(self) -> Link:
-        return RayLink(ray.remote(num_cpus=1)(RemoteWorker).remote(), self._ship)
+        return RayLink(ray.remote(num_cpus=1)(RemoteWorker).remote(machine()), self._ship)
 
     def close(self) -> None:
         if self._is_ours:
