@@ -5,8 +5,12 @@ WHOLE = ""
 BY_PAGE_SIZE = {
     "4k": {
         **dict.fromkeys(("scan", "reset", "late_snapshot", "confinement", "containers"), WHOLE),
-        **dict.fromkeys(("findings", "checks", "sanitizers", "memory_sanitizer"), WHOLE),
-        **dict.fromkeys(("delivery", "semantics", "cmin", "cov", "exchange"), WHOLE),
+        **dict.fromkeys(("checks", "sanitizers", "memory_sanitizer"), WHOLE),
+        **dict.fromkeys(("delivery", "semantics", "exchange"), WHOLE),
+        "findings": "default_options main_programs uncaught limits_hold handlers_and_masks "
+        "mends_its_fault gdb_stops tmin_keeps_the_bug",
+        "cmin": "hit_counts from_a_table state_left",
+        "cov": "true_to_the_source blockers_are_ranked unstable_lines",
         "platforms": "bad_division nothing_runs_on small_structure",
         "overlay": "relative_paths_lead writes_land small_stack",
         "linking": "immediate_operand names_in_assembly ifunc harness_in_a_library",
