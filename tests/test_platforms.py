@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import runpy
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from elftools.elf.elffile import ELFFile
 
 import pyfuzz
 from pyfuzz import runtime
-from pyfuzz.compiler import flags
+from pyfuzz.compiler import flags, linker, preload
 from pyfuzz.compiler.toolchain import find_toolchain
 from pyfuzz.compiler.wraps import wrap_flags
 from pyfuzz.executor import syscalls
@@ -60,12 +59,12 @@ def test_the_runtime_and_an_instrumented_target_link_for_arm(project):
     assert "brk\t#0x5503" in code
 
     clang, sources = find_toolchain().clang, runtime.sources(OTHER_MACHINE)
-    preloaded = sorted(runtime.DIRECTORY.glob("preload/*.c"))
-    subprocess.run([clang, CROSS, *flags.PRELOAD, *preloaded[:-1], "-o", "a.so"], check=True)
-    subprocess.run([clang, CROSS, *flags.PRELOAD, preloaded[-1], "-o", "b.so"], check=True)
+    for library, names in preload._SOURCES.items():
+        files = [runtime.DIRECTORY / "preload" / f"{name}.c" for name in names]
+        subprocess.run([clang, CROSS, *flags.PRELOAD, *files, "-o", library], check=True)
     strict = [clang, CROSS, *flags.RUNTIME, '-DPYFUZZ_COMMAND=""']
     subprocess.run([*strict, "-c", *sources], check=True)
-    wraps = wrap_flags(set(re.findall(r"__wrap_(\w+)\(", "".join(map(Path.read_text, sources)))))
+    wraps = wrap_flags(linker._hooked_names(sources))
     objects = [f"{each.stem}.o" for each in sources]
     project.clang(CROSS, "-fuse-ld=lld", "-no-pie", "map.s", "t.s", *objects, *wraps, "-o", "t")
     with Path("t").open("rb") as binary:
